@@ -1,0 +1,1 @@
+"""`approve()`, `once()` and the inbox."""

@@ -1,0 +1,94 @@
+"""An approval's arguments: how they are shown, what an edit must fit, and how an edit becomes values again."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from signoff.model.answers import as_json, same_json
+
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_SPELLED: dict[type, dict[str, Any]] = {
+    Decimal: {"type": ["string", "number"], "pattern": r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"},
+    date: {"type": "string", "format": "date"},
+    UUID: {"type": "string", "format": "uuid"},
+}
+
+
+class Arguments(NamedTuple):
+    exact: Any
+    """What runs if nobody edits it."""
+    shown: dict[str, Any]
+    schema: Callable[[], dict[str, Any]]
+    parse: Callable[[dict[str, Any]], Any]
+    """Turns an edit that fits the schema into what runs. It may refuse with a `ValueError`."""
+
+
+def arguments_of(args: Any) -> Arguments:
+    if hasattr(type(args), "model_json_schema"):
+        return Arguments(args, as_json(args), lambda: _model_schema(args), lambda edit: _edited_model(args, edit))
+    if args is not None and not (isinstance(args, Mapping) and all(isinstance(name, str) for name in args)):
+        raise TypeError(
+            f"approve() takes its args as a mapping of names to values, or a pydantic model, not {args!r:.100}."
+        )
+    plain = dict(args or {})
+    return Arguments(plain, plain, lambda: schema_like(plain), lambda edit: typed_like(plain, edit))
+
+
+def _model_schema(model: Any) -> dict[str, Any]:
+    schema: dict[str, Any] = model.model_json_schema(by_alias=False)
+    return {"additionalProperties": False, **schema}
+
+
+def _edited_model(model: Any, edit: dict[str, Any]) -> Any:
+    """Fields that were not touched keep their values, which JSON may have masked or left out."""
+    shown = as_json(model)
+    changed = {name: value for name, value in edit.items() if name not in shown or not same_json(value, shown[name])}
+    return model.model_validate({**dict(model), **changed}, strict=False, by_alias=False, by_name=True)
+
+
+def schema_like(value: Any) -> dict[str, Any]:
+    """The JSON Schema of values with the same keys and types."""
+    if value is None:
+        return {}
+    if type(value) in _JSON_TYPES:
+        return {"type": _JSON_TYPES[type(value)]}
+    if type(value) in _SPELLED:
+        return _SPELLED[type(value)]
+    if isinstance(value, Enum):
+        return {"enum": as_json(list(type(value)))}
+    if isinstance(value, Mapping):
+        properties = dict(zip(as_json(dict.fromkeys(value)), map(schema_like, value.values()), strict=True))
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    if isinstance(value, list | tuple | set | frozenset):
+        kinds = list({repr(schema): schema for schema in map(schema_like, value)}.values())
+        return {"type": "array", "items": {"anyOf": kinds} if len(kinds) > 1 else next(iter(kinds), {})}
+    return schema_like(as_json(value))
+
+
+def typed_like(original: Any, edit: Any) -> Any:
+    """An edit in the original's types. What was not touched is the original itself."""
+    if original is None:
+        return edit
+    if same_json(as_json(original), edit):
+        return original
+    if isinstance(original, Mapping):
+        names = as_json(dict.fromkeys(original))
+        return {key: typed_like(original[key], edit[name]) for key, name in zip(original, names, strict=True)}
+    if type(original) in (list, tuple, set, frozenset):
+        return type(original)(typed_like(_pattern(original, item), item) for item in edit)
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(type(original)).validate_python(edit)
+
+
+def _pattern(items: Any, edit: Any) -> Any:
+    """The original item that an edited one is most like."""
+    alike = [
+        item
+        for item in items
+        if type(shown := as_json(item)) is type(edit) and (type(edit) is not dict or shown.keys() == edit.keys())
+    ]
+    return next((item for item in alike if same_json(as_json(item), edit)), next(iter(alike or items), None))

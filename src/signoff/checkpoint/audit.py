@@ -1,0 +1,48 @@
+"""The audit trail's table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from signoff.checkpoint import codec
+from signoff.checkpoint.database import Row, Tx
+from signoff.model.questions import Event, Note
+from signoff.model.text import moment
+
+NOTIFIABLE = frozenset(
+    ["asked", "reopened", "reminded", "escalated", "approved", "rejected", "answered", "expired", "failed"]
+)
+COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
+
+
+def event_rows(thread_id: str, question_id: str | None, notes: Iterable[Note], now: float) -> list[Row]:
+    return [
+        (thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None)
+        for kind, actor, detail in notes
+    ]
+
+
+def insert(tx: Tx, rows: list[Row]) -> None:
+    tx.many(
+        "INSERT INTO signoff_events (thread_id, question_id, kind, actor, at, detail, unsent)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        rows,
+    )
+
+
+def record(tx: Tx, thread_id: str, question_id: str | None, notes: Iterable[Note]) -> None:
+    insert(tx, event_rows(thread_id, question_id, notes, tx.db.now()))
+
+
+def as_event(row: Row) -> Event:
+    """Read a row of `COLUMNS`."""
+    _, thread_id, question_id, kind, actor, at, detail = row
+    fields: dict[str, Any] = codec.unpack(detail)
+    readable = {name: codec.loads_plain(v) if isinstance(v, bytes) else v for name, v in fields.items()}
+    return Event(kind, actor, moment(at), question_id, readable, thread_id)
+
+
+def page(tx: Tx, thread_id: str | None, after: int, limit: int) -> list[Row]:
+    """Rows of one thread or of all, in the order written, from the one after number `after`."""
+    where, params = ("", ()) if thread_id is None else ("thread_id = ? AND", (thread_id,))
+    sql = f"SELECT {COLUMNS} FROM signoff_events WHERE {where} n > ? ORDER BY n LIMIT ?"
+    return tx.rows(sql, (*params, after, limit))

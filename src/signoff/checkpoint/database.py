@@ -1,0 +1,91 @@
+"""What the store asks of a SQL dialect. Statements are written once, with `?` for parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+
+from signoff.errors import StorageError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+
+class Tx(ABC):
+    """A connection in use."""
+
+    db: "Database"
+
+    @abstractmethod
+    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]: ...
+
+    @abstractmethod
+    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+        """Run a statement and say how many rows it changed."""
+
+    @abstractmethod
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+        """Run a statement. It may travel with the next one, so its error may surface there."""
+
+    @abstractmethod
+    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+        """`run` once for each set of parameters."""
+
+    def announce(self, thread_id: str, graph: str) -> None:  # noqa: B027
+        """Tell workers, as part of this transaction, that a thread is due. Workers that poll need no telling."""
+
+
+class Database(ABC):
+    """A database with signoff's tables. It is safe to share between threads."""
+
+    ddl: ClassVar[dict[str, str]]
+    """Fills the gaps in the migrations."""
+    for_update: ClassVar[str]
+    """Ends a SELECT whose rows nobody else may change until the transaction ends."""
+    patience: ClassVar[float]
+    """Seconds for which a run keeps trying a write that failed."""
+
+    location: str
+    """The path or URL, without a password."""
+    durable: bool
+    token: str
+    """Starts the holder's name in every claim made through this object."""
+    closed = False
+    skew = 0.0
+    """Seconds added to the clock, for tests."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """The database's time, in seconds since the epoch."""
+
+    @abstractmethod
+    def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `work` outside a transaction: each statement stands alone."""
+
+    @abstractmethod
+    def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `work` in one transaction, which is on disk when this returns."""
+
+    @abstractmethod
+    def is_set_up(self, tx: Tx) -> bool:
+        """Whether `signoff_meta` exists."""
+
+    def lock_schema(self, tx: Tx) -> None:  # noqa: B027
+        """Keep other processes from migrating until this transaction ends, if the transaction itself does not."""
+
+    @abstractmethod
+    def lease(self) -> float | None:
+        """Start showing that this process lives. Returns when a claim made now lapses unless renewed, if ever."""
+
+    @abstractmethod
+    def is_alive(self, token: str, lease_until: float | None) -> bool:
+        """Whether a claim made by another process still stands."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def failure(self, error: BaseException) -> StorageError:
+        return StorageError(
+            f"The database {self.location} failed: {str(error).strip()}. Whatever was committed before is kept. "
+            "Mend the cause and try again; invoke(None) or a worker carries on an unfinished run."
+        )

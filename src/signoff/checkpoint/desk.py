@@ -1,0 +1,127 @@
+"""What can be done to a thread without its claim or its graph: decide, cancel, retry, expire, delete."""
+
+from contextlib import suppress
+
+from signoff.checkpoint import audit, claims, listing, questions, threads
+from signoff.checkpoint.database import Database, Tx
+from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
+from signoff.model import rules
+from signoff.model.answers import Reply
+from signoff.model.questions import Ask, Note
+from signoff.model.threads import ThreadRow
+
+
+def _locked(tx: Tx, question_id: str) -> tuple[ThreadRow, Ask]:
+    """A question and its thread. The thread's row is the lock, so where rows are locked the question is read again."""
+    ask = listing.resolve(tx, question_id)
+    thread = threads.lock(tx, ask.thread_id)
+    return thread, listing.resolve(tx, ask.id) if tx.db.for_update else ask
+
+
+def _store(tx: Tx, thread: ThreadRow, ask: Ask, notes: list[Note]) -> None:
+    """One transaction holds the question's move, its audit events and, if it closed, the mark that work is due."""
+    if notes:
+        questions.update(tx, [ask])
+        audit.record(tx, ask.thread_id, ask.id, notes)
+        if ask.status == "pending":
+            threads.touch(tx, ask.thread_id)
+        else:
+            threads.wake(tx, thread)
+
+
+def decide(tx: Tx, question_id: str, reply: Reply) -> Ask:
+    thread, ask = _locked(tx, question_id)
+    if not rules.repeats(ask, reply):
+        replace = threads.may_replace(thread, ask.id)
+        _store(tx, thread, ask, rules.decide(ask, reply, tx.db.now(), replace=replace))
+    return ask
+
+
+def _tick(tx: Tx, question_id: str) -> None:
+    thread, ask = _locked(tx, question_id)
+    _store(tx, thread, ask, rules.tick(ask, tx.db.now()))
+
+
+def _alarmed(tx: Tx, limit: int) -> list[str]:
+    sql = "SELECT id FROM signoff_questions WHERE alarm_at <= ? ORDER BY alarm_at LIMIT ?"
+    return [question_id for (question_id,) in tx.rows(sql, (tx.db.now(), limit))]
+
+
+def sweep(db: Database, limit: int = 200) -> int:
+    """Expire, escalate and remind for up to `limit` questions whose time has come. Returns how many there were."""
+    alarmed = db.read(_alarmed, limit)
+    for question_id in alarmed:
+        with suppress(UnknownThread, UnknownQuestion):
+            db.write(_tick, question_id)
+    return len(alarmed)
+
+
+def _close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int:
+    pending = questions.pending_on(tx, thread_id)
+    for ask in pending:
+        audit.record(tx, thread_id, ask.id, rules.close(ask, tx.db.now(), "cancelled", reason, actor))
+    questions.update(tx, pending)
+    return len(pending)
+
+
+def _cancel(tx: Tx, thread_id: str, actor: str) -> ThreadRow:
+    thread = threads.lock(tx, thread_id)
+    if thread.status == "done":
+        raise SignoffError(
+            f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."
+        )
+    if thread.status != "cancelled":
+        reason = f"{actor} cancelled its thread"
+        if not _close_pending(tx, thread_id, reason, actor):
+            audit.record(tx, thread_id, None, [("cancelled", actor, {"reason": reason})])
+        sql = "UPDATE signoff_threads SET status = 'cancelled', due_at = NULL, woken = 0 WHERE thread_id = ?"
+        tx.run(sql, (thread_id,))
+        threads.touch(tx, thread_id)
+    return thread
+
+
+def cancel(db: Database, thread_id: str, actor: str) -> None:
+    thread = db.write(_cancel, thread_id, actor)
+    if claim := claims.local.get(thread.holder or ""):
+        claim.cancel()
+
+
+def retry(tx: Tx, thread_id: str, actor: str) -> None:
+    """Hand a failed thread back to the workers."""
+    thread = threads.lock(tx, thread_id)
+    if thread.status != "failed":
+        raise SignoffError(f"Thread {thread_id!r} is {thread.status}, not failed, so there is nothing to retry.")
+    if thread.due_at is None:
+        audit.record(tx, thread_id, None, [("retried", actor, {})])
+        threads.wake(tx, thread)
+
+
+def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
+    """Mark a thread failed without running it, unless it has moved on since it was `seen`."""
+    changed = tx.count(
+        "UPDATE signoff_threads SET status = 'failed', failure = ?, holder = NULL, lease_until = NULL, due_at = NULL,"
+        " woken = 0, crashes = 0, stamp = stamp + 1, updated_at = ? WHERE thread_id = ? AND fence = ? AND stamp = ?",
+        (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp),
+    )
+    if changed:
+        audit.record(tx, seen.thread_id, None, [("failed", None, {"graph": seen.graph, "error": error})])
+
+
+def erase(tx: Tx, thread_id: str) -> None:
+    """Remove a locked thread's rows, all but the audit trail."""
+    _close_pending(tx, thread_id, "its thread was deleted", None)
+    for table in ("checkpoints", "records", "questions", "threads"):
+        tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
+
+
+def _delete(tx: Tx, thread_id: str) -> None:
+    if claims.is_held(tx.db, threads.lock(tx, thread_id)):
+        raise threads.busy(thread_id)
+    erase(tx, thread_id)
+
+
+def delete_thread(db: Database, thread_id: str) -> None:
+    if thread := db.read(threads.find, thread_id):
+        claims.make_way(thread)
+        with suppress(UnknownThread):
+            db.write(_delete, thread_id)

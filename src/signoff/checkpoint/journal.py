@@ -1,0 +1,229 @@
+"""A run's pen: it gathers what the run writes, and commits it under the thread's claim.
+
+Staging is cheap and does no I/O, from any thread. `flush` commits all that is staged in one transaction. The first
+flush takes the claim, so a call that is refused before then leaves no trace.
+"""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from signoff.checkpoint import audit, batch, checkpoints, claims, questions, threads
+from signoff.checkpoint.batch import Batch, Ending, Rule
+from signoff.checkpoint.checkpoints import Checkpoint
+from signoff.checkpoint.database import Database
+from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
+from signoff.model.questions import Ask, Note
+from signoff.model.threads import ThreadRow
+
+_RECHECK_SECONDS = 0.05
+
+
+def cancelled(thread_id: str) -> ThreadCancelled:
+    return ThreadCancelled(
+        f"Thread {thread_id!r} was cancelled, so nothing more runs. What had finished is kept. "
+        "Give it new input to start again."
+    )
+
+
+class Journal:
+    def __init__(self, db: Database, thread: ThreadRow, lazy: bool) -> None:
+        self.db = db
+        self.thread = thread
+        """As it was read, with the graph and settings that the claim will store."""
+        self.thread_id = thread.thread_id
+        self.lazy = lazy
+        """Checkpoints wait until something else has to be committed."""
+        self.lock = threading.RLock()
+        """Hold it to put several things in the same transaction."""
+        self.claimed = False
+        self.ended = False
+        self.stop: SignoffError | None = None
+        """Why the run may start nothing more."""
+        self.suspended = False
+        """The run waits for its stream's reader."""
+        self.gave_way = False
+        self.working: set[object] = set()
+        """Tasks that run on even while the stream is suspended."""
+        self.owed = thread.due_at is not None
+        """The run carries a decision, so if it stops short a worker must finish it."""
+        self.unsaved: dict[int, Checkpoint] = {}
+        self._holder = claims.new_holder(db)
+        self._seq = (thread.fence + 1) << 32
+        self._open = Batch(1)
+        self._sealed: deque[Batch] = deque()
+        self._flushing = threading.Lock()
+        self._checked_at = 0.0
+
+    def next_seq(self) -> int:
+        with self.lock:
+            self._seq += 1
+            return self._seq
+
+    def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
+        """Stage a checkpoint as a change to `previous`, or as a full copy."""
+        with self.lock:
+            if previous is not None and self.unsaved.pop(previous.seq, None):
+                point.prior, point.parent, point.results = previous.prior, previous.parent, []
+            else:
+                point.prior = previous
+            if self.lazy:
+                self.unsaved[point.seq] = point
+            else:
+                self._open.checkpoints.append(checkpoints.as_row(self.thread_id, point))
+
+    def pin(self) -> None:
+        """Give the checkpoints that wait a place in the next transaction."""
+        with self.lock:
+            self._open.checkpoints += [checkpoints.as_row(self.thread_id, point) for point in self.unsaved.values()]
+            self.unsaved.clear()
+
+    def record(self, round: int, key: str, body: bytes) -> None:
+        with self.lock:
+            self._open.records[round, key] = body
+
+    def drop_records(self, round: int) -> None:
+        with self.lock:
+            staged = self._open
+            staged.records = {place: body for place, body in staged.records.items() if place[0] != round}
+            staged.dropped.append(round)
+
+    def note(self, question_id: str | None, notes: list[Note]) -> None:
+        rows = audit.event_rows(self.thread_id, question_id, notes, self.db.now())
+        with self.lock:
+            self._open.events += rows
+
+    def ask(self, ask: Ask) -> None:
+        with self.lock:
+            self._open.new.append(ask)
+            self.note(ask.id, [questions.asked_note(ask)])
+
+    def decided(self, ask: Ask, notes: list[Note]) -> None:
+        """Stage a question that a rule changed before the claim was taken."""
+        assert not self.claimed
+        if notes:
+            self._open.decided.append(ask)
+            self.note(ask.id, notes)
+
+    def change(self, ask: Ask, rule: Rule) -> None:
+        """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
+        with self.lock:
+            notes = rule(ask, self.db.now())
+            if any(ask is new for new in self._open.new):
+                self.note(ask.id, notes)
+            else:
+                self._open.changes.append((ask.id, rule))
+
+    def flush(self, ending: Ending | None = None) -> None:
+        """Commit what is staged; with `ending`, release the claim in the same transaction.
+
+        If the database fails, the batch is kept and goes first next time.
+        """
+        with self._flushing:
+            if self.ended and not self._sealed:
+                raise self.stop or batch.lost(self.thread_id)
+            if not self.ended:
+                self._seal(ending)
+            self._drain(self.db.patience)
+
+    def _seal(self, ending: Ending | None) -> None:
+        with self.lock:
+            if self.unsaved and (self.claimed or ending):
+                self.pin()
+            staged, self._open = self._open, Batch(self._open.number + 1)
+        staged.ending, self.ended = ending, ending is not None
+        self._sealed.append(staged)
+
+    def _drain(self, patience: float) -> None:
+        give_up = None
+        while self._sealed:
+            try:
+                self._write(self._sealed[0])
+            except StorageError as error:
+                give_up = give_up or time.monotonic() + patience
+                if time.monotonic() < give_up and not self.db.closed:
+                    time.sleep(0.2)
+                    continue
+                self.stop = self.stop or error
+                if not self.claimed:
+                    self._forget()
+                elif self.ended:
+                    self._retry_later()
+                raise
+            except (ThreadBusy, batch.Stale) as error:
+                self.stop = error if isinstance(error, ThreadBusy) else None
+                self._forget()
+                raise
+            self._sealed.popleft()
+        self._checked_at = time.monotonic()
+        if self.ended:
+            self._forget()
+
+    def _write(self, staged: Batch) -> None:
+        if staged.number == 1:
+            claims.local[self._holder] = self
+        elif staged.only_checkpoints():
+            rows = staged.checkpoints
+            if not rows or (len(rows) == 1 and self.db.read(batch.write_step, self._holder, rows[0])):
+                return
+        if self.db.write(batch.write, self.thread, self._holder, staged):
+            self.cancel()
+        self.claimed = True
+
+    def _forget(self) -> None:
+        self.ended = True
+        self._sealed.clear()
+        claims.local.pop(self._holder, None)
+
+    def _retry_later(self) -> None:
+        """Other processes see the claim as live for as long as this one is, so keep trying to release it."""
+        if self.db.closed:
+            self._forget()
+        else:
+            timer = threading.Timer(1.0, self.abandon)
+            timer.daemon = True
+            timer.start()
+
+    def abandon(self) -> None:
+        """Release the claim of a run that nobody will finish here, if the database allows."""
+        if self.claimed:
+            with suppress(SignoffError):
+                self.flush(Ending("paused", due=self.owed))
+        else:
+            self._forget()
+
+    def give_way(self) -> bool:
+        with self.lock:
+            if not (self.ended or (self.suspended and not self.working)):
+                return False
+            self.stop, self.gave_way = self.stop or batch.lost(self.thread_id), not self.ended
+        self.abandon()
+        return not self._sealed
+
+    def resume(self) -> None:
+        """The stream's reader is back."""
+        with self.lock:
+            self.suspended = False
+
+    def cancel(self) -> None:
+        self.stop = self.stop or cancelled(self.thread_id)
+
+    def needs_check(self) -> bool:
+        return time.monotonic() - self._checked_at > _RECHECK_SECONDS
+
+    def check(self) -> None:
+        """Raise unless the run still holds its thread and may start more work."""
+        if self.stop is None and self.claimed:
+            self._checked_at = time.monotonic()
+            try:
+                thread = self.db.read(threads.find, self.thread_id)
+            except StorageError as error:
+                self.stop = error
+                raise
+            if thread is None or thread.holder != self._holder:
+                self.stop = batch.lost(self.thread_id)
+            elif thread.status == "cancelled":
+                self.cancel()
+        if self.stop is not None:
+            raise self.stop

@@ -1,0 +1,16 @@
+"""Threads that last as long as the process."""
+
+from signoff.checkpoint.base import BaseCheckpointSaver
+from signoff.checkpoint.sqlite.dialect import SqliteDatabase
+
+__all__ = ["InMemorySaver", "MemorySaver"]
+
+
+class InMemorySaver(BaseCheckpointSaver):
+    """The SQLite store on a database in memory, so that tests run the code that production runs."""
+
+    def __init__(self) -> None:
+        super().__init__(SqliteDatabase())
+
+
+MemorySaver = InMemorySaver

@@ -1,0 +1,26 @@
+"""Reserved names and stated limits."""
+
+from typing import Final
+
+__all__ = ["END", "START", "TAG_HIDDEN", "TAG_NOSTREAM"]
+
+START: Final = "__start__"
+END: Final = "__end__"
+TAG_NOSTREAM: Final = "nostream"
+TAG_HIDDEN: Final = "langsmith:hidden"
+
+INTERRUPT: Final = "__interrupt__"
+ROOT_KEY: Final = "__root__"
+PULL: Final = "__pregel_pull"
+PUSH: Final = "__pregel_push"
+DEFAULT_GRAPH_NAME: Final = "LangGraph"
+DEFAULT_RECURSION_LIMIT: Final = 10_007
+
+MAX_QUESTION_BYTES: Final = 1 << 20
+"""Holds for answers too."""
+MAX_QUESTION_DEPTH: Final = 64
+MAX_VALUE_BYTES: Final = 128 << 20
+MAX_NAME_LENGTH: Final = 512
+"""Thread ids, graph names and people's names: these are indexed."""
+MAX_COMMENT_LENGTH: Final = 10_000
+MAX_DURATION_SECONDS: Final = 100 * 365 * 86_400

@@ -1,0 +1,180 @@
+"""Calls inside a node whose results are kept: the one mechanism behind `@task`, `once()` and tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple
+
+from signoff.checkpoint import codec
+from signoff.engine import drivers
+from signoff.engine.crew import Lanes
+from signoff.engine.effects import Steps, T, io
+from signoff.engine.frame import Frame
+from signoff.engine.program import Work
+from signoff.engine.working import check_claim, run_cached, settle, settle_pause, watched
+from signoff.errors import GraphInterrupt
+from signoff.model.questions import Note
+
+
+class Record(NamedTuple):
+    """What is stored of a call."""
+
+    result: bytes | None = None
+    """None while it has only been started."""
+    arguments: list[Any] | None = None
+    generation: int = 0
+    """How often a person has had it run afresh."""
+    awaited: bool = False
+    """It was a plain function that returned something to await, so its caller awaits the replay too."""
+
+
+def recorded(frame: Frame) -> Record | None:
+    body = frame.run.ledger.records.get(frame.scope)
+    return None if body is None else Record(*codec.unpack(body))
+
+
+def result_of(frame: Frame, record: Record) -> Any:
+    assert record.result is not None
+    return codec.loads(record.result, frame.run.blueprint.classes)
+
+
+def keep(frame: Frame, record: Record, notes: Sequence[Note] = ()) -> Steps[None]:
+    """Commit a call's record at once."""
+    if (journal := frame.run.journal) is not None:
+        with journal.lock:
+            frame.run.ledger.record(frame.scope, codec.pack(list(record)))
+            journal.note(None, list(notes))
+        yield io(journal.db, journal.flush)
+
+
+def execute(
+    frame: Frame,
+    work: Work,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    record: Record,
+    notes: Sequence[Note] = (),
+) -> Steps[Any]:
+    """Make a call in its own frame and commit its result."""
+    journal = frame.run.journal
+
+    def body() -> Steps[Any]:
+        value, _ = yield from run_cached(frame, work, args, kwargs)
+        settle(frame)
+        return value
+
+    try:
+        yield from check_claim(frame)
+        value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
+    except GraphInterrupt:
+        settle_pause(frame)
+        if journal is not None:
+            yield io(journal.db, journal.flush)
+        raise
+    finally:
+        frame.ended = True
+    if journal is not None:
+        yield from keep(frame, record._replace(result=codec.dumps(value, f"the result of {work.name!r}")), notes)
+    frame.progress()
+    return value
+
+
+class TaskFuture(Future[T], Generic[T]):
+    """The result of a call that runs beside its caller. Use `result()`, or `await` it."""
+
+    seen = False
+
+    def result(self, timeout: float | None = None) -> T:
+        self.seen = True
+        return super().result(timeout)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self.seen = True
+        return super().exception(timeout)
+
+    def __await__(self) -> Generator[Any, None, T]:
+        import asyncio
+
+        return asyncio.wrap_future(self).__await__()
+
+
+class Child:
+    """Something that a frame has started and must outlive."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.ended: Future[None] = Future()
+        self.ended.set_running_or_notify_cancel()
+        self.future: TaskFuture[Any] = TaskFuture()
+        self.task: Any = None
+        """Its asyncio task, if it has one."""
+        frame.adopt(self)
+
+    def stop(self) -> None:
+        self.future.cancel()
+
+    def unseen_failure(self) -> BaseException | None:
+        """An error that nobody has looked at, and that would otherwise be lost."""
+        if self.future.seen or not self.future.done() or self.future.cancelled():
+            return None
+        error = self.future.exception()
+        return error if isinstance(error, Exception) else None
+
+    def run(self, steps: Steps[Any], cancellable: bool) -> Steps[None]:
+        try:
+            if not self.future.cancelled() and (cancellable or self.future.set_running_or_notify_cancel()):
+                value = yield from steps
+                if not cancellable or self.future.set_running_or_notify_cancel():
+                    self.future.set_result(value)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if type(error).__name__ == "CancelledError" and cancellable:
+                self.future.cancel()
+            elif not self.future.cancelled():
+                self.future.set_exception(error)
+        finally:
+            self.ended.set_result(None)
+
+    def on_loop(self, steps: Steps[Any], loop: Any) -> None:
+        from signoff.engine import aio
+
+        def begin() -> None:
+            self.task = loop.create_task(aio.drive(self.run(steps, cancellable=True)))
+            self.future.add_done_callback(cancel)
+
+        def cancel(future: Future[Any]) -> None:
+            if future.cancelled():
+                with suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(self.task.cancel)
+
+        loop.call_soon_threadsafe(begin)
+
+
+def _replayed_or_run(
+    frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], shown: bool
+) -> Steps[Any]:
+    if (record := recorded(frame)) is not None:
+        return result_of(frame, record)
+    value = yield from execute(frame, work, args, kwargs, Record())
+    if shown:
+        frame.run.emit("updates", {work.name: value})
+    return value
+
+
+def start(
+    caller: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], *, shown: bool = True
+) -> TaskFuture[Any]:
+    """Start a call beside its caller, unless its result is on record. `shown` puts the result in `updates` streams.
+
+    It runs on the event loop if it has an async form and the run has a loop, else on a thread.
+    """
+    steps = _replayed_or_run(caller.call("task", work.name), work, args, kwargs, shown)
+    child, loop = Child(caller), caller.run.options.loop or (work.async_only and caller.run.top.options.loop)
+    if loop and work.afn is not None:
+        child.on_loop(steps, loop)
+    else:
+        caller.lanes = caller.lanes or Lanes(caller.run.config.get("max_concurrency"))
+        caller.lanes.add([lambda: drivers.proceed(child.run(steps, cancellable=False))])
+    return child.future

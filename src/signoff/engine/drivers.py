@@ -1,0 +1,41 @@
+"""The sync driver."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from signoff.engine.effects import Abandoned, Done, Emit, Steps, T, advance, attempt
+
+
+def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
+    """Carry out requests up to the next chunk or the end."""
+    request = advance(steps, None, error)
+    while type(request) is tuple:
+        request = advance(steps, *attempt(request))
+    return request
+
+
+def wind_up(steps: Steps[Any], reason: BaseException) -> None:
+    """Stop a generator, letting it clean up. Its chunks have no reader."""
+    with suppress(type(reason)):
+        request = proceed(steps, reason)
+        while type(request) is Emit:
+            request = proceed(steps)
+
+
+def drive(steps: Steps[T]) -> T:
+    """Run a generator that emits nothing."""
+    with closing(steps):
+        done: Done = proceed(steps)
+    result: T = done.value
+    return result
+
+
+def stream(steps: Steps[Any]) -> Iterator[Any]:
+    with closing(steps):
+        while type(request := proceed(steps)) is Emit:
+            try:
+                yield request.chunk
+            except BaseException:
+                wind_up(steps, Abandoned())
+                raise

@@ -1,0 +1,70 @@
+"""What the current top-level step has asked and recorded, at any depth, by key.
+
+A key is a path: the task, then each call, subgraph and task inside it, down to a question or result.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from signoff.checkpoint import codec, questions
+from signoff.checkpoint.classes import Classes
+from signoff.checkpoint.journal import Journal
+from signoff.errors import GraphChanged
+from signoff.model import rules
+from signoff.model.control import Interrupt
+from signoff.model.questions import Ask
+
+
+class Ledger:
+    def __init__(self, journal: Journal | None, round: int, asks: Iterable[Ask], records: dict[str, bytes]) -> None:
+        self.journal = journal
+        self.round = round
+        self.records = records
+        self.asks: dict[str, Ask] = {}
+        self._under: dict[str, dict[str, Ask]] = {}
+        for ask in asks:
+            self.add(ask)
+
+    def add(self, ask: Ask) -> None:
+        scope = key = ask.key
+        self.asks[key] = ask
+        while scope := scope.rpartition("/")[0]:
+            self._under.setdefault(scope, {})[key] = ask
+
+    def under(self, scope: str) -> Sequence[Ask]:
+        """The questions asked inside a task or call, oldest first; for the empty scope, all."""
+        found = self._under.get(scope) if scope else self.asks
+        return list(found.values()) if found else ()
+
+    def record(self, key: str, body: bytes) -> None:
+        if self.journal is not None:
+            self.records[key] = body
+            self.journal.record(self.round, key, body)
+
+    def supersede(self, asks: Iterable[Ask], reason: str) -> None:
+        """Close those of these questions that are still pending."""
+        for ask in asks:
+            if ask.status == "pending" and self.journal is not None:
+                self.journal.change(ask, partial(rules.close, status="superseded", reason=reason))
+
+    def turn(self, round: int, *, ended: bool) -> None:
+        """Move to another top-level step. One that has `ended` no longer needs its records."""
+        if self.records:
+            if ended and self.journal is not None:
+                self.journal.drop_records(self.round)
+            self.records = {}
+        if self.asks:
+            self.asks, self._under = {}, {}
+        self.round = round
+
+
+def as_interrupt(ask: Ask, classes: Classes) -> Interrupt:
+    try:
+        value = codec.loads(ask.value, classes)
+    except GraphChanged:
+        value = codec.loads_plain(ask.value)
+    return Interrupt(questions.with_edit(ask, value), ask.id, ask.schema if ask.kind == "interrupt" else None)
+
+
+def open_interrupts(asks: Iterable[Ask], classes: Classes) -> list[Interrupt]:
+    return [as_interrupt(ask, classes) for ask in asks if ask.status == "pending" and ask.kind != "breakpoint"]

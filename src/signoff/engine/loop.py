@@ -1,0 +1,203 @@
+"""The superstep loop: run a step's tasks, apply their writes, commit, and go on."""
+
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from signoff.checkpoint import codec
+from signoff.checkpoint.batch import Ending
+from signoff.constants import DEFAULT_RECURSION_LIMIT, START
+from signoff.engine import ids, streams
+from signoff.engine.asking import new_ask, put
+from signoff.engine.effects import Steps, io
+from signoff.engine.ledger import open_interrupts
+from signoff.engine.parallel import Parallel
+from signoff.engine.planning import plan
+from signoff.engine.run import Run
+from signoff.engine.task import Task, perform
+from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand
+from signoff.model.control import UNSET
+
+_PAUSED, _DONE, _ENDED_AT_BREAKPOINT = Ending("paused"), Ending("done"), Ending("done")
+
+
+def tasks_of(run: Run) -> list[Task]:
+    """The head's tasks, each as far as earlier runs took it."""
+    head, nodes, ledger = run.head, run.blueprint.nodes, run.ledger
+    scope, args = ids.step_scope(run.owner, head.round), run.args
+    tasks = [Task(run, nodes[name], index, args.get(index, UNSET), f"{scope}{index}") for index, name, _ in head.tasks]
+    if run.resumed:
+        for task in tasks:
+            failed = task.scope in ledger.records and task.restore(ledger.records[task.scope])
+            if run.top.options.worker and task.routes is None and not failed:
+                asks = ledger.under(task.scope)
+                if asks and all(ask.status == "pending" for ask in asks):
+                    task.pause(open_interrupts(asks, run.blueprint.classes))
+    return tasks
+
+
+def supersteps(run: Run) -> Steps[bool]:
+    """Run from the head to the end or to a pause; say whether it paused.
+
+    At the top, the claim is released by the transaction that ends the run, before its last chunks go out.
+    """
+    journal, tasks = run.journal, []
+    ending = _waiting(run) if run.resumed else None
+    while True:
+        limited = run.head.step >= run.stop_step
+        if ending is None and not run.head.tasks:
+            ending = _DONE
+        paused = ending is not None and ending is not _DONE
+        # Taking in the input runs none of the user's code, so it shares a transaction with the step that follows.
+        if journal is not None and (ending or not _only_takes_input(run)):
+            release = None if run.caller else ending
+            if release or paused or not (journal.lazy and journal.claimed):
+                yield io(journal.db, journal.flush, release)
+            elif journal.needs_check():
+                yield io(journal.db, journal.check)
+        if run.modes:
+            streams.report_step(run, tasks, paused)
+            if journal is None or journal.claimed:
+                yield from streams.deliver(run)
+        if journal is not None and journal.stop is not None and not ending:
+            raise journal.stop
+        if limited and not paused:
+            raise _too_many_steps(run)
+        if ending:
+            return paused
+        if run.control.drain_reason is not None and not _only_takes_input(run):
+            raise GraphDrained(run.control.drain_reason)
+        tasks = tasks_of(run)
+        if run.modes:
+            streams.report_start(run, tasks)
+            if journal is None or journal.claimed:
+                yield from streams.deliver(run)
+        if len(tasks) == 1 and not run.eager:
+            if tasks[0].routes is None and not tasks[0].paused:
+                yield from perform(tasks[0], alone=True)
+        else:
+            yield from _perform_all(run, tasks)
+        if run.before or run.after:
+            # The head and its breakpoint share a transaction, so that no crash can skip the breakpoint.
+            with journal.lock if journal else nullcontext():
+                complete = _conclude(run, tasks)
+                ending = _breakpoint(run, tasks) if complete else None
+        else:
+            complete = _conclude(run, tasks)
+        if not complete:
+            yield from _halt(run, tasks)
+            return True
+
+
+def _only_takes_input(run: Run) -> bool:
+    tasks = run.head.tasks
+    return len(tasks) == 1 and tasks[0][1] == START and not run.blueprint.nodes[START].routers
+
+
+def _too_many_steps(run: Run) -> GraphRecursionError:
+    return GraphRecursionError(
+        f"Recursion limit of {run.config.get('recursion_limit', DEFAULT_RECURSION_LIMIT)} reached without hitting a stop condition. "
+        "The steps so far are kept. Check the loop's exit, or raise `recursion_limit` in the config."
+    )
+
+
+def _perform_all(run: Run, tasks: list[Task]) -> Steps[None]:
+    todo = [task for task in tasks if task.routes is None and not task.paused]
+    if len(todo) == 1 and (not run.eager or _only_takes_input(run)):
+        yield from perform(todo[0], alone=len(tasks) == 1)
+    elif todo:
+        yield from Parallel(run, todo, alone=len(tasks) == 1).steps()
+
+
+def _conclude(run: Run, tasks: list[Task]) -> bool:
+    """If every task is done, apply the step and make the next head."""
+    for task in tasks:
+        if task.routes is None or task.paused:
+            return False
+    layout = run.blueprint.layout
+    try:
+        values = tasks[0].after
+        if values is None:
+            values = layout.apply(run.values, [write for task in tasks for write in task.writes or ()])
+        if tasks[0].node.work is None:
+            run.blueprint.input.check(values)
+        entries, trace = plan(run.blueprint, run.head.trace, tasks)
+        run.move(values, tasks, entries, trace, "loop")
+    except Exception as error:
+        if len(tasks) == 1:
+            tasks[0].fail(error)
+        elif not _blame(run, tasks):
+            _keep_all(tasks)
+            raise
+        return False
+    if not run.shown:
+        run.shown = any(run.output.shows(task.writes or []) for task in tasks)
+    return True
+
+
+def _blame(run: Run, tasks: list[Task]) -> bool:
+    """Fail the tasks whose writes the state refuses even on their own. Rival writes are nobody's fault."""
+    for task in tasks:
+        try:
+            run.blueprint.layout.apply(run.values, task.writes or [], preview=True)
+            task.keep()
+        except Exception as error:
+            task.fail(error)
+    return any(task.error for task in tasks)
+
+
+def _keep_all(tasks: list[Task]) -> None:
+    for task in tasks:
+        if not task.kept:
+            task.keep()
+
+
+def _halt(run: Run, tasks: list[Task]) -> Steps[None]:
+    """End a step that is not complete: raise what failed, or commit the pause."""
+    journal = run.journal
+    if journal is None or journal.claimed:
+        _keep_all(tasks)
+    if failed := [task for task in tasks if task.error is not None]:
+        failed.sort(key=lambda task: (not isinstance(task.error, Exception | ParentCommand), task.arrival))
+        run.blamed = failed
+        run.unreported = tasks
+        assert failed[0].error is not None
+        raise failed[0].error
+    if journal is not None:
+        yield io(journal.db, journal.flush, None if run.caller else _PAUSED)
+    run.interrupts = [interrupt for task in tasks for interrupt in task.interrupts]
+    if writes := [write for task in tasks if task.routes is not None for write in task.writes or ()]:
+        with suppress(Exception):  # The step raises it when it ends.
+            run.values = run.blueprint.layout.apply(run.values, writes, preview=True)
+            run.shown = True
+    if run.modes:
+        streams.report_pause(run, tasks, bool(writes))
+        yield from streams.deliver(run)
+
+
+def stop_key(run: Run) -> str:
+    return f"{ids.step_scope(run.owner, run.head.round)}stop"
+
+
+def _waiting(run: Run) -> Ending | None:
+    """Whether the head stands at a breakpoint that nobody has let go."""
+    ask = run.ledger.asks.get(stop_key(run))
+    return _PAUSED if ask is not None and ask.status == "pending" else None
+
+
+def list_breakpoint(run: Run, where: dict[str, Any], path: list[str]) -> None:
+    value = {"breakpoint": where, "next": list(dict.fromkeys(name for _, name, _ in run.head.tasks))}
+    put(run, new_ask(run, stop_key(run), path, "breakpoint", codec.dumps(value)))
+
+
+def _breakpoint(run: Run, done: list[Task]) -> Ending | None:
+    coming = [name for _, name, _ in run.head.tasks]
+    after = sorted({task.node.name for task in done} & run.after)
+    before = sorted(run.before.intersection(coming))
+    if not (after or before):
+        return None
+    if stop_key(run) in run.ledger.asks:
+        return _waiting(run)
+    if run.journal is not None and coming:
+        path = [*(run.caller.path if run.caller else ()), (before or coming)[0]]
+        list_breakpoint(run, {"after": after, "before": before}, path)
+    return _PAUSED if coming or run.caller else _ENDED_AT_BREAKPOINT

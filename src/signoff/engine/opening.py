@@ -1,0 +1,120 @@
+"""Reading a thread and getting ready to claim it. Nothing here is committed until the run's first flush."""
+
+import os
+from typing import Any, NamedTuple
+
+from signoff.checkpoint import checkpoints, claims, codec, questions, threads
+from signoff.checkpoint.checkpoints import Checkpoint
+from signoff.checkpoint.database import Database, Tx
+from signoff.checkpoint.journal import Journal
+from signoff.engine.config import plain_entries, thread_id_of
+from signoff.engine.effects import Steps, io
+from signoff.engine.ledger import Ledger
+from signoff.engine.program import missing_node
+from signoff.engine.run import NO_TRACE, Run, lacks_node
+from signoff.engine.task import is_finished
+from signoff.errors import ThreadBusy
+from signoff.model.questions import Ask
+from signoff.model.threads import ThreadRow
+
+
+class Found(NamedTuple):
+    """A thread as it was read."""
+
+    thread: ThreadRow
+    held: bool
+    head: Checkpoint | None
+    asks: list[Ask]
+    records: dict[str, bytes]
+
+
+def _read(tx: Tx, thread_id: str) -> Found:
+    # The thread's row is read first, so anything newer in the rest shows when the claim is taken.
+    if (thread := threads.find(tx, thread_id)) is None:
+        return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
+    head = checkpoints.latest(tx, thread_id, "")
+    if head is None or not head.tasks:
+        return Found(thread, False, head, [], {})
+    return Found(
+        thread,
+        False,
+        head,
+        questions.of_round(tx, thread_id, head.round),
+        checkpoints.records(tx, thread_id, head.round),
+    )
+
+
+def _find(db: Database, thread_id: str) -> Found:
+    found = db.read(_read, thread_id)
+    if found.thread.holder is not None and claims.make_way(found.thread):
+        found = db.read(_read, thread_id)
+    return found._replace(held=True) if claims.is_held(db, found.thread) else found
+
+
+def _settings(run: Run) -> bytes:
+    """What a worker needs to carry on as this caller would."""
+    options, config = run.options, run.config
+    settings: dict[str, Any] = {
+        key: config[key] for key in ("recursion_limit", "max_concurrency", "tags") if key in config
+    }
+    if len(run.given) > 1:
+        settings["configurable"] = plain_entries(run.given)
+    if "metadata" in config:
+        settings["metadata"] = plain_entries(config["metadata"])
+    if options.before is not None or options.after is not None:
+        settings["breakpoints"] = [sorted(run.before), sorted(run.after)]
+    if options.loop is not None:
+        settings["async"] = True
+    return codec.pack(settings)
+
+
+def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found]:
+    """Read the run's thread, and give the run a journal and a ledger for it."""
+    run.thread_id = thread_id_of(run.given)
+    found: Found = yield io(db, _find, db, run.thread_id)
+    thread, head = found.thread, found.head
+    graph, settings, crashes = run.program.name, thread.settings, 0
+    if run.options.worker:
+        crashes = crashes_of(thread, head)
+    elif editing:
+        graph = thread.graph or graph
+    else:
+        settings = _settings(run)
+    run.journal = Journal(db, thread._replace(graph=graph, settings=settings, crashes=crashes), bool(run.options.lazy))
+    run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
+    run.saves, run.nonce, run.decided = True, thread.nonce, ()
+    run.skips = head.meta.get("skips", ()) if head else ()
+    return found
+
+
+def crashes_of(thread: ThreadRow, head: Checkpoint | None) -> int:
+    """How many runs in a row have died at this step, for a thread that no live run holds."""
+    if thread.holder is None:
+        return 0
+    return 1 if head is not None and head.seq >> 32 == thread.fence else thread.crashes + 1
+
+
+def check_nodes(run: Run) -> None:
+    """Refuse to carry on a thread whose questions wait in nodes that this code lacks."""
+    for path in {tuple(ask.path) for ask in run.ledger.asks.values() if ask.status in ("pending", "answered")}:
+        if name := missing_node(run.program, list(path)):
+            raise lacks_node(run.thread_id, name)
+
+
+def leave(run: Run, found: Found, scope: str, reason: str) -> None:
+    """Walk away from what is unfinished under a scope. Its questions are superseded; a decision is never dropped."""
+    thread, asks = found.thread, run.ledger.under(scope)
+    for ask in asks:
+        owed = ask.outcome is not None if thread.due_at is not None else thread.status == "failed" and ask.approved
+        if ask.kind == "approval" and owed and not is_finished(run.ledger.records.get(ask.key.partition("/")[0])):
+            raise ThreadBusy(
+                f"Approval {ask.id} on thread {run.thread_id!r} is {ask.outcome} and has not been carried out. "
+                "Nothing was changed. Let a worker or invoke(None) finish the run, or cancel the thread."
+            )
+    run.ledger.supersede(asks, reason)
+
+
+def begin(run: Run, input: Any) -> None:
+    """Start from the top with new input, on the state as it stands."""
+    joins = run.head.trace[2]
+    run.move(run.values, (), [(0, run.blueprint.entry, input)], [*NO_TRACE[:2], joins, [], 1], "input")

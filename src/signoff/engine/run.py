@@ -1,0 +1,258 @@
+"""One call of a graph: its options, its state, and its place among the calls around it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Collection, Sequence
+from contextvars import copy_context
+from dataclasses import dataclass, is_dataclass
+from typing import TYPE_CHECKING, Any
+
+from signoff.checkpoint import codec, deltas
+from signoff.checkpoint.checkpoints import META, Checkpoint, Planned, Results
+from signoff.checkpoint.journal import Journal
+from signoff.constants import DEFAULT_RECURSION_LIMIT, START
+from signoff.engine import ids
+from signoff.engine.config import plain_entries, resolve
+from signoff.engine.ledger import Ledger
+from signoff.engine.program import Program
+from signoff.engine.state import Values, View
+from signoff.errors import GraphChanged
+from signoff.model.control import UNSET, Interrupt
+from signoff.model.runtime import RunControl
+
+if TYPE_CHECKING:
+    from signoff.engine.crew import Mailbox
+    from signoff.engine.frame import Frame
+    from signoff.engine.streams import Sink
+    from signoff.engine.task import Task
+    from signoff.engine.watch import Watcher
+    from signoff.model.questions import Ask
+
+NO_TRACE: list[Any] = [[], [], {}, [], 0]
+NOWHERE = Checkpoint("", "", 0, 0, -2, "input", 0.0, [], NO_TRACE, {}, [])
+"""The head of a thread that has no checkpoint."""
+
+
+@dataclass(slots=True)
+class Options:
+    """What the caller asked for besides the input and the config."""
+
+    context: Any = None
+    before: frozenset[str] | None = None
+    after: frozenset[str] | None = None
+    lazy: bool | None = None
+    """`durability="exit"`."""
+    control: RunControl | None = None
+    output: View | None = None
+    loop: Any = None
+    """The event loop, under the async driver."""
+    worker: bool = False
+    """Nobody is there: only due work is done, and a breakpoint holds until a person lets it go."""
+
+
+class Run:
+    ns = ""
+    owner = ""
+    thread_id = ""
+    saves = False
+    """It stores checkpoints. A subgraph that does not can still ask questions through the journal."""
+    stateful = False
+    journal: Journal | None = None
+    head = NOWHERE
+    resumed = False
+    """The head's tasks may have run before."""
+    stop_step = 0
+    shown = False
+    """The caller has been shown values."""
+    interrupts: Sequence[Interrupt] = ()
+    mailbox: Mailbox | None = None
+    sinks: Sequence[Sink] = ()
+    modes: Collection[str] = ()
+    eager = False
+    """Chunks come from inside tasks, so tasks run beside the stream and not within it."""
+    watchers: Sequence[Watcher] = ()
+    callbacks: Any = None
+    aborting = False
+    refusal: BaseException | None = None
+    """Why a node gave an answer back. It reaches the caller once the run has paused."""
+    held: Sequence[tuple[Sink, Run, str, Any]] = ()
+    """Chunks about pauses in subgraphs, which wait until the claim is released."""
+    unread: Sequence[Any] = ()
+    """Chunks taken from the mailbox that the reader has yet to get."""
+    unreported: Sequence[Task] = ()
+    decided: Sequence[Ask] = ()
+    """The questions that this call answered."""
+    blamed: Sequence[Task] = ()
+    skips: Sequence[Sequence[int]] = ()
+    ledger: Ledger
+    values: Values
+    args: dict[int, Any]
+    """The inputs of the head's `Send` tasks, by index."""
+    _meta: bytes | None = None
+
+    def __init__(self, program: Program, config: Any, options: Options, *, alone: bool = False) -> None:
+        self.program, self.blueprint, self.options = program, program.blueprint, options
+        self.config, caller = resolve(program, config)
+        self.caller = None if alone else caller
+        self.given: dict[str, Any] = self.config["configurable"]
+        self.callbacks = self.config.get("callbacks")
+        self.context = copy_context()
+        self.before = program.interrupt_before_nodes if options.before is None else options.before
+        self.after = program.interrupt_after_nodes if options.after is None else options.after
+        self.user_context = _as_context(self.blueprint.context_schema, options.context)
+        self.store, self.cache = program.store, program.cache
+        self.output = options.output or self.blueprint.output
+        self.parents: dict[str, int] = {}
+        if self.caller is None:
+            self._top: Run | None = None
+            self.lock = threading.Lock()
+            self.nonce = ""
+            self.control = options.control or RunControl()
+        else:
+            self._nest(self.caller, self.caller.run)
+
+    def enclose(self, outer: Run) -> None:
+        """Share another run's thread and claim."""
+        self._top, self.lock, self.nonce, self.thread_id = outer.top, outer.lock, outer.nonce, outer.thread_id
+        self.journal, self.ledger = outer.journal, outer.ledger
+
+    def _nest(self, caller: Frame, outer: Run) -> None:
+        self.enclose(outer)
+        self.control = self.options.control or outer.control
+        self.store = outer.store if outer.store is not None else self.store
+        self.cache = outer.cache if outer.cache is not None else self.cache
+        if self.user_context is None:
+            self.user_context = outer.user_context
+        self.owner = caller.next_key("graph")
+        nth = self.owner.rpartition("#")[2]
+        self.ns = caller.ns + ("" if nth == "0" else f"|{nth}")
+        self.saves = outer.saves and self.program.checkpointer is not False
+        self.stateful = self.program.checkpointer is True
+        if self.stateful:
+            self.ns = ids.without_tasks(self.ns)
+        self.parents = {**outer.parents, outer.ns: caller.head.seq}
+
+    @property
+    def top(self) -> Run:
+        return self._top or self
+
+    @property
+    def anchor(self) -> Run:
+        """The nearest run, from this one outwards, that stores checkpoints."""
+        return self if self.saves or self.caller is None else self.caller.run.anchor
+
+    def now(self) -> float:
+        return time.time() if self.journal is None else self.journal.db.now()
+
+    def detach(self) -> None:
+        """Set up a top-level run that stores nothing."""
+        self.nonce, self.ledger = os.urandom(5).hex(), Ledger(None, 0, (), {})
+
+    def emit(self, mode: str, data: Any) -> None:
+        if mode in self.modes:
+            for sink in self.sinks:
+                sink.put(self, mode, data)
+
+    def stand_at(self, head: Checkpoint | None) -> None:
+        """Take the state of a stored checkpoint, or an empty one. Keys that the code no longer has stay encoded."""
+        layout, classes = self.blueprint.layout, self.blueprint.classes
+        self.head, self.values, self.args, self._meta = head or NOWHERE, layout.empty(), {}, None
+        self.stop_step = self.head.step + 2 + self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+        for key, blob in self.head.blobs.items():
+            if key in layout.reducers:
+                self.values[key] = codec.loads(blob, classes)
+
+    def take_up_tasks(self) -> None:
+        """Get ready to run the stored head's tasks."""
+        for index, name, arg in self.head.tasks:
+            if name not in self.blueprint.nodes:
+                raise lacks_node(self.thread_id, name)
+            if arg is not None:
+                self.args[index] = codec.loads(arg, self.blueprint.classes)
+        self.resumed = True
+
+    def meta(self) -> bytes:
+        if self._meta is None:
+            user = {**plain_entries(self.given, 0), **plain_entries(self.config.get("metadata", {}))}
+            meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips))}
+            self._meta = codec.pack({key: value for key, value in meta.items() if value})
+        return self._meta
+
+    def move(
+        self,
+        values: Values,
+        done: Sequence[Task],
+        entries: Sequence[tuple[int, str, Any]],
+        trace: list[Any],
+        source: str,
+        *,
+        step: int = 1,
+        same_round: bool = False,
+    ) -> None:
+        """Make a new head: the state after `done`, with `entries` (index, node, input) to run next.
+
+        Everything is encoded first, so that a value that cannot be stored leaves the run where it was.
+        """
+        old, journal = self.head, self.journal
+        blobs, results, tasks = old.blobs, [], []
+        if self.saves and journal is not None:
+            blobs, results = _encode(old.blobs, values, done)
+            blobs[META] = self._meta or self.meta()
+            seq, at = journal.next_seq(), journal.db.now()
+        else:
+            seq, at = old.seq + 1, 0.0
+        args = {}
+        for index, name, arg in entries:
+            planned: Planned = [index, name, None]
+            if arg is not UNSET:
+                args[index] = arg
+                if self.saves:
+                    planned[2] = codec.dumps(arg, "the input" if name == START else f"the input sent to {name!r}")
+            tasks.append(planned)
+        round = old.round if same_round else seq
+        head = Checkpoint(self.ns, self.owner, seq, round, old.step + step, source, at, tasks, trace, blobs, results)
+        if self.saves and journal is not None:
+            journal.checkpoint(head, None if old is NOWHERE else old)
+        if not same_round and not self.ns:
+            self.ledger.turn(round, ended=source == "loop")
+        self.head, self.values, self.args, self.resumed = head, values, args, same_round
+
+
+def _encode(old: dict[str, bytes], values: Values, done: Sequence[Task]) -> tuple[dict[str, bytes], Results]:
+    blobs, fresh = old.copy(), set()
+    results: Results = []
+    for task in done:
+        stored = []
+        for position, (key, value) in enumerate(task.writes or ()):
+            if key not in fresh:
+                fresh.add(key)
+                blobs[key] = codec.dumps(values[key], f"key {key!r}")
+            whole = blobs[key]
+            if value is values[key]:
+                write = whole
+            else:
+                write = task.encoded[position][1] if task.encoded else codec.dumps(value, f"key {key!r}")
+            stored.append([key, deltas.as_ending(write, whole)])
+        if task.index >= 0:
+            results.append([task.index, stored])
+    return blobs, results
+
+
+def _as_context(schema: Any, given: Any) -> Any:
+    if isinstance(given, dict) and (is_dataclass(schema) or hasattr(schema, "model_validate")):
+        return schema(**given)
+    return given
+
+
+class NodeMissing(GraphChanged):
+    """The code lacks a node that the thread is about to run. Other code may have it, so the thread has not failed."""
+
+
+def lacks_node(thread_id: str, name: str) -> NodeMissing:
+    return NodeMissing(
+        f"Thread {thread_id!r} waits at node {name!r}, which this graph does not have. The thread is as it was. "
+        "Resume it with the code that paused it, bring the node back, or cancel the thread."
+    )

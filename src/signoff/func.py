@@ -1,0 +1,5 @@
+"""The functional API."""
+
+from signoff.graph.functional import entrypoint, task
+
+__all__ = ["entrypoint", "task"]

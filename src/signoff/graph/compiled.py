@@ -1,0 +1,230 @@
+"""A compiled graph: what users call."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
+
+from signoff.cache.base import BaseCache
+from signoff.checkpoint.database import Database
+from signoff.checkpoint.handle import off_loop
+from signoff.constants import DEFAULT_GRAPH_NAME
+from signoff.engine import drivers, editing, entry, snapshots
+from signoff.engine.config import PLACE_KEYS, merge, thread_id_of
+from signoff.engine.effects import Steps
+from signoff.engine.frame import FRAME_KEY
+from signoff.engine.program import Blueprint, Program
+from signoff.engine.run import Options
+from signoff.errors import NoCheckpointer
+from signoff.graph import calling
+from signoff.graph.calling import Breakpoints, CallOptions
+from signoff.graph.state import ContextT, InputT, OutputT, StateGraph, StateT
+from signoff.model.snapshots import StateSnapshot, StateUpdate
+from signoff.model.text import checked_name
+
+if TYPE_CHECKING:
+    from langchain_core.runnables.graph import Graph
+
+    from signoff.checkpoint.base import BaseCheckpointSaver
+    from signoff.store.base import BaseStore
+
+Config = Mapping[str, Any]
+
+
+def _running_loop() -> Any:
+    import asyncio
+
+    return asyncio.get_running_loop()
+
+
+class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
+    """A graph that can run. It also has the methods of a LangChain runnable, such as `batch` and `astream_events`."""
+
+    builder: StateGraph[StateT, ContextT, InputT, OutputT] | None = None
+    debug = False
+    stream_mode: str | Sequence[str] = "updates"
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, _: Any) -> Any:
+            return cls
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        name: str | None,
+        checkpointer: BaseCheckpointSaver | bool | None,
+        store: BaseStore | None,
+        cache: BaseCache | None,
+        interrupt_before: Breakpoints = None,
+        interrupt_after: Breakpoints = None,
+    ) -> None:
+        entry.check_saver(checkpointer)
+        if cache is not None and not isinstance(cache, BaseCache):
+            raise TypeError(f"{type(cache).__qualname__} is not signoff's. Use signoff.cache.memory.InMemoryCache.")
+        self.blueprint, self.config = blueprint, None
+        self.name = DEFAULT_GRAPH_NAME if name is None else checked_name(name, "A graph's name")
+        self.checkpointer, self.store, self.cache = checkpointer, store, cache
+        self.interrupt_before_nodes = calling.breakpoints(blueprint, interrupt_before)
+        self.interrupt_after_nodes = calling.breakpoints(blueprint, interrupt_after)
+        if base := sys.modules.get("langchain_core.runnables.base"):
+            base.Runnable.register(CompiledStateGraph)
+
+    def invoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
+        """Run to the end or to a pause, and return the state, with `__interrupt__` if questions wait.
+
+        `input` starts a run, `Command(resume=)` answers a question, and None carries on.
+        """
+        if options.get("stream_mode") not in (None, "values"):
+            return list(self.stream(input, config, **options))
+        run, steps = calling.prepare(self, input, config, options, self.debug)
+        return calling.result(run, drivers.drive(steps), options)
+
+    async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
+        if options.get("stream_mode") not in (None, "values"):
+            return [chunk async for chunk in self.astream(input, config, **options)]
+        from signoff.engine import aio
+
+        run, steps = calling.prepare(self, input, config, options, self.debug, loop=_running_loop())
+        return calling.result(run, await aio.drive(steps), options)
+
+    def stream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Iterator[Any]:
+        """Like `invoke`, yielding chunks of `stream_mode` on the way. The run advances as the stream is read."""
+        modes = options.get("stream_mode") or self.stream_mode
+        yield from drivers.stream(calling.prepare(self, input, config, options, self.debug, modes)[1])
+
+    def astream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> AsyncIterator[Any]:
+        from signoff.engine import aio
+
+        modes = options.get("stream_mode") or self.stream_mode
+        return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1])
+
+    def _database(self) -> Database:
+        if (db := entry.database(self)) is None:
+            raise NoCheckpointer("No checkpointer set, so no state is kept. Compile with checkpointer=InMemorySaver().")
+        return db
+
+    def _place(self, config: Config) -> dict[str, Any]:
+        given = merge(self.config, config, add_callbacks=False)["configurable"]
+        # A node's config names the namespace of a subgraph that it might call; whoever passes it means the thread.
+        place = {} if FRAME_KEY in given else {key: given[key] for key in PLACE_KEYS if key in given}
+        return {"thread_id": thread_id_of(given), **place}
+
+    def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """The thread as it stands, or as it was at the checkpoint that `config` names."""
+        return snapshots.state_of(self, self._database(), self._place(config), subgraphs)
+
+    async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        return await off_loop(self._database(), self.get_state, config, subgraphs=subgraphs)
+
+    def get_state_history(
+        self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None
+    ) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints, newest first. `filter` is matched against their metadata."""
+        place = self._place(config)
+        reader = snapshots.reader(self, self._database(), place)
+        edge = before and before["configurable"].get("checkpoint_id")
+        return islice(reader.history(place.get("checkpoint_id"), edge, filter or {}) if reader else (), limit)
+
+    async def aget_state_history(
+        self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None
+    ) -> AsyncIterator[StateSnapshot]:
+        db = self._database()
+        history = await off_loop(db, self.get_state_history, config, filter=filter, before=before, limit=limit)
+        while page := await off_loop(db, lambda: list(islice(history, 32))):
+            for snapshot in page:
+                yield snapshot
+
+    def _updating(self, config: Config, supersteps: Sequence[Sequence[Any]], loop: Any) -> Steps[Any]:
+        steps = [[StateUpdate(*update) for update in superstep] for superstep in supersteps]
+        return editing.update_state(self, self._database(), config, steps, Options(loop=loop))
+
+    def bulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
+        """Apply several supersteps of edits, all or none. Returns the config of the last checkpoint."""
+        return drivers.drive(self._updating(config, supersteps, None))
+
+    async def abulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
+        from signoff.engine import aio
+
+        return await aio.drive(self._updating(config, supersteps, _running_loop()))
+
+    def update_state(self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None) -> Any:
+        """Edit the state as if `as_node` had returned `values`; by default, the node that ran last."""
+        return self.bulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    async def aupdate_state(
+        self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None
+    ) -> Any:
+        return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    def copy(self, update: Mapping[str, Any] | None = None) -> Self:
+        """The same graph with other attributes, such as `checkpointer` or `name`."""
+        twin = copy.copy(self)
+        for name, value in (update or {}).items():
+            if name not in vars(self) and name not in ("stream_mode", "debug"):
+                raise ValueError(f"A compiled graph has no attribute {name!r} to update.")
+            setattr(twin, name, value)
+        return twin
+
+    def with_config(self, config: Config | None = None, **kwargs: Any) -> Self:
+        """The same graph with defaults for its calls' config."""
+        return self.copy({"config": merge(self.config, {**(config or {}), **kwargs}, add_callbacks=True)})
+
+    @property
+    def nodes(self) -> Mapping[str, Any]:
+        return self.blueprint.nodes
+
+    def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
+        return (name or self.name) + (suffix or "")
+
+    def get_subgraphs(self, *, namespace: str | None = None, recurse: bool = False) -> Iterator[tuple[str, Any]]:
+        """The graphs that its nodes are or name, each with its path of node names."""
+        for name, node in self.blueprint.nodes.items():
+            for inner in node.subgraphs()[:1]:
+                below = inner.get_subgraphs(recurse=True) if recurse and isinstance(inner, CompiledStateGraph) else ()
+                found = [(name, inner), *((f"{name}|{path}", graph) for path, graph in below)]
+                yield from (item for item in found if namespace in (None, item[0]))
+
+    def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Graph:
+        """A drawable picture, as in `get_graph().draw_mermaid()`. `xray` opens subgraphs, to a depth if a number.
+
+        The picture is the same under every `config`, which LangChain passes.
+        """
+        from signoff.graph.drawing import drawable
+
+        return drawable(self, xray)
+
+    async def aget_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Graph:
+        return self.get_graph(config, xray=xray)
+
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        if self.cache is None:
+            raise ValueError("This graph has no cache to clear. Compile it with cache=InMemoryCache().")
+        works = (self.blueprint.nodes[name].work for name in nodes or self.blueprint.nodes)
+        self.cache.clear([work.cache_space for work in works if work is not None])
+
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        self.clear_cache(nodes)
+
+    def __call__(self, input: Any, config: Config | None = None) -> Any:
+        """Lets `runnable | graph` work even if the graph was compiled before LangChain was imported."""
+        return self.invoke(input, config)
+
+    def __or__(self, other: Any) -> Any:
+        return self._runnable() | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self._runnable()
+
+    def _runnable(self) -> Any:
+        from signoff.graph.runnable import GraphRunnable
+
+        return GraphRunnable(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name != "blueprint" and hasattr(type(runnable := self._runnable()), name):
+            return getattr(runnable, name)
+        raise AttributeError(f"A compiled graph has no attribute {name!r}.")

@@ -1,0 +1,57 @@
+"""A compiled graph as a LangChain runnable, which brings `batch`, `astream_events`, `|` and the rest."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from pydantic import BaseModel, ConfigDict, RootModel, create_model
+
+from signoff.graph.schemas import Managed, hints_of, unwrapped
+
+if TYPE_CHECKING:
+    from signoff.graph.compiled import CompiledStateGraph
+
+
+def _model(schema: Any, name: str) -> type[BaseModel]:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return schema
+    if not (hints := hints_of(schema)):
+        return create_model(name, __base__=RootModel[Any])
+    fields: dict[str, Any] = {}
+    for key, annotated in hints.items():
+        hint, notes = unwrapped(annotated)
+        if not any(isinstance(note, Managed) for note in notes):
+            optional = key in getattr(schema, "__optional_keys__", ()) or key in vars(schema)
+            fields[key] = (hint, vars(schema).get(key) if optional else ...)
+    return create_model(
+        getattr(schema, "__name__", name), __config__=ConfigDict(arbitrary_types_allowed=True), **fields
+    )
+
+
+class GraphRunnable(Runnable[Any, Any]):
+    def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
+        self._graph, self.name = graph, graph.name
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._graph.invoke(input, config, **kwargs)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await self._graph.ainvoke(input, config, **kwargs)
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
+        return self._graph.stream(input, config, **kwargs)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
+        return self._graph.astream(input, config, **kwargs)
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        return _model(self._graph.builder and self._graph.builder.input_schema, self.get_name("Input"))
+
+    def get_output_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        return _model(self._graph.builder and self._graph.builder.output_schema, self.get_name("Output"))
+
+    def get_context_jsonschema(self) -> dict[str, Any] | None:
+        schema = self._graph.blueprint.context_schema
+        return None if schema is None else _model(schema, self.get_name("Context")).model_json_schema()

@@ -1,0 +1,236 @@
+"""`StateGraph`, the builder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+
+from signoff.constants import END, START
+from signoff.engine.state import Layout, View
+from signoff.graph import callables
+from signoff.graph.schemas import add_schema
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from signoff.cache.base import BaseCache
+    from signoff.checkpoint.base import BaseCheckpointSaver
+    from signoff.graph.compiled import CompiledStateGraph
+    from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+    from signoff.model.text import Duration
+    from signoff.store.base import BaseStore
+
+    StateT = typing_extensions.TypeVar("StateT", default=Any)
+    ContextT = typing_extensions.TypeVar("ContextT", default=Any)
+    InputT = typing_extensions.TypeVar("InputT", default=Any)
+    OutputT = typing_extensions.TypeVar("OutputT", default=Any)
+else:
+    StateT, ContextT, InputT, OutputT = map(TypeVar, ("StateT", "ContextT", "InputT", "OutputT"))
+
+    def __getattr__(name: str) -> Any:
+        if name == "CompiledStateGraph":
+            from signoff.graph.compiled import CompiledStateGraph
+
+            return CompiledStateGraph
+        raise AttributeError(f"module 'signoff.graph.state' has no attribute {name!r}")
+
+
+__all__ = ["CompiledStateGraph", "StateGraph"]
+
+
+@dataclass
+class NodeOptions:
+    retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None
+    cache_policy: CachePolicy | None = None
+    error_handler: Any = None
+    timeout: Duration | TimeoutPolicy | None = None
+
+    def over(self, defaults: NodeOptions) -> NodeOptions:
+        return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
+
+
+@dataclass
+class NodeSpec:
+    action: Any
+    view: View
+    options: NodeOptions
+    defer: bool
+    metadata: dict[str, Any] | None
+    destinations: dict[str, str | None]
+
+
+@dataclass
+class BranchSpec:
+    source: str
+    path: Any
+    view: View
+    paths: dict[Any, str] | None
+
+
+def plain_name(name: Any) -> str:
+    name = name.value if isinstance(name, Enum) else name
+    if not isinstance(name, str):
+        raise TypeError(f"A node's name is a string, not {name!r:.100}.")
+    return str.__str__(name)
+
+
+class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
+    """A graph whose nodes read a shared state and return updates to it.
+
+    The state is a TypedDict, dataclass or pydantic model. A key annotated `Annotated[type, reducer]` combines its
+    updates with `reducer(current, update)`; any other key takes the last value written.
+    """
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, _: Any) -> Any:
+            return cls
+
+    def __init__(
+        self,
+        state_schema: type[StateT] | Any,
+        context_schema: type[ContextT] | None = None,
+        *,
+        input_schema: type[InputT] | None = None,
+        output_schema: type[OutputT] | None = None,
+    ) -> None:
+        self.state_schema, self.context_schema = state_schema, context_schema
+        self.input_schema: Any = input_schema or state_schema
+        self.output_schema: Any = output_schema or state_schema
+        self.nodes: dict[str, NodeSpec] = {}
+        self.edges: set[tuple[str, str]] = set()
+        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
+        self._branches: list[BranchSpec] = []
+        self._defaults = NodeOptions()
+        self._layout = Layout()
+        self._views: list[tuple[Any, View]] = []
+        for schema in (state_schema, self.input_schema, self.output_schema):
+            self._view(schema)
+
+    def _view(self, schema: Any) -> View:
+        for known, view in self._views:
+            if known is schema:
+                return view
+        self._views.append((schema, add_schema(self._layout, schema)))
+        return self._views[-1][1]
+
+    def add_node(
+        self,
+        node: Any,
+        action: Any = None,
+        *,
+        defer: bool = False,
+        metadata: dict[str, Any] | None = None,
+        input_schema: Any = None,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Callable[..., Any] | None = None,
+        destinations: Mapping[str, str] | Sequence[str] | None = None,
+        timeout: Duration | TimeoutPolicy | None = None,
+    ) -> Self:
+        """Add a function, runnable or compiled graph, under a name or under its own.
+
+        `defer` holds it back until no other task is left. `destinations` says where its commands go, for drawings.
+        """
+        if not isinstance(node, str | Enum):
+            node, action = callables.name_of(node), node
+        name = plain_name(node)
+        if name in self.nodes:
+            raise ValueError(f"Node {name!r} is already present. Give the second one another name.")
+        if name in (START, END) or not name or "|" in name or ":" in name:
+            raise ValueError(f"A node cannot be called {name!r}: START, END, '|' and ':' are reserved.")
+        callables.as_work(name, action)
+        schema = input_schema or callables.input_schema_of(action) or self.state_schema
+        targets = destinations if destinations is not None else callables.declared_targets(action, commands=True)
+        labels = {plain_name(t): targets[t] if isinstance(targets, Mapping) else None for t in targets}
+        options = NodeOptions(retry_policy, cache_policy, error_handler, timeout)
+        self.nodes[name] = NodeSpec(action, self._view(schema), options, defer, metadata, labels)
+        return self
+
+    def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
+        """Run `end_key` after a node; given a list, after all of them."""
+        single = isinstance(start_key, str | Enum)
+        starts, end = tuple(map(plain_name, [start_key] if single else start_key)), plain_name(end_key)
+        if END in starts or end == START or not starts:
+            raise ValueError(f"There can be no edge from {start_key!r} to {end_key!r}: edges lead from START to END.")
+        if single:
+            self.edges.add((starts[0], end))
+        else:
+            self.waiting_edges.add((starts, end))
+        return self
+
+    def add_conditional_edges(
+        self, source: str, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None
+    ) -> Self:
+        """After `source`, go where `path(state)` says: a node, END, a `Send`, or a list of them."""
+        callables.as_work(callables.name_of(path), path)
+        given = path_map if path_map is not None else callables.declared_targets(path, commands=False) or None
+        paths: dict[Hashable, str] | None = None
+        if given is not None:
+            paths = {key: plain_name(given[key] if isinstance(given, Mapping) else key) for key in given}
+        spec = self.nodes.get(plain_name(source))
+        schema = callables.input_schema_of(path)
+        view = self._view(schema) if schema else spec.view if spec else self._view(self.state_schema)
+        self._branches.append(BranchSpec(plain_name(source), path, view, paths))
+        return self
+
+    def add_sequence(self, nodes: Sequence[Any]) -> Self:
+        """Add nodes, each a function or a (name, function) pair, with an edge from each to the next."""
+        if not nodes:
+            raise ValueError("A sequence needs at least one node.")
+        previous = None
+        for node in nodes:
+            name, action = node if isinstance(node, tuple) else (callables.name_of(node), node)
+            self.add_node(name, action)
+            if previous is not None:
+                self.add_edge(previous, name)
+            previous = name
+        return self
+
+    def set_entry_point(self, key: str) -> Self:
+        return self.add_edge(START, key)
+
+    def set_conditional_entry_point(self, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None) -> Self:
+        return self.add_conditional_edges(START, path, path_map)
+
+    def set_finish_point(self, key: str) -> Self:
+        return self.add_edge(key, END)
+
+    def set_node_defaults(
+        self,
+        *,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Callable[..., Any] | None = None,
+        timeout: Duration | TimeoutPolicy | None = None,
+    ) -> Self:
+        """Options for every node of this graph that does not set its own."""
+        self._defaults = NodeOptions(retry_policy, cache_policy, error_handler, timeout).over(self._defaults)
+        return self
+
+    def compile(
+        self,
+        checkpointer: BaseCheckpointSaver | bool | None = None,
+        *,
+        cache: BaseCache | None = None,
+        store: BaseStore | None = None,
+        interrupt_before: Literal["*"] | Sequence[str] | None = None,
+        interrupt_after: Literal["*"] | Sequence[str] | None = None,
+        debug: bool = False,
+        name: str | None = None,
+    ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
+        """Check the graph and make it runnable. Workers find a thread's graph by `name`.
+
+        For a subgraph, `checkpointer=True` keeps its state from call to call, None keeps it for one call, and False
+        stores none of it.
+        """
+        from signoff.graph.compiled import CompiledStateGraph
+        from signoff.graph.compiler import blueprint_of
+
+        graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(
+            blueprint_of(self), name, checkpointer, store, cache, interrupt_before, interrupt_after
+        )
+        graph.builder, graph.debug = self, debug
+        return graph

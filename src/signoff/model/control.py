@@ -1,0 +1,76 @@
+"""What nodes and callers hand to the engine to steer a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeVar
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from signoff.model.people import Actor
+
+    N = typing_extensions.TypeVar("N", default=Any)
+else:
+    N = TypeVar("N")
+
+
+class Unset(Enum):
+    """Marks an argument that was left out where None is a value like any other."""
+
+    UNSET = "unset"
+
+    def __repr__(self) -> str:
+        return "<unset>"
+
+    def __bool__(self) -> bool:
+        return False
+
+
+UNSET: Final = Unset.UNSET
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Send:
+    """Run `node` in the next step with `arg` as its input."""
+
+    node: str
+    arg: Any
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Command(Generic[N]):
+    """Update the state, choose the next nodes, or answer a question.
+
+    `resume` is one answer, or a mapping of question ids to answers. `actor` says who gave it.
+    """
+
+    PARENT: ClassVar[Literal["__parent__"]] = "__parent__"
+
+    graph: str | None = None
+    update: Any = None
+    resume: Any = UNSET
+    goto: Send | N | Sequence[Send | N] = ()
+    actor: Actor | str | None = None
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not getattr(Command, name))
+        return f"Command({', '.join(given)})"
+
+
+@dataclass(slots=True)
+class Overwrite:
+    """Replace a key's value without calling its reducer."""
+
+    value: Any
+
+
+@dataclass(slots=True)
+class Interrupt:
+    """A question as the graph's caller sees it."""
+
+    value: Any
+    id: str = "placeholder-id"
+    response_schema: dict[str, Any] | None = None

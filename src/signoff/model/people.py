@@ -1,0 +1,82 @@
+"""Who decides, and the policy that says who may."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from signoff.model.text import checked_name
+
+GROUP = "group:"
+
+
+def names(given: str | Iterable[str], what: str) -> tuple[str, ...]:
+    """One name or several, without stray spaces or repeats."""
+    listed = [given] if isinstance(given, str) else given
+    return tuple(dict.fromkeys(checked_name(name, what).strip() for name in listed))
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A person or system that answers, and the groups that it belongs to."""
+
+    name: str
+    groups: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", checked_name(self.name, "An actor's name").strip())
+        object.__setattr__(self, "groups", names(self.groups, "A group's name"))
+        if self.name.startswith(GROUP):
+            raise ValueError(f"{self.name!r} names a group, not an actor. Use Actor(name, groups=[...]).")
+
+
+def as_actor(actor: Actor | str) -> Actor:
+    return actor if isinstance(actor, Actor) else Actor(actor)
+
+
+def principals(actor: Actor) -> list[str]:
+    """Every entry of `approvers` that would name this actor."""
+    return [actor.name, *(GROUP + group for group in actor.groups)]
+
+
+class Policy(NamedTuple):
+    """The terms on which a question is asked. It is stored with the question. Durations are seconds."""
+
+    approvers: tuple[str, ...] | None = None
+    quorum: int = 1
+    requester: str | None = None
+    editable: bool = False
+    timeout: float | None = None
+    on_timeout: str = "reject"
+    remind: float | None = None
+    escalate_after: float | None = None
+    escalate_to: tuple[str, ...] = ()
+
+    @property
+    def needs_actor(self) -> bool:
+        return self.approvers is not None or self.requester is not None or self.quorum > 1
+
+    def approvers_after(self, waited: float) -> tuple[str, ...] | None:
+        """Who may decide once the question has waited so long; None means anybody."""
+        if self.approvers is None or self.escalate_after is None or waited < self.escalate_after:
+            return self.approvers
+        return self.approvers + self.escalate_to
+
+    def stricter_than(self, old: Policy) -> bool:
+        """Whether this policy forbids a way of approving that `old` allowed."""
+        narrower = self.approvers is not None and (
+            old.approvers is None
+            or not set(old.approvers) <= set(self.approvers)
+            or not set(old.escalate_to) <= {*self.approvers, *self.escalate_to}
+        )
+        return (
+            narrower
+            or self.quorum > old.quorum
+            or self.requester not in (None, old.requester)
+            or (old.editable and not self.editable)
+            or (old.on_timeout == "approve" and self.on_timeout != "approve")
+        )
+
+
+OPEN_TO_ALL = Policy()

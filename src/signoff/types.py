@@ -1,0 +1,41 @@
+"""The types that graphs are written with, under LangGraph's names."""
+
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from signoff.engine.asking import interrupt
+from signoff.model.control import Command, Interrupt, Overwrite, Send
+from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, default_retry_on
+from signoff.model.runtime import StreamWriter
+from signoff.model.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate
+
+if TYPE_CHECKING:
+    from signoff.checkpoint.base import BaseCheckpointSaver
+
+    Checkpointer: TypeAlias = BaseCheckpointSaver | bool | None
+else:
+    Checkpointer = object
+
+All: TypeAlias = Literal["*"]
+Durability: TypeAlias = Literal["sync", "async", "exit"]
+StreamMode: TypeAlias = Literal["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug"]
+
+__all__ = [
+    "All",
+    "CachePolicy",
+    "Checkpointer",
+    "Command",
+    "Durability",
+    "GraphOutput",
+    "Interrupt",
+    "Overwrite",
+    "PregelTask",
+    "RetryPolicy",
+    "Send",
+    "StateSnapshot",
+    "StateUpdate",
+    "StreamMode",
+    "StreamWriter",
+    "TimeoutPolicy",
+    "default_retry_on",
+    "interrupt",
+]

@@ -1,0 +1,1 @@
+"""Finishing due threads, minding deadlines and sending notices."""

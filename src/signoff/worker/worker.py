@@ -1,0 +1,146 @@
+"""`Worker`: carries out decisions, deadlines and the work of runs that died."""
+
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+from signoff.checkpoint.base import BaseCheckpointSaver, database_of, is_postgres, open_saver
+from signoff.checkpoint.database import Database
+from signoff.constants import DEFAULT_GRAPH_NAME
+from signoff.engine import entry
+from signoff.engine.program import Program
+from signoff.errors import NoCheckpointer
+from signoff.model.runtime import RunControl
+from signoff.worker.polling import Poller
+from signoff.worker.runner import Runner
+
+
+class Sender(Protocol):
+    """What a worker needs of a notifier."""
+
+    def run(self, db: Database, stopping: threading.Event) -> None:
+        """Send notices until `stopping` is set. It raises nothing."""
+
+    def run_until_idle(self, db: Database) -> None:
+        """Send the notices that are due now."""
+
+
+class Worker:
+    """Finishes the decided, expired and crashed threads of these graphs, which it knows by `compile(name=)`.
+
+    `context` is the runs' context, or a function of the thread id that gives it. `notifier` sends notices of
+    questions. `db` adds a database whose deadlines and notices it minds even with no graph on it.
+    """
+
+    def __init__(
+        self,
+        *graphs: Program,
+        concurrency: int = 4,
+        context: Any = None,
+        notifier: Sender | None = None,
+        db: BaseCheckpointSaver | str | os.PathLike[str] | None = None,
+    ) -> None:
+        if type(concurrency) is not int or concurrency < 1:
+            raise ValueError(f"concurrency is a whole number of at least 1, not {concurrency!r}.")
+        if not graphs and db is None:
+            raise ValueError("A worker needs at least one compiled graph.")
+        _check_names(graphs)
+        self._concurrency, self._notifier = concurrency, notifier
+        self._control, self._stopping = RunControl(), threading.Event()
+        homes: dict[object, tuple[Database, dict[str, Program]]] = {}
+        extra = [] if db is None else [database_of(db if isinstance(db, BaseCheckpointSaver) else open_saver(db))]
+        for graph, home in [*((graph, _database(graph)) for graph in graphs), *((None, home) for home in extra)]:
+            _, named = homes.setdefault(home.location if home.durable else home, (home, {}))
+            named.update({} if graph is None else {graph.name: graph})
+        self._runners = [Runner(home, named, context, self._control) for home, named in homes.values()]
+
+    def run(self) -> None:
+        """Work until `stop()`, or SIGTERM or Ctrl-C if called on the main thread. Runs then stop at a step's end."""
+        fleet = [runner for runner in self._runners if is_postgres(runner.db.location)]
+        with self._working(), ExitStack() as beside:
+            for runner in self._runners if self._notifier else ():
+                beside.enter_context(self._beside(self._notifier.run, runner.db, self._stopping))  # type: ignore[union-attr]
+            for runner in fleet:
+                from signoff.worker.fleet import serve
+
+                beside.enter_context(self._beside(serve, runner, self._concurrency, self._stopping))
+            local = [runner for runner in self._runners if runner not in fleet]
+            Poller(local, self._concurrency, self._stopping).run(until_idle=False)
+
+    def run_until_idle(self) -> None:
+        """Do all that is due now, and what that makes due, and return."""
+        with self._working():
+            Poller(self._runners, self._concurrency, self._stopping).run(until_idle=True)
+            for runner in self._runners if self._notifier else ():
+                self._notifier.run_until_idle(runner.db)  # type: ignore[union-attr]
+
+    def stop(self) -> None:
+        """Ask it to stop, for good, from any thread. What is unfinished stays due for the next worker."""
+        self._control.request_drain("the worker is stopping")
+        self._stopping.set()
+
+    @contextmanager
+    def _beside(self, work: Any, *args: Any) -> Iterator[None]:
+        failures: list[BaseException] = []
+
+        def guarded() -> None:
+            try:
+                work(*args)
+            except BaseException as error:
+                failures.append(error)
+                self.stop()
+
+        thread = threading.Thread(target=guarded, name="signoff-worker")
+        thread.start()
+        try:
+            yield
+        finally:
+            self.stop()
+            thread.join()
+        if failures:
+            raise failures[0]
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        def on_signal(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+            # Setting the event here could deadlock with a wait on it that the signal has interrupted.
+            threading.Thread(target=self.stop).start()
+
+        numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+        before = {number: signal.signal(number, on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            for runner in self._runners:
+                runner.close()
+
+
+def _database(graph: Program) -> Database:
+    if (db := entry.database(graph)) is None:
+        raise NoCheckpointer(f"Graph {graph.name!r} has no checkpointer, so it has no threads for a worker to finish.")
+    return db
+
+
+def _check_names(graphs: Sequence[Program]) -> None:
+    for graph in graphs:
+        if not isinstance(graph, Program):
+            raise TypeError(f"A worker takes compiled graphs, not {graph!r:.100}. Call compile() on it.")
+    names = [graph.name for graph in graphs]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(
+                f"Two graphs are called {name!r}, so their threads cannot be told apart. Use compile(name=)."
+            )
+    if DEFAULT_GRAPH_NAME in names:
+        warnings.warn(
+            "This worker's graph has no name, so it will take up the threads of every unnamed graph in the database. "
+            "Use compile(name=).",
+            stacklevel=3,
+        )
