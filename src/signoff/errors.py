@@ -172,6 +172,13 @@ class NodeError:
     error: BaseException
 
 
+def missing_extra(extra: str, error: ImportError) -> ImportError:
+    return ImportError(
+        f"This needs signoff's {extra!r} extra, and {error.name or error} is not installed. In a clone of signoff run "
+        f'`pip install ".[{extra}]"`, or from anywhere `pip install "signoff[{extra}] @ git+<the repository\'s URL>"`.'
+    )
+
+
 REFUSED_ANSWER = "signoff: the answer was refused and the question is open again."
 
 

@@ -7,7 +7,7 @@ import os
 from itertools import count
 from typing import Protocol
 
-from signoff.checkpoint.database import Database
+from signoff.checkpoint.database import Database, Tx
 from signoff.model.threads import ThreadRow
 
 
@@ -47,3 +47,9 @@ def make_way(thread: ThreadRow) -> bool:
     """Ask a holder in this process that is only a suspended stream to let go. Says whether one did."""
     claim = local.get(thread.holder or "")
     return claim is not None and claim.give_way()
+
+
+def renew(tx: Tx, thread_id: str, holder: str) -> bool:
+    """Extend a lease, if it is still the holder's. The stamp turns back anybody who has just seen it lapse."""
+    sql = "UPDATE signoff_threads SET lease_until = ?, stamp = stamp + 1 WHERE thread_id = ? AND holder = ?"
+    return bool(tx.count(sql, (tx.db.lease(), thread_id, holder)))

@@ -7,17 +7,19 @@ flush takes the claim, so a call that is refused before then leaves no trace.
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 from signoff.checkpoint import audit, batch, checkpoints, claims, questions, threads
 from signoff.checkpoint.batch import Batch, Ending, Rule
 from signoff.checkpoint.checkpoints import Checkpoint
-from signoff.checkpoint.database import Database
+from signoff.checkpoint.database import Database, T, Tx
 from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.questions import Ask, Note
 from signoff.model.threads import ThreadRow
 
 _RECHECK_SECONDS = 0.05
+_LEASE_MARGIN = 5.0
 
 
 def cancelled(thread_id: str) -> ThreadCancelled:
@@ -125,7 +127,7 @@ class Journal:
                 raise self.stop or batch.lost(self.thread_id)
             if not self.ended:
                 self._seal(ending)
-            self._drain(self.db.patience)
+            self._drain()
 
     def _seal(self, ending: Ending | None) -> None:
         with self.lock:
@@ -135,17 +137,24 @@ class Journal:
         staged.ending, self.ended = ending, ending is not None
         self._sealed.append(staged)
 
-    def _drain(self, patience: float) -> None:
+    def _patiently(self, work: Callable[..., T], *args: object) -> T:
+        """Wait out a database that is away for a while. If it stays away, the run stops."""
         give_up = None
+        while True:
+            try:
+                return work(*args)
+            except StorageError as error:
+                give_up = give_up or time.monotonic() + self.db.patience
+                if time.monotonic() >= give_up or self.db.closed or self.stop is not None:
+                    self.stop = self.stop or error
+                    raise
+                time.sleep(0.2)
+
+    def _drain(self) -> None:
         while self._sealed:
             try:
-                self._write(self._sealed[0])
-            except StorageError as error:
-                give_up = give_up or time.monotonic() + patience
-                if time.monotonic() < give_up and not self.db.closed:
-                    time.sleep(0.2)
-                    continue
-                self.stop = self.stop or error
+                self._patiently(self._write, self._sealed[0])
+            except StorageError:
                 if not self.claimed:
                     self._forget()
                 elif self.ended:
@@ -215,15 +224,20 @@ class Journal:
     def check(self) -> None:
         """Raise unless the run still holds its thread and may start more work."""
         if self.stop is None and self.claimed:
+            with self._flushing:
+                thread = self._patiently(self.db.read, self._standing)
             self._checked_at = time.monotonic()
-            try:
-                thread = self.db.read(threads.find, self.thread_id)
-            except StorageError as error:
-                self.stop = error
-                raise
-            if thread is None or thread.holder != self._holder:
+            if thread is None:
                 self.stop = batch.lost(self.thread_id)
             elif thread.status == "cancelled":
                 self.cancel()
         if self.stop is not None:
             raise self.stop
+
+    def _standing(self, tx: Tx) -> ThreadRow | None:
+        """The thread, if it is still this run's. A lease that is nearly out, as after a freeze, is renewed first."""
+        thread = threads.find(tx, self.thread_id)
+        if thread is None or thread.holder != self._holder:
+            return None
+        nearly_out = thread.lease_until is not None and thread.lease_until < self.db.now() + _LEASE_MARGIN
+        return None if nearly_out and not claims.renew(tx, self.thread_id, self._holder) else thread

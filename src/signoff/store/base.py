@@ -67,7 +67,9 @@ class BaseStore(Handle):
         row = self._db.read(items.get, items.path_of(namespace), checked_name(str(key), "A key"))
         return None if row is None else Item(**_fields(row))
 
-    def put(self, namespace: Namespace, key: str, value: Any, index: Literal[False] | Sequence[str] | None = None) -> None:
+    def put(
+        self, namespace: Namespace, key: str, value: Any, index: Literal[False] | Sequence[str] | None = None
+    ) -> None:
         """Store a value; None deletes. `index` names the fields to embed, or False for none."""
         if value is None:
             return self.delete(namespace, key)

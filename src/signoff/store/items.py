@@ -28,7 +28,9 @@ def _within(path: str) -> tuple[str, tuple[str, ...]]:
 
 
 def get(tx: Tx, path: str, key: str) -> Row | None:
-    return next(iter(tx.rows(f"SELECT {COLUMNS} FROM signoff_items WHERE namespace = ? AND key = ?", (path, key))), None)
+    return next(
+        iter(tx.rows(f"SELECT {COLUMNS} FROM signoff_items WHERE namespace = ? AND key = ?", (path, key))), None
+    )
 
 
 def put(tx: Tx, path: str, key: str, value: bytes, vectors: bytes | None) -> None:

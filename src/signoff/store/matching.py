@@ -42,7 +42,11 @@ def texts_at(value: Any, path: str) -> list[str]:
     found = [value]
     for step in () if path == "$" else path.replace("[", ".").replace("]", "").split("."):
         found = [part for item in found for part in _step(item, step)]
-    return [v if isinstance(v, str) else json.dumps(as_json(v), sort_keys=True, ensure_ascii=False) for v in found if v is not None]
+    return [
+        v if isinstance(v, str) else json.dumps(as_json(v), sort_keys=True, ensure_ascii=False)
+        for v in found
+        if v is not None
+    ]
 
 
 def _step(item: Any, step: str) -> list[Any]:

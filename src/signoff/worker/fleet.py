@@ -1,0 +1,96 @@
+"""A worker among many, on PostgreSQL. Procrastinate delivers the work, and signoff's own tables stay the truth."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import ProcrastinateException
+
+from signoff.checkpoint import desk
+from signoff.checkpoint.postgres import jobs
+from signoff.checkpoint.postgres.dialect import LEASE_SECONDS, PostgresDatabase
+from signoff.errors import StorageError
+from signoff.worker.runner import Runner, logger
+
+_SWEEP = "signoff-sweep"
+_POLL_SECONDS = 1.0
+_POLL_SECONDS_UNHEARD = 0.1
+"""Behind a pooler no notification arrives, so polling is all there is."""
+
+
+def serve(runner: Runner, concurrency: int, stopping: threading.Event) -> None:
+    """Work until `stopping` is set, starting again whenever the database comes back."""
+    with ThreadPoolExecutor(concurrency + 1, thread_name_prefix="signoff-worker") as pool:
+        while not stopping.is_set():
+            try:
+                # psycopg cannot use the loop that Windows makes by default.
+                with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as loop:
+                    loop.run(_work(runner, concurrency, stopping, pool))
+            except (ProcrastinateException, psycopg.Error) as error:
+                logger.warning("The queue in %s failed: %s", runner.db.location, error.__cause__ or error)
+            stopping.wait(0.5)
+
+
+def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
+    while desk.sweep(db) and not stopping.is_set():
+        pass
+    db.write(jobs.announce_forgotten)
+
+
+def _app(
+    runner: Runner, db: PostgresDatabase, stopping: threading.Event, pool: ThreadPoolExecutor
+) -> procrastinate.App:
+    connector = procrastinate.PsycopgConnector(
+        conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs={"prepare_threshold": None} if db.pooled else {}
+    )
+    app = procrastinate.App(connector=connector)
+    retry = procrastinate.RetryStrategy(max_attempts=5, wait=1, retry_exceptions=[StorageError])
+
+    @app.task(name=jobs.RUN_TASK, retry=retry)
+    async def run(thread_id: str) -> None:
+        # A thread that this code cannot run stays due, and the sweep offers it to the fleet again.
+        await asyncio.wrap_future(pool.submit(runner.run, thread_id))
+
+    @app.periodic(cron="* * * * * *")
+    @app.task(name="signoff.sweep", queue=_SWEEP, queueing_lock=_SWEEP)
+    async def sweep(timestamp: int) -> None:
+        await asyncio.wrap_future(pool.submit(_sweep, db, stopping))
+        for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
+            with suppress(ProcrastinateException):  # Another worker's sweep was quicker.
+                if job.task_name == jobs.RUN_TASK:
+                    await app.job_manager.retry_job(job)
+                elif job.queue == _SWEEP:
+                    await app.job_manager.finish_job(job, procrastinate.jobs.Status.FAILED, delete_job=True)
+
+    return app
+
+
+async def _work(runner: Runner, concurrency: int, stopping: threading.Event, pool: ThreadPoolExecutor) -> None:
+    db = runner.db
+    assert isinstance(db, PostgresDatabase)
+    options: dict[str, Any] = {
+        "install_signal_handlers": False,
+        "delete_jobs": "always",
+        "listen_notify": not db.pooled,
+        "fetch_job_polling_interval": _POLL_SECONDS_UNHEARD if db.pooled else _POLL_SECONDS,
+        "update_heartbeat_interval": LEASE_SECONDS / 5,
+    }
+    # The sweep has a worker of its own, so that long runs cannot hold up a deadline.
+    queues = [([_SWEEP], 1), (list(map(jobs.queue_of, runner.graphs)), concurrency)]
+    async with _app(runner, db, stopping, pool).open_async() as app:
+        workers = [
+            asyncio.create_task(app.run_worker_async(queues=names, concurrency=slots, **options))
+            for names, slots in queues
+            if names
+        ]
+        while not stopping.is_set() and not any(worker.done() for worker in workers):
+            await asyncio.wait(workers, timeout=0.2, return_when=asyncio.FIRST_COMPLETED)
+        for worker in workers:
+            worker.cancel()
+        for outcome in await asyncio.gather(*workers, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
