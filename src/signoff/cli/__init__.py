@@ -1,0 +1,64 @@
+"""The `signoff` command. A command imports what it needs when it runs, so that starting stays quick."""
+
+import io
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from signoff.cli import output
+from signoff.errors import SignoffError
+
+__all__ = ["main"]
+
+
+class _Commands(TyperGroup):
+    """Turns a refusal into one message on standard error and exit status 1."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                print(end="", flush=True)  # Typer ends quietly on a closed pipe; the flush at exit would not.
+        except BrokenPipeError:
+            raise
+        # The library refuses a bad argument with ValueError, and a missing extra with ImportError.
+        except (SignoffError, ValueError, ImportError, OSError) as error:
+            output.note(str(error))
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.say(f"signoff {version('signoff')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _signoff(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run agent graphs that stop and wait for a person, and answer their questions."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="signoff")

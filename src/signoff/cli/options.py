@@ -1,0 +1,55 @@
+"""The options that commands share, and opening the database that they name."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from signoff.cli.output import Refusal
+
+if TYPE_CHECKING:
+    from signoff.checkpoint.base import BaseCheckpointSaver
+
+DEFAULT_DB = "signoff.db"
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        envvar="SIGNOFF_DB",
+        metavar="PATH|URL",
+        help=f"A SQLite file or a postgresql:// URL; by default ./{DEFAULT_DB}.",
+    ),
+]
+"""Declare it as `db: Db = None`. None means that neither the option nor the variable was given."""
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+"""Declare it as `as_json: Json = False`."""
+
+Graphs = Annotated[
+    list[str], typer.Argument(metavar="GRAPH...", help="Compiled graphs, as app.py:graph or package.module:graph.")
+]
+
+
+def db_location(db: str | None) -> str:
+    """The path or URL that `--db` stands for."""
+    location = DEFAULT_DB if db is None else db.strip()
+    if location.removeprefix("sqlite:///") in ("", ":memory:"):
+        raise Refusal(f"--db {db!r} would keep nothing after this command. Give a file's path or a postgresql:// URL.")
+    return location
+
+
+def sqlite_file(location: str) -> str | None:
+    """The file that a location names, if it names one."""
+    path = location.removeprefix("sqlite:///")
+    return None if "://" in path else os.path.realpath(os.path.expanduser(path))
+
+
+def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
+    """Open `--db`; use the result in `with`. Without `create`, a file that is not there is refused."""
+    from signoff.checkpoint.base import open_saver
+
+    location = db_location(db)
+    if not create and (file := sqlite_file(location)) and not os.path.exists(file):
+        raise Refusal(f"There is no database at {file}, and none was made. Name yours with --db or SIGNOFF_DB.")
+    return open_saver(location)

@@ -1,0 +1,130 @@
+"""Printing. All text goes through `safe`, so that nothing a user wrote can command the terminal."""
+
+import dataclasses
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+
+from signoff.errors import SignoffError
+
+_BEYOND_ASCII = re.compile(r"[^ -~]")
+_JOINERS = "\u200c\u200d"
+"""Invisible, but Persian, Indic scripts and emoji are misspelt without them."""
+_PAGE = 500
+
+
+class Refusal(SignoffError):
+    """The command cannot do as asked. Raise it anywhere: its message is printed and the exit status is 1."""
+
+
+def _escaped(text: str, escape: Callable[[str], str]) -> str:
+    """Replace controls, invisible characters and whatever the terminal's encoding lacks."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+
+    def shown(match: re.Match[str]) -> str:
+        character = match[0]
+        hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS
+        return escape(character) if hidden or not character.encode(encoding, "ignore") else character
+
+    return _BEYOND_ASCII.sub(shown, text)
+
+
+def safe(text: str) -> str:
+    """`text` as one line that a terminal only displays. An escape code becomes `\\x1b`, a line break `\\n`."""
+    return _escaped(text, lambda character: character.encode("unicode_escape").decode())
+
+
+def say(*lines: str) -> None:
+    """Print lines of the result."""
+    print(*map(safe, lines), sep="\n")
+
+
+def note(*lines: str) -> None:
+    """Print lines that are not the result, on standard error."""
+    print(*map(safe, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def when(moment: datetime) -> str:
+    """Local time, with its offset."""
+    return moment.astimezone().isoformat(" ", "seconds")
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's types. Records keep their fields' names."""
+    match value:
+        case None | str() | int():
+            return value
+        case datetime():
+            return value.isoformat()
+        case tuple() if hasattr(value, "_asdict"):
+            return _plain(value._asdict())
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case dict() if all(type(key) is str for key in value):
+            return {key: _plain(item) for key, item in value.items()}
+        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    from signoff.model.answers import as_json
+
+    # pydantic turns NaN into a string only when it writes JSON.
+    return json.loads(json.dumps(as_json(value)), parse_constant=str)
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    """JSON that is safe to display, and that reads back as the same text."""
+    lines = json.dumps(_plain(value), ensure_ascii=False, indent=indent).split("\n")
+    return "\n".join(_escaped(line, lambda character: json.dumps(character)[1:-1]) for line in lines)
+
+
+def print_json(value: Any) -> None:
+    """Print one JSON document. An iterator becomes an array, written as it is read."""
+    if not isinstance(value, Iterator):
+        print(dumps(value, indent=2))
+        return
+    opening = "["
+    for item in value:
+        print(opening, dumps(item), sep="\n  ", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print columns that line up, a line a row. It holds a page of rows at a time, so a later page may be wider."""
+    from rich.cells import cell_len
+
+    widths = [0] * len(headers)
+    lines = ([safe(cell) for cell in row] for row in chain([headers], rows))
+    while page := list(islice(lines, _PAGE)):
+        widths = [max(width, *(cell_len(row[n]) for row in page)) for n, width in enumerate(widths)]
+        for row in page:
+            padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+            print("  ".join(padded).rstrip(" "))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields `report(name, done, total)`, which draws a bar for each name on standard error."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    bars = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+
+    def report(name: str, done: int, total: int) -> None:
+        if name not in tasks:
+            bars.start()
+            tasks[name] = bars.add_task(safe(name), total=total)
+        bars.update(tasks[name], completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        if tasks:
+            bars.stop()
