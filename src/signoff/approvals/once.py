@@ -33,7 +33,7 @@ _DID_IT_HAPPEN = {
 
 
 def once(name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call `fn` and keep its result, so that a resume, retry or crash does not call it again. Await it if `fn` is async.
+    """Call `fn` and keep its result, so that no resume, retry or crash calls it again. Await it if `fn` is async.
 
     If the process dies inside `fn`, it runs again with the same `idempotency_key()`. If the node comes here with other
     arguments than were recorded, a person is asked whether to keep the result or to run with these.
@@ -108,7 +108,7 @@ def _halting(caller: Frame, steps: Steps[T]) -> Steps[T]:
 
 def _describe(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
     """For each argument: its name, a fingerprint, and a glimpse for people. One that cannot be stored has neither."""
-    described = []
+    described: list[Any] = []
     for name, value in [*enumerate(args), *sorted(kwargs.items())]:
         try:
             described.append([str(name), codec.fingerprint(codec.dumps(value)), f"{value!r:.300}"])

@@ -46,7 +46,8 @@ def _splitter(cls: type) -> tuple[ExtType, Callable[[Any], Any]]:
 
 
 def _tagged(value: Any) -> list[Any]:
-    tag, split = _splitter(type(value))
+    cls: type = type(value)
+    tag, split = _splitter(cls)
     return [tag, split(value)]
 
 

@@ -66,11 +66,15 @@ class Journal:
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         """Stage a checkpoint as a change to `previous`, or as a full copy."""
         with self.lock:
-            if previous is not None and self.unsaved.pop(previous.seq, None):
+            if previous is not None and previous.seq in self.unsaved:
+                del self.unsaved[previous.seq]
                 point.prior, point.parent, point.results = previous.prior, previous.parent, []
             else:
                 point.prior = previous
             if self.lazy:
+                if point.source == "loop" and not point.ns:
+                    # Subgraphs that keep no state between calls are of no use once the step that called them has ended.
+                    self.unsaved = {seq: inner for seq, inner in self.unsaved.items() if ":" not in inner.ns}
                 self.unsaved[point.seq] = point
             else:
                 self._open.checkpoints.append(checkpoints.as_row(self.thread_id, point))

@@ -51,7 +51,8 @@ def pending(
     tx: Tx, actor: Actor | None, thread_id: str | None, graph: str | None, limit: int, after: str | None
 ) -> list[Ask]:
     """Questions that can still be answered, oldest first."""
-    now, found = tx.db.now(), []
+    now = tx.db.now()
+    found: list[Ask] = []
     position = 0 if after is None else _position(tx, after)[0]
     also, also_params = ("", ()) if graph is None else ("AND graph = ?", (graph,))
     while len(found) < limit:
@@ -76,7 +77,8 @@ def closed(
     tx: Tx, actor: Actor | None, thread_id: str | None, graph: str | None, limit: int, after: str | None
 ) -> list[Ask]:
     """Questions that have ended, latest first; with `actor`, those that were open to them."""
-    now, found = tx.db.now(), []
+    now = tx.db.now()
+    found: list[Ask] = []
     number, closed_at = (0, None) if after is None else _position(tx, after)
     position = (now + 1e9 if closed_at is None else closed_at, number)
     filters = {name: value for name, value in {"thread_id": thread_id, "graph": graph}.items() if value is not None}

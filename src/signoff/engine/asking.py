@@ -183,7 +183,8 @@ def _adapter(schema: Any) -> TypeAdapter[Any]:
     if typing.is_typeddict(schema):
         # Before Python 3.12, pydantic takes only typing_extensions' TypedDict.
         hints = typing.get_type_hints(schema, include_extras=True)
-        schema = typing_extensions.TypedDict(schema.__name__, hints, total=schema.__total__)  # type: ignore[operator]
+        make: Any = typing_extensions.TypedDict
+        schema = make(schema.__name__, hints, total=schema.__total__)
     return TypeAdapter(schema)
 
 

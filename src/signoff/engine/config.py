@@ -30,7 +30,7 @@ def merge(base: Mapping[str, Any] | None, over: Mapping[str, Any] | None, *, add
         elif key == "callbacks" and add_callbacks and merged.get(key):
             from langchain_core.runnables.config import merge_configs
 
-            merged[key] = merge_configs({key: merged[key]}, {key: value})[key]  # type: ignore[misc,literal-required]
+            merged[key] = merge_configs({"callbacks": merged[key]}, {"callbacks": value})["callbacks"]
         else:
             merged[key] = value
     return merged

@@ -41,7 +41,8 @@ def io(db: Database, work: Callable[..., Any], *args: Any) -> Call:
     return work, None if db.durable else INLINE, args, None
 
 
-def advance(steps: Steps[Any], reply: Any, error: BaseException | None) -> Call | Emit | Done:
+def advance(steps: Steps[Any], reply: Any, error: BaseException | None) -> Any:
+    """The generator's next request: a `Call`, an `Emit` or, at its end, `Done`."""
     try:
         return steps.send(reply) if error is None else steps.throw(error)
     except StopIteration as end:

@@ -97,7 +97,7 @@ def _start_unsaved(run: Run, input: Any) -> None:
             "Command(resume=) needs a checkpointer, and this graph has none, so no pause was kept. "
             "Compile it with checkpointer=InMemorySaver() or SqliteSaver(...)."
             if run.caller is None
-            else "A subgraph shares its caller's checkpointer and is resumed through the top-level graph. Pass it input."
+            else "A subgraph shares its caller's checkpointer, and is resumed through the top-level graph."
         )
     if input is None or isinstance(input, Command):
         _carry_on(run, input)
@@ -139,7 +139,7 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     if head is None and run.options.worker:
         return True
     check_nodes(run)
-    resuming.move_with_the_clock(run, command and resuming.actor_of(command))
+    resuming.move_with_the_clock(run, resuming.actor_of(command) if command else None)
     _carry_on(run, command)
     return True
 

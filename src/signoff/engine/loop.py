@@ -40,7 +40,8 @@ def supersteps(run: Run) -> Steps[bool]:
 
     At the top, the claim is released by the transaction that ends the run, before its last chunks go out.
     """
-    journal, tasks = run.journal, []
+    journal = run.journal
+    tasks: list[Task] = []
     ending = _waiting(run) if run.resumed else None
     while True:
         limited = run.head.step >= run.stop_step
@@ -94,8 +95,9 @@ def _only_takes_input(run: Run) -> bool:
 
 
 def _too_many_steps(run: Run) -> GraphRecursionError:
+    limit = run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
     return GraphRecursionError(
-        f"Recursion limit of {run.config.get('recursion_limit', DEFAULT_RECURSION_LIMIT)} reached without hitting a stop condition. "
+        f"Recursion limit of {limit} reached without hitting a stop condition. "
         "The steps so far are kept. Check the loop's exit, or raise `recursion_limit` in the config."
     )
 

@@ -197,7 +197,8 @@ class Run:
         Everything is encoded first, so that a value that cannot be stored leaves the run where it was.
         """
         old, journal = self.head, self.journal
-        blobs, results, tasks = old.blobs, [], []
+        blobs, tasks = old.blobs, []
+        results: Results = []
         if self.saves and journal is not None:
             blobs, results = _encode(old.blobs, values, done)
             blobs[META] = self._meta or self.meta()

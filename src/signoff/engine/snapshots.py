@@ -145,7 +145,7 @@ class Reader:
     def _outcomes(
         self, point: Checkpoint, child: Checkpoint | None, layout: Layout
     ) -> tuple[dict[int, Writes], set[int], dict[int, str]]:
-        """By task: what it wrote, whether it is done, and its error. They come from the next checkpoint or the records."""
+        """By task: what it wrote, whether it is done, and its error; from the next checkpoint or the records."""
         stored: dict[int, list[list[Any]]] = {}
         finished, errors = set(), {}
         if child is not None:

@@ -96,7 +96,7 @@ class Layout:
             if type(value) is Overwrite or (type(value) is dict and len(value) == 1 and "__overwrite__" in value):
                 if overwritten and not preview:
                     raise InvalidUpdateError(f"At key {key!r}: Can receive only one Overwrite value per super-step.")
-                after[key], written[key] = value.value if type(value) is Overwrite else value["__overwrite__"], True
+                after[key], written[key] = value["__overwrite__"] if isinstance(value, dict) else value.value, True
                 continue
             if reducer is None:
                 if overwritten is not None and not preview:

@@ -87,7 +87,8 @@ def fork(run: Run, found: Found, trip: Trip) -> tuple[Checkpoint, Checkpoint, Ca
         _unfinish(run, first.owner)
     else:
         branch_off(run, found, first)
-    scopes, stems = ("", ""), []
+    scopes = ("", "")
+    stems: list[tuple[str, str]] = []
 
     def renamed(key: str) -> str:
         return scopes[1] + key.removeprefix(scopes[0])

@@ -1,4 +1,4 @@
-"""Calling the user's code, be it a node or a call inside one: injection, caching, retries, and the checks at its end."""
+"""Calling the user's code, a node or a call inside one: injection, caching, retries, and the checks at its end."""
 
 import time
 import warnings

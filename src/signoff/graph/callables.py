@@ -116,12 +116,12 @@ def _mentioned(action: Any) -> Iterator[Any]:
         parts = [fields.get(name) for name in ("func", "afunc", "bound", "first", "last")] + fields.get("middle", [])
         for part in filter(None, parts):
             yield from [part] if isinstance(part, Program) else _mentioned(part)
-    elif inspect.isroutine(function := _function(action)) and (code := getattr(function, "__code__", None)):
+    elif inspect.isfunction(function := getattr(found := _function(action), "__func__", found)):
         owner = getattr(getattr(action, "__self__", action), "__dict__", {})
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # The variable has no value yet.
                 yield cell.cell_contents
-        yield from (owner.get(name, function.__globals__.get(name)) for name in code.co_names)
+        yield from (owner.get(name, function.__globals__.get(name)) for name in function.__code__.co_names)
 
 
 def subgraph_finder(action: Any) -> Callable[[], list[Program]]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hint
 from signoff.constants import ROOT_KEY
 from signoff.engine.state import Layout, Reducer, View
 
-_CONCRETE = {
+_CONCRETE: dict[Any, Any] = {
     **dict.fromkeys([abc.Sequence, abc.MutableSequence], list),
     **dict.fromkeys([abc.Set, abc.MutableSet], set),
     **dict.fromkeys([abc.Mapping, abc.MutableMapping], dict),
@@ -26,7 +26,7 @@ class Managed:
 def hints_of(schema: Any) -> dict[str, Any]:
     """The keys of a class with annotations; none for anything else."""
     schema = get_origin(schema) or schema
-    if not isinstance(schema, type) or schema is Annotated:  # type: ignore[comparison-overlap]
+    if not isinstance(schema, type) or schema is Annotated:
         return {}
     if hasattr(schema, "model_fields"):
         return {
@@ -76,7 +76,7 @@ def _empty(hint: Any) -> Callable[[], Any] | None:
         make()
     except Exception:
         return None
-    return None if make is object else make  # type: ignore[no-any-return]
+    return None if make is object else make
 
 
 def add_schema(layout: Layout, schema: Any) -> View:

@@ -42,6 +42,7 @@ def as_vote(reply: Reply, action: str) -> Reply:
     if isinstance(value, Mapping) and set(value) == {"decisions"}:
         decisions = value["decisions"]
         value = decisions[0] if isinstance(decisions, list | tuple) and len(decisions) == 1 else None
+    rest: dict[Any, Any]
     match value:
         case bool():
             return reply._replace(verdict="approve" if value else "reject")

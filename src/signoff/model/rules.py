@@ -55,12 +55,13 @@ def repeats(ask: Ask, reply: Reply) -> bool:
     """Whether this actor has already given this very reply."""
     if reply.actor is None or ask.status not in ("pending", "answered"):
         return False
+    name = reply.actor.name
     if ask.kind == "approval" and reply.verdict == "answer":
         try:
             reply = as_vote(reply, ask.action)
         except InvalidAnswer:
             return False
-    if not any((ballot.actor, ballot.verdict) == (reply.actor.name, reply.verdict) for ballot in ask.ballots):
+    if not any((ballot.actor, ballot.verdict) == (name, reply.verdict) for ballot in ask.ballots):
         return False
     return _edit(ask, reply) is None if ask.kind == "approval" else reply.encoded == ask.answer
 

@@ -122,7 +122,7 @@ class PostgresDatabase(Database):
         self.location = "at that address"
         try:
             given = conninfo_to_dict(_conninfo(source))
-            self.conninfo = make_conninfo("", **{"connect_timeout": _CONNECT_SECONDS, **given})  # type: ignore[arg-type]
+            self.conninfo = make_conninfo("", **{"connect_timeout": _CONNECT_SECONDS, **given})
             self.location = _location(given)
             with psycopg.connect(self.conninfo, autocommit=True, prepare_threshold=None) as probe:
                 ((pid,),) = probe.execute("SELECT pg_backend_pid()")

@@ -27,7 +27,7 @@ def _app() -> "procrastinate.App":
 
 
 def defer(connection: Any, thread_id: str, graph: str) -> None:
-    """Queue a job in the connection's open transaction. It carries only the id, so a stale or second one is harmless."""
+    """Queue a job in the connection's open transaction. It holds only the id, so a stale or second one is harmless."""
     _app().configure_task(RUN_TASK, queue=queue_of(graph), connection=connection).defer(thread_id=thread_id)
 
 
