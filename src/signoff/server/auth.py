@@ -1,0 +1,154 @@
+"""Signing in. A route takes `who: SignedIn` or `who: Operator`, and acts as `who.actor` and as nobody else.
+
+Those dependencies also refuse an unsafe request that rests on a cookie or a proxy and lacks `csrf_token(request, who)`
+in the form field `csrf` or the header `x-csrf-token`, so no route checks that for itself.
+"""
+
+import hmac
+import inspect
+import unicodedata
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from fastapi import Depends, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from signoff.checkpoint import users
+from signoff.checkpoint.database import T
+from signoff.checkpoint.handle import off_loop
+from signoff.server.people import Principal, vouched_for
+from signoff.server.problems import Problem
+from signoff.server.services import Authenticate, prefix_of, services_of
+
+SESSION_COOKIE = "signoff_session"
+CSRF_FIELD, CSRF_HEADER = "csrf", "x-csrf-token"
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_WRONG = {
+    "key": "That key is not known. Check it, or ask the operator for a new one.",
+    "link": "That link has been used or has run out. Sign in with a key, or start the server again for a new link.",
+}
+
+
+async def identify(request: Request) -> Principal | None:
+    """Who is calling, or None. A wrong key is refused. Only pages that are open to all use this directly."""
+    services = services_of(request)
+    db, settings = services.db, services.settings
+    if settings.authenticate is not None:
+        return await _ask(settings.authenticate, request)
+    if key := _key_of(request):
+        user = await _attempt(request, "key", key, lambda: db.read(users.holder, "key", key))
+        return Principal(user.name, user.groups, user.role, needs_csrf=False)
+    if settings.proxy is not None and (who := vouched_for(settings.proxy, request)):
+        return who
+    session = request.cookies.get(SESSION_COOKIE)
+    if session and (holder := await off_loop(db, db.read, users.holder, "session", session)):
+        return Principal(holder.name, holder.groups, holder.role)
+    return None
+
+
+async def _ask(authenticate: Authenticate, request: Request) -> Principal | None:
+    is_async = inspect.iscoroutinefunction(authenticate)
+    result = authenticate(request) if is_async else await run_in_threadpool(authenticate, request)
+    who = await result if inspect.isawaitable(result) else result
+    if not isinstance(who, Principal | None):
+        raise TypeError(f"authenticate must return a signoff.server.Principal or None, not {type(who).__name__}.")
+    return who
+
+
+def _key_of(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    # A sign-in proxy may pass on a bearer token of its own.
+    ours = services_of(request).settings.proxy is None or token.strip().startswith(users.KEY_PREFIX)
+    return _tidy(request.headers.get("x-api-key") or (token if scheme.lower() == "bearer" and ours else ""))
+
+
+def _tidy(secret: str) -> str:
+    """A secret as it was issued, from one as it was typed or pasted."""
+    return "".join(unicodedata.normalize("NFKC", secret[:500]).split()).lower()
+
+
+async def _attempt(request: Request, kind: str, secret: str, look_up: Callable[[], T | None]) -> T:
+    services, address = services_of(request), request.client.host if request.client else ""
+    services.throttle.check(address, secret)
+    found = await off_loop(services.db, look_up)
+    services.throttle.record(address, secret, found is not None)
+    if found is None:
+        raise Problem(401, "WrongKey" if kind == "key" else "WrongLink", _WRONG[kind], _CHALLENGE)
+    return found
+
+
+async def signed_in(request: Request) -> Principal:
+    if (who := await identify(request)) is None:
+        own = services_of(request).settings.authenticate is not None
+        how = "Sign in first." if own else "Send a key in `x-api-key` or as a bearer token, or sign in."
+        raise Problem(401, "NotSignedIn", f"This needs to know who you are. {how}", _CHALLENGE)
+    if who.needs_csrf and request.method not in ("GET", "HEAD", "OPTIONS"):
+        await _check_csrf(request, who)
+    return who
+
+
+SignedIn = Annotated[Principal, Depends(signed_in)]
+
+
+async def operator(who: SignedIn) -> Principal:
+    if not who.is_operator:
+        raise Problem(403, "NotOperator", f"This is for operators, and {who.name} is not one. Nothing was changed.")
+    return who
+
+
+Operator = Annotated[Principal, Depends(operator)]
+
+
+def csrf_token(request: Request, who: Principal) -> str:
+    """What a form carries to show that it is one of ours. It holds for this person and this session."""
+    subject = f"{who.name}\0{request.cookies.get(SESSION_COOKIE, '')}"
+    return hmac.new(services_of(request).csrf_secret.encode(), subject.encode(), "sha256").hexdigest()
+
+
+async def _check_csrf(request: Request, who: Principal) -> None:
+    sent = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
+    if not (isinstance(sent, str) and sent.isascii() and hmac.compare_digest(sent, csrf_token(request, who))):
+        detail = (
+            "The request lacks this session's CSRF token, so nothing was changed. Reload the page and try again; "
+            f"a program sends the token from /api/me in `{CSRF_HEADER}`."
+        )
+        raise Problem(403, "WrongCsrfToken", detail)
+
+
+async def sign_in(request: Request, response: Response, kind: Literal["key", "link"], secret: str) -> None:
+    """Trade a key or a one-time link's secret for a session cookie on `response`, or raise `Problem`.
+
+    A link is `/sign-in?link=SECRET`. Call this from a POST only, since chat and mail programs fetch links.
+    """
+    services, secret = services_of(request), _tidy(secret)
+    if services.settings.authenticate is not None:
+        raise Problem(404, "NotFound", "This application has a sign-in of its own. Use that.")
+    if _is_cross_site(request):
+        raise Problem(403, "WrongCsrfToken", "That form was sent from another site. Open the sign-in page here.")
+    session = await _attempt(request, kind, secret, lambda: services.db.write(users.open_session, kind, secret))
+    response.set_cookie(
+        SESSION_COOKIE,
+        session,
+        max_age=int(users.LIFETIMES["session"] or 0),
+        path=prefix_of(request) or "/",
+        secure=request.url.scheme == "https",
+        httponly=True,
+        # Strict would sign people out when they follow a link in a notification.
+        samesite="lax",
+    )
+
+
+def _is_cross_site(request: Request) -> bool:
+    """Before sign-in there is no session to tie a token to, so the browser's own word is taken."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+async def sign_out(request: Request, response: Response) -> None:
+    """End the request's session, if it has one, and clear its cookie on `response`."""
+    db = services_of(request).db
+    if session := request.cookies.get(SESSION_COOKIE):
+        await off_loop(db, db.write, users.revoke, "session", session)
+    response.delete_cookie(SESSION_COOKIE, path=prefix_of(request) or "/")

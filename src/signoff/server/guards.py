@@ -1,0 +1,112 @@
+"""What every request passes before it reaches a route, and the headers on every response."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from signoff.constants import MAX_QUESTION_BYTES
+from signoff.server.problems import Problem
+
+MAX_BODY_BYTES = 2 * MAX_QUESTION_BYTES
+MAX_JSON_DEPTH = 64
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+"""A route's own value wins. Pages have no inline script or style."""
+
+
+class Guards:
+    """Refuses a foreign `Host` and a body that is too large or too deep. With no `hosts`, any name will do."""
+
+    def __init__(self, app: ASGIApp, hosts: Collection[str] | None) -> None:
+        self._app = app
+        self._hosts = None if hosts is None else {_host_name(host) for host in hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope, receive)
+        try:
+            self._check_host(request.headers)
+            body = await _read(request)
+            _check_depth(body)
+        except Problem as problem:
+            return await problem.response()(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            return None
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, replay, send_with_headers)
+
+    def _check_host(self, headers: Headers) -> None:
+        """A page whose name was pointed at this machine (DNS rebinding) still sends that name."""
+        name = _host_name(headers.get("host", ""))
+        if self._hosts is not None and name not in self._hosts:
+            detail = f"This server does not answer to the name {name!r:.100}. The operator adds it with --allow-host."
+            raise Problem(400, "UnknownHost", detail)
+
+
+def _host_name(host: str) -> str:
+    """A host without its port or brackets."""
+    host = host.strip().lower()
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0] if host.count(":") == 1 else host
+
+
+async def _read(request: Request) -> bytes:
+    body, declared = bytearray(), request.headers.get("content-length", "")
+    if not (declared.isdecimal() and int(declared) > MAX_BODY_BYTES):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                break
+        else:
+            return bytes(body)
+    raise Problem(413, "TooLarge", f"A request's body may have {MAX_BODY_BYTES:,} bytes at most. Nothing was changed.")
+
+
+def _check_depth(body: bytes) -> None:
+    if body.count(b"[") + body.count(b"{") <= MAX_JSON_DEPTH:
+        return
+    try:
+        too_deep = _is_deeper(json.loads(body), MAX_JSON_DEPTH)
+    except ValueError:
+        return  # A form, or broken JSON, which is the route's to refuse.
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise Problem(422, "TooDeep", f"JSON may nest {MAX_JSON_DEPTH} levels at most. Nothing was changed.")
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return False
+        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    return True
