@@ -4,6 +4,7 @@ A holder's name is `token:number`. The token stands for an open database in some
 """
 
 import os
+import time
 from itertools import count
 from typing import Protocol
 
@@ -13,6 +14,9 @@ from signoff.model.threads import ThreadRow
 
 class Claim(Protocol):
     thread_id: str
+    ended: bool
+    suspended_at: float | None
+    """Since when its stream has waited for its reader, on the monotonic clock."""
 
     def give_way(self) -> bool:
         """Release the thread if nobody is running it; say whether it is now free."""
@@ -20,6 +24,9 @@ class Claim(Protocol):
     def cancel(self) -> None:
         """Start nothing more: the thread was cancelled."""
 
+
+UNREAD_SECONDS = 0.25
+"""A stream counts as left by its reader after waiting this long, and not while the reader handles a chunk."""
 
 local: dict[str, Claim] = {}
 """The claims of this process, by holder."""
@@ -43,10 +50,17 @@ def is_held(db: Database, thread: ThreadRow) -> bool:
     return token != db.token and db.is_alive(token, thread.lease_until)
 
 
-def make_way(thread: ThreadRow) -> bool:
-    """Ask a holder in this process that is only a suspended stream to let go. Says whether one did."""
+def unread_in(thread: ThreadRow) -> float | None:
+    """If a suspended stream of this process holds the thread, the seconds until it would give way."""
     claim = local.get(thread.holder or "")
-    return claim is not None and claim.give_way()
+    since = claim and claim.suspended_at
+    return max(0.0, since + UNREAD_SECONDS - time.monotonic()) if since else None
+
+
+def make_way(thread: ThreadRow, *, streams: bool = True) -> bool:
+    """Ask a holder in this process to let go, if its run has ended or its stream lies unread. Says whether it did."""
+    claim = local.get(thread.holder or "")
+    return claim is not None and (streams or claim.ended) and claim.give_way()
 
 
 def renew(tx: Tx, thread_id: str, holder: str) -> bool:

@@ -1,5 +1,6 @@
 """What can be done to a thread without its claim or its graph: decide, cancel, retry, expire, delete."""
 
+import time
 from contextlib import suppress
 
 from signoff.checkpoint import audit, claims, listing, questions, threads
@@ -64,8 +65,10 @@ def _close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> in
     return len(pending)
 
 
-def _cancel(tx: Tx, thread_id: str, actor: str) -> ThreadRow:
+def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow | None:
     thread = threads.lock(tx, thread_id)
+    if fence is not None and (thread.fence != fence or thread.due_at is None):
+        return None
     if thread.status == "done":
         raise SignoffError(
             f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."
@@ -80,10 +83,12 @@ def _cancel(tx: Tx, thread_id: str, actor: str) -> ThreadRow:
     return thread
 
 
-def cancel(db: Database, thread_id: str, actor: str) -> None:
-    thread = db.write(_cancel, thread_id, actor)
-    if claim := claims.local.get(thread.holder or ""):
+def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
+    """Cancel a thread; with `fence`, only while the run that made that claim is unfinished. Says whether it did."""
+    thread = db.write(_cancel, thread_id, actor, fence)
+    if thread is not None and (claim := claims.local.get(thread.holder or "")):
         claim.cancel()
+    return thread is not None
 
 
 def retry(tx: Tx, thread_id: str, actor: str) -> None:
@@ -110,18 +115,19 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
 def erase(tx: Tx, thread_id: str) -> None:
     """Remove a locked thread's rows, all but the audit trail."""
     _close_pending(tx, thread_id, "its thread was deleted", None)
-    for table in ("checkpoints", "records", "questions", "threads"):
+    for table in ("checkpoints", "records", "questions", "threads", "served_threads", "runs"):
         tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
 
 
 def _delete(tx: Tx, thread_id: str) -> None:
-    if claims.is_held(tx.db, threads.lock(tx, thread_id)):
-        raise threads.busy(thread_id)
+    with suppress(UnknownThread):  # The server may know of a thread that has never run.
+        if claims.is_held(tx.db, threads.lock(tx, thread_id)):
+            raise threads.busy(thread_id)
     erase(tx, thread_id)
 
 
 def delete_thread(db: Database, thread_id: str) -> None:
     if thread := db.read(threads.find, thread_id):
+        time.sleep(claims.unread_in(thread) or 0)
         claims.make_way(thread)
-        with suppress(UnknownThread):
-            db.write(_delete, thread_id)
+    db.write(_delete, thread_id)

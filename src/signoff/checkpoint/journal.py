@@ -43,8 +43,7 @@ class Journal:
         self.ended = False
         self.stop: SignoffError | None = None
         """Why the run may start nothing more."""
-        self.suspended = False
-        """The run waits for its stream's reader."""
+        self.suspended_at: float | None = None
         self.gave_way = False
         self.working: set[object] = set()
         """Tasks that run on even while the stream is suspended."""
@@ -208,7 +207,8 @@ class Journal:
 
     def give_way(self) -> bool:
         with self.lock:
-            if not (self.ended or (self.suspended and not self.working)):
+            unread = self.suspended_at is not None and time.monotonic() - self.suspended_at >= claims.UNREAD_SECONDS
+            if not (self.ended or (unread and not self.working)):
                 return False
             self.stop, self.gave_way = self.stop or batch.lost(self.thread_id), not self.ended
         self.abandon()
@@ -217,7 +217,7 @@ class Journal:
     def resume(self) -> None:
         """The stream's reader is back."""
         with self.lock:
-            self.suspended = False
+            self.suspended_at = None
 
     def cancel(self) -> None:
         self.stop = self.stop or cancelled(self.thread_id)

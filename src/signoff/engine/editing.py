@@ -11,7 +11,7 @@ from signoff.constants import END, ROOT_KEY, START
 from signoff.engine import ids, travel
 from signoff.engine.effects import Steps, io
 from signoff.engine.loop import list_breakpoint, stop_key, tasks_of
-from signoff.engine.opening import Found, begin, leave, open_thread
+from signoff.engine.opening import Found, begin, leave, open_thread, turn_away
 from signoff.engine.planning import Entry, plan
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run import NO_TRACE, NOWHERE, Options, Run
@@ -270,7 +270,7 @@ def _update(top: Run, db: Database, supersteps: Sequence[Sequence[StateUpdate]])
         )
     found = yield from open_thread(top, db, editing=True)
     if found.held:
-        raise threads.busy(top.thread_id)
+        yield from turn_away(top, found)
     trip = yield from travel.plan_trip(top, found)
     present = (trip is None or trip.is_present) and found.thread.status != "cancelled"
     run = _inside(top, program, trip) if trip and ns else top

@@ -1,5 +1,6 @@
 """What the engine's generators ask of a driver."""
 
+import time
 from collections.abc import Callable, Generator
 from contextvars import Context
 from typing import Any, Final, NamedTuple, TypeVar
@@ -39,6 +40,16 @@ class Abandoned(BaseException):
 def io(db: Database, work: Callable[..., Any], *args: Any) -> Call:
     """A call that uses the database."""
     return work, None if db.durable else INLINE, args, None
+
+
+async def _sleep(seconds: float) -> None:
+    import asyncio
+
+    await asyncio.sleep(seconds)
+
+
+def sleep(seconds: float) -> Call:
+    return time.sleep, _sleep, (seconds,), None
 
 
 def advance(steps: Steps[Any], reply: Any, error: BaseException | None) -> Any:

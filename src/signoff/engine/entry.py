@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from signoff.checkpoint import checkpoints, threads
+from signoff.checkpoint import checkpoints
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of
 from signoff.checkpoint.batch import Ending, Stale
 from signoff.checkpoint.checkpoints import Checkpoint
@@ -16,7 +16,7 @@ from signoff.engine.calls import Child
 from signoff.engine.editing import amend
 from signoff.engine.effects import Abandoned, Steps, io
 from signoff.engine.loop import supersteps, tasks_of
-from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread
+from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread, turn_away
 from signoff.engine.program import Program
 from signoff.engine.run import NOWHERE, NodeMissing, Run
 from signoff.engine.streams import Sink
@@ -122,7 +122,7 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     elif command is not None and command.update is None and not command.goto:
         raise EmptyInputError("The Command is empty. Nothing ran. Give it `resume`, `update` or `goto`, or pass None.")
     if found.held:
-        raise threads.busy(run.thread_id)
+        yield from turn_away(run, found)
     if input is not None and command is None:
         if past is not None:
             travel.branch_off(run, found, head := past.levels[0])

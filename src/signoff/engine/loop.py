@@ -167,12 +167,13 @@ def _halt(run: Run, tasks: list[Task]) -> Steps[None]:
     if journal is not None:
         yield io(journal.db, journal.flush, None if run.caller else _PAUSED)
     run.interrupts = [interrupt for task in tasks for interrupt in task.interrupts]
+    before = run.values
     if writes := [write for task in tasks if task.routes is not None for write in task.writes or ()]:
         with suppress(Exception):  # The step raises it when it ends.
             run.values = run.blueprint.layout.apply(run.values, writes, preview=True)
             run.shown = True
     if run.modes:
-        streams.report_pause(run, tasks, bool(writes))
+        streams.report_pause(run, tasks, before)
         yield from streams.deliver(run)
 
 

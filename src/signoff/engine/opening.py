@@ -1,14 +1,15 @@
 """Reading a thread and getting ready to claim it. Nothing here is committed until the run's first flush."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from signoff.checkpoint import checkpoints, claims, codec, questions, threads
+from signoff.checkpoint.batch import Stale
 from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.checkpoint.database import Database, Tx
 from signoff.checkpoint.journal import Journal
 from signoff.engine.config import plain_entries, thread_id_of
-from signoff.engine.effects import Steps, io
+from signoff.engine.effects import Steps, io, sleep
 from signoff.engine.ledger import Ledger
 from signoff.engine.program import missing_node
 from signoff.engine.run import NO_TRACE, Run, lacks_node
@@ -46,7 +47,7 @@ def _read(tx: Tx, thread_id: str) -> Found:
 
 def _find(db: Database, thread_id: str) -> Found:
     found = db.read(_read, thread_id)
-    if found.thread.holder is not None and claims.make_way(found.thread):
+    if found.thread.holder is not None and claims.make_way(found.thread, streams=False):
         found = db.read(_read, thread_id)
     return found._replace(held=True) if claims.is_held(db, found.thread) else found
 
@@ -72,6 +73,8 @@ def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found
     """Read the run's thread, and give the run a journal and a ledger for it."""
     run.thread_id = thread_id_of(run.given)
     found: Found = yield io(db, _find, db, run.thread_id)
+    if run.options.admit is not None:
+        yield io(db, run.options.admit, found)
     thread, head = found.thread, found.head
     graph, settings, crashes = run.program.name, thread.settings, 0
     if run.options.worker:
@@ -81,10 +84,24 @@ def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found
     else:
         settings = _settings(run)
     run.journal = Journal(db, thread._replace(graph=graph, settings=settings, crashes=crashes), bool(run.options.lazy))
+    run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
     run.saves, run.nonce, run.decided = True, thread.nonce, ()
     run.skips = head.meta.get("skips", ()) if head else ()
     return found
+
+
+def turn_away(run: Run, found: Found) -> Steps[NoReturn]:
+    """Refuse a call on a held thread, unless the holder is a stream that lies unread: then start again without it.
+
+    It comes after every other refusal, so that a call that would fail anyway takes nothing from the stream.
+    """
+    assert run.journal is not None
+    if (wait := claims.unread_in(found.thread)) is not None:
+        yield sleep(wait)
+        if (yield io(run.journal.db, claims.make_way, found.thread)):
+            raise Stale
+    raise threads.busy(run.thread_id)
 
 
 def crashes_of(thread: ThreadRow, head: Checkpoint | None) -> int:

@@ -42,7 +42,7 @@ def plan(
                 sends.append((target, False))
     joins, deferred = trace[2], trace[3]
     if blueprint.waits:
-        joins, deferred = _wait(blueprint, joins, deferred, () if again else done, wanted, bool(sends))
+        joins, deferred = _wait(blueprint, joins, deferred, () if again else done, wanted)
     entries: list[Entry] = []
     pinned = []
     for name in sorted(wanted):
@@ -62,9 +62,8 @@ def _wait(
     deferred: list[str],
     done: Sequence[Task],
     wanted: dict[str, bool],
-    has_sends: bool,
 ) -> tuple[dict[str, list[str]], list[str]]:
-    """Add to `wanted` the joins that are complete, and hold deferred nodes back until nothing else is left."""
+    """Add to `wanted` the joins that are complete, and hold deferred nodes back while other nodes are."""
     arrived = {name: set(nodes) for name, nodes in joins.items() if name in blueprint.joins}
     for task in done:
         for name in () if task.handled else task.node.joins:
@@ -72,7 +71,7 @@ def _wait(
     complete = {name: blueprint.joins[name][1] for name, nodes in arrived.items() if nodes >= blueprint.joins[name][0]}
     wanted.update(dict.fromkeys([*complete.values(), *(name for name in deferred if name in blueprint.nodes)], True))
     later = [name for name in wanted if blueprint.nodes[name].defer]
-    if len(later) == len(wanted) and not has_sends:
+    if len(later) == len(wanted):
         later = []
     for name in later:
         del wanted[name]

@@ -10,7 +10,7 @@ from signoff.checkpoint import codec, questions, threads
 from signoff.engine import ids, travel
 from signoff.engine.asking import put
 from signoff.engine.effects import Steps, io
-from signoff.engine.opening import Found
+from signoff.engine.opening import Found, turn_away
 from signoff.engine.run import Run
 from signoff.engine.travel import Trip
 from signoff.errors import AmbiguousAnswer, InvalidAnswer, SignoffError, UnknownQuestion
@@ -104,7 +104,7 @@ def answer_in_the_past(run: Run, found: Found, trip: Trip, command: Command[Any]
     asked = list({ask.key: ask for ask in asked if ask.key.startswith(scope)}.values())
     chosen = yield from _chosen(run, found, asked, scope, command.resume)
     if found.held:
-        raise threads.busy(run.thread_id)
+        yield from turn_away(run, found)
     if chosen and chosen[0][0].ns != target.ns:
         trip = yield io(db, db.read, travel.locate, found, chosen[0][0].ns, chosen[0][0].checkpoint)
     head, copy, renamed = travel.fork(run, found, trip)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,7 @@ from signoff.model.runtime import RunControl
 if TYPE_CHECKING:
     from signoff.engine.crew import Mailbox
     from signoff.engine.frame import Frame
+    from signoff.engine.opening import Found
     from signoff.engine.streams import Sink
     from signoff.engine.task import Task
     from signoff.engine.watch import Watcher
@@ -51,6 +52,10 @@ class Options:
     """The event loop, under the async driver."""
     worker: bool = False
     """Nobody is there: only due work is done, and a breakpoint holds until a person lets it go."""
+    served: bool = False
+    """A server reads the stream: it never gives way, and a run that stops short stays due."""
+    admit: Callable[[Found], None] | None = None
+    """Sees the thread as it was read, and raises to refuse the call. The claim holds only if it is still so."""
 
 
 class Run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pprint import pformat
@@ -15,7 +16,7 @@ from signoff.engine.crew import Mailbox
 from signoff.engine.effects import Emit, Steps
 from signoff.engine.run import Run
 from signoff.engine.snapshots import config_of, in_listing_order, metadata_of, subgraph_config
-from signoff.engine.state import View, as_update
+from signoff.engine.state import Values, View, as_update
 from signoff.engine.task import Task
 from signoff.model.control import UNSET, Interrupt
 from signoff.model.text import moment
@@ -104,12 +105,12 @@ def deliver(run: Run) -> Steps[None]:
     if run.mailbox is None:
         return
     arrived, run.unread = [*run.unread, *run.mailbox.take()], ()
-    journal = None if run.caller else run.journal
+    journal = None if run.caller or run.options.served else run.journal
     run.unread = [item for item in arrived if type(item) is not Emit]
     for item in arrived:
         if type(item) is Emit:
             if journal is not None:
-                journal.suspended = True
+                journal.suspended_at = time.monotonic()
             try:
                 yield item
             finally:
@@ -199,7 +200,7 @@ def _checkpoint_payload(run: Run) -> dict[str, Any]:
     }
 
 
-def report_pause(run: Run, tasks: Sequence[Task], with_writes: bool) -> None:
+def report_pause(run: Run, tasks: Sequence[Task], before: Values) -> None:
     """Report a paused step. People resume from inside the stream's loop, so no question goes out under the claim."""
     report_done(run, tasks)
     sinks, top = run.sinks, run.top
@@ -207,7 +208,7 @@ def report_pause(run: Run, tasks: Sequence[Task], with_writes: bool) -> None:
         _release_held(run)
     else:
         run.sinks = [_Held(top, sink) for sink in sinks if sink.mailbox is not run.mailbox or sink.mailbox is None]
-    values = _view(run).pick(run.values) if run.blueprint.entry == START else None
+    values = _view(run).pick(before) if run.blueprint.entry == START else None
     for task in tasks:
         if task.paused:
             if task.interrupts or run is top:
@@ -215,8 +216,8 @@ def report_pause(run: Run, tasks: Sequence[Task], with_writes: bool) -> None:
             if task.interrupts:
                 run.emit("values", Shown(values, tuple(task.interrupts)))
             _report_result(run, task)
-    if with_writes and not run.interrupts:
-        run.emit("values", Shown(values))
+    if run.values is not before:
+        run.emit("values", Shown(_view(run).pick(run.values)))
     run.sinks = sinks
 
 

@@ -1,6 +1,5 @@
 """Calling the user's code, a node or a call inside one: injection, caching, retries, and the checks at its end."""
 
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -9,7 +8,7 @@ from typing import Any
 
 from signoff.checkpoint import codec
 from signoff.engine.asking import RAISED, raised_by_hand
-from signoff.engine.effects import Call, Steps, io
+from signoff.engine.effects import Call, Steps, io, sleep
 from signoff.engine.frame import ROUTING, Frame
 from signoff.engine.program import Work
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, NodeInterrupt, ParentCommand, QuestionChanged
@@ -64,7 +63,7 @@ def run_work(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         delay = retry_delay(work.retry, error, frame.attempt) if isinstance(error, Exception) else None
         if delay is None or frame.paused or not is_fault(frame, error):
             raise error
-        yield time.sleep, _sleep, (delay,), frame.context()
+        yield sleep(delay)
         yield from check_claim(frame)
         frame.restart()
 
@@ -80,12 +79,6 @@ def _outcome(frame: Frame, error: BaseException | None) -> BaseException:
     if error is None or paused:
         return GraphInterrupt(tuple(frame.interrupts))
     return error
-
-
-async def _sleep(seconds: float) -> None:
-    import asyncio
-
-    await asyncio.sleep(seconds)
 
 
 def _join(frame: Frame, error: BaseException | None) -> Steps[None]:
