@@ -1,0 +1,189 @@
+"""Where notices go: an Apprise URL for people, or a signed webhook for a program."""
+
+import base64
+import json
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+
+from signoff.checkpoint.audit import NOTIFIABLE
+from signoff.errors import missing_extra
+from signoff.model.people import names
+from signoff.model.text import checked_name
+from signoff.worker.notify import secrecy, wording
+from signoff.worker.notify.news import News
+
+try:
+    import apprise
+    import httpx
+    import standardwebhooks
+except ImportError as error:
+    raise missing_extra("server", error) from error
+
+Names = str | Iterable[str] | None
+_MIN_SECRET_BYTES = 24
+
+
+class Undelivered(Exception):
+    """A destination did not take a notice. The message is safe to log."""
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower()
+
+
+def _limit(given: Names, what: str) -> frozenset[str] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Iterable) or not (found := names(given, f"An entry of `{what}`")):
+        raise ValueError(f"`{what}` takes one or more names, not {given!r}. Leave it out to set no limit.")
+    return frozenset(found)
+
+
+def web_address(url: object, what: str) -> httpx.URL:
+    """Parse an http(s) URL. A refusal does not repeat it, since it may hold a token."""
+    try:
+        parsed = httpx.URL(url.strip()) if isinstance(url, str) else None
+    except httpx.InvalidURL:
+        parsed = None
+    if parsed is None or parsed.scheme not in ("http", "https") or not parsed.host:
+        raise ValueError(f"{what} must be a whole http:// or https:// URL, such as https://example.com/signoff.")
+    return parsed
+
+
+class Destination(ABC):
+    def __init__(self, url: str, name: str | None, events: Names, graphs: Names) -> None:
+        if not isinstance(url, str) or not (scheme := re.match(r"\s*([A-Za-z0-9]{1,20})://", url)):
+            raise ValueError("A destination's URL must start with a scheme, such as mailto://, slack:// or https://.")
+        self._url, self._scheme = url.strip(), scheme[1].lower()
+        self.key = f"{self._scheme}-{secrecy.digest(self._url)}" if name is None else checked_name(name, "name").strip()
+        """What the database and the log call it."""
+        self._graphs, kinds = _limit(graphs, "graphs"), _limit(events, "events")
+        self._events = NOTIFIABLE if kinds is None else frozenset(map(_keyword, kinds))
+        if unknown := sorted(self._events - NOTIFIABLE):
+            raise ValueError(f"There is no event {unknown[0]!r}. Choose from {', '.join(sorted(NOTIFIABLE))}.")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.key}>"
+
+    def wants(self, news: News, known_as: Mapping[str, Sequence[str]]) -> bool:
+        """`known_as` gives, for a user's name, every entry of `approvers` that would name that user."""
+        return news.event.kind in self._events and (self._graphs is None or news.graph in self._graphs)
+
+    @property
+    @abstractmethod
+    def delivery(self) -> tuple[object, ...]:
+        """All that decides what is sent and where. Destinations may share a key only if they agree on it."""
+
+    @abstractmethod
+    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
+        """Try once, and say what went wrong if anything did."""
+
+    def send(self, id: str, notice: dict[str, Any], timeout: float) -> None:
+        with secrecy.hushed() as warnings:
+            try:
+                fault = self._send(id, notice, timeout)
+            except Exception as error:
+                fault = f"{type(error).__name__}: {error}"
+        if fault is not None:
+            raise Undelivered(secrecy.scrubbed(" ".join(warnings[:2]) or fault, self._url))
+
+
+class Channel(Destination):
+    """An Apprise URL: a mailbox, a chat room, a phone.
+
+    With `to`, a name or `group:NAME` or several, it gets only what concerns those people. `events` and `graphs` limit
+    it further. With a `name`, its waiting notices outlast a change of the URL.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        to: Names = None,
+        events: Names = None,
+        graphs: Names = None,
+        language: str = "en",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(url, name, events, graphs)
+        self.to = _limit(to, "to")
+        self._language = re.split("[-_]", _keyword(str(language)))[0]
+        if self._language not in wording.LANGUAGES:
+            raise ValueError(f"There are no notices in {language!r}. Choose from {', '.join(wording.LANGUAGES)}.")
+        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="signoff", app_desc="signoff"))
+        with secrecy.hushed():
+            if not self._apprise.add([self._url]):
+                raise ValueError(
+                    f"Apprise cannot use this {self._scheme}:// URL. Check it against Apprise's page for that service. "
+                    "For a signed HTTP call, use a webhook."
+                )
+
+    @property
+    def delivery(self) -> tuple[object, ...]:
+        return Channel, self._url, self._language
+
+    def wants(self, news: News, known_as: Mapping[str, Sequence[str]]) -> bool:
+        concerned = self.to is None or any(news.concerns(name, known_as.get(name, [name])) for name in self.to)
+        return concerned and super().wants(news, known_as)
+
+    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
+        is_mail = self._scheme in ("mailto", "mailtos")
+        title, body = wording.compose(notice, self._language, str if is_mail else wording.without_markup)
+        sent = self._apprise.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
+        return None if sent else "the service did not take it"
+
+
+class Webhook(Destination):
+    """A URL that gets each event as a POST, signed as Standard Webhooks lays down. `secret` is `whsec_` and base64."""
+
+    def __init__(
+        self, url: str, *, secret: str, events: Names = None, graphs: Names = None, name: str | None = None
+    ) -> None:
+        web_address(url, "A webhook's URL")
+        super().__init__(url, name, events, graphs)
+        self._secret = _signing_key(secret)
+
+    @property
+    def delivery(self) -> tuple[object, ...]:
+        return Webhook, self._url, self._secret
+
+    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
+        body, now = json.dumps(notice), datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "user-agent": "signoff",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": standardwebhooks.Webhook(self._secret).sign(id, now, body),
+        }
+        # As a stream, so that the answer's body is never read.
+        with httpx.stream(
+            "POST", self._url, content=body, headers=headers, timeout=timeout, follow_redirects=False, verify=_tls()
+        ) as response:
+            return None if response.is_success else f"it answered {response.status_code}"
+
+
+@cache
+def _tls() -> SSLContext:
+    """Shared, because loading the certificates takes longer than a delivery."""
+    return httpx.create_ssl_context()
+
+
+def _signing_key(secret: object) -> bytes:
+    text = secret.strip().removeprefix("whsec_").rstrip("=") if isinstance(secret, str) else ""
+    try:
+        key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < _MIN_SECRET_BYTES:
+        raise ValueError(
+            f"A webhook needs a secret: `whsec_` and at least {_MIN_SECRET_BYTES} random bytes in base64. Make one "
+            "with `echo whsec_$(openssl rand -base64 32)`, and give it as `secret` or in SIGNOFF_WEBHOOK_SECRET."
+        )
+    return key

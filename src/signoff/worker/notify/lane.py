@@ -1,0 +1,86 @@
+"""Sending one destination's notices, on a thread of its own so that it holds up no other."""
+
+import json
+import logging
+import queue
+import random
+import threading
+
+from signoff.checkpoint import notices
+from signoff.checkpoint.database import Database
+from signoff.checkpoint.notices import Notice
+from signoff.errors import StorageError
+from signoff.worker.notify.destinations import Destination, Undelivered
+
+logger = logging.getLogger("signoff.notify")
+
+_LEASE_MARGIN_SECONDS = 10.0
+_MAX_RETRY_SECONDS = 3600.0
+_MAX_REST_SECONDS = 30.0
+
+
+def _back_off(failures: int, ceiling: float) -> float:
+    """About 1, 2, 4... seconds, spread so that workers do not retry in step."""
+    return min(2.0 ** min(failures - 1, 30), ceiling) * random.uniform(0.8, 1.0)
+
+
+class Lane:
+    """After a failure the notice backs off, and so does the lane: a dead endpoint is not tried once for each notice."""
+
+    def __init__(
+        self, db: Database, to: Destination, public_url: str | None, timeout: float, stopping: threading.Event
+    ) -> None:
+        self._db, self._to, self._public_url, self._timeout, self._stopping = db, to, public_url, timeout, stopping
+        self._thread: threading.Thread | None = None
+        self._failures, self._rests_until = 0, 0.0
+
+    def start(self) -> None:
+        """Send what is due, unless it is doing so already or is resting."""
+        if not (self._thread and self._thread.is_alive()) and self._db.now() >= self._rests_until:
+            self._thread = threading.Thread(target=self._drain, name="signoff-notify", daemon=True)
+            self._thread.start()
+
+    def join(self, timeout: float | None) -> None:
+        if self._thread is not None:
+            self._thread.join(timeout)
+
+    def _drain(self) -> None:
+        lease = self._timeout + _LEASE_MARGIN_SECONDS
+        try:
+            while not self._stopping.is_set() and (notice := self._db.write(notices.lease, self._to.key, lease)):
+                if fault := self._attempt(notice):
+                    self._put_off(notice, fault)
+                    return
+                self._failures = 0
+                self._db.write(notices.remove, notice)
+        except StorageError as error:
+            logger.warning("Notices to %s have to wait: %s", self._to.key, error)
+
+    def _attempt(self, notice: Notice) -> str | None:
+        """Say what went wrong, if anything. A socket's timeout does not bound a peer that drips bytes, so this does."""
+        outcome: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        content = json.loads(notice.body)
+        if question := content["data"]["question"]:
+            question["url"] = self._public_url and f"{self._public_url}/questions/{question['id']}"
+
+        def send() -> None:
+            try:
+                self._to.send(notice.id, content, self._timeout)
+            except Undelivered as error:
+                outcome.put(str(error))
+            else:
+                outcome.put(None)
+
+        threading.Thread(target=send, name="signoff-notify", daemon=True).start()
+        try:
+            return outcome.get(timeout=self._timeout)
+        except queue.Empty:
+            return f"no answer in {self._timeout:g} s"
+
+    def _put_off(self, notice: Notice, fault: str) -> None:
+        self._failures += 1
+        self._rests_until = self._db.now() + _back_off(self._failures, _MAX_REST_SECONDS)
+        wait = _back_off(notice.attempts, _MAX_RETRY_SECONDS)
+        self._db.write(notices.postpone, notice, wait)
+        message = "Attempt %d at a notice to %s failed (%s). It is kept, and due again in %.0f s."
+        logger.warning(message, notice.attempts, self._to.key, fault, wait)

@@ -1,0 +1,108 @@
+"""`Notifier`: turns the audit trail's unsent events into notices, and has each destination's notices sent."""
+
+import os
+import threading
+import time
+
+from signoff.checkpoint import audit, notices, users
+from signoff.checkpoint.database import Database, Tx
+from signoff.checkpoint.notices import Notice
+from signoff.errors import StorageError
+from signoff.model.people import Actor, principals
+from signoff.model.text import Duration, moment, seconds
+from signoff.worker.notify.destinations import Destination, web_address
+from signoff.worker.notify.lane import Lane, logger
+from signoff.worker.notify.news import News
+
+_POLL_SECONDS = 0.25
+_PARTING_SECONDS = 2.0
+_BATCH = 200
+
+
+class Notifier:
+    """Sends every notifiable event to the destinations that want it, at least once. Give it to a `Worker`.
+
+    Links start with `public_url`. One attempt may take `timeout`. Events from before the first notifier of a database
+    was made are never sent.
+    """
+
+    def __init__(self, *destinations: Destination, public_url: str | None = None, timeout: Duration = 20) -> None:
+        if not destinations:
+            raise ValueError("A notifier needs at least one Channel or Webhook.")
+        self._destinations = destinations
+        self._by_key: dict[str, Destination] = {}
+        for one in destinations:
+            if not isinstance(one, Destination):
+                raise TypeError(f"A notifier takes Channel(url) and Webhook(url, secret=), not a {type(one).__name__}.")
+            if self._by_key.setdefault(one.key, one).delivery != one.delivery:
+                raise ValueError(f"Two destinations that differ are both called {one.key!r}. Give each its own `name`.")
+        self._public_url = None if public_url is None else _base_of_links(public_url)
+        self._timeout = seconds(timeout, "timeout")
+        if not self._timeout:
+            raise ValueError("timeout must be more than 0, or no notice could be sent.")
+        self._made_at = time.monotonic()
+
+    def run(self, db: Database, stopping: threading.Event) -> None:
+        """Send notices until `stopping` is set. It raises nothing."""
+        lanes, since = self._lanes(db, stopping), None
+        while not stopping.is_set():
+            try:
+                since = since or self._begin(db)
+                behind = self._take_news(db, since)
+                _start_due(db, lanes)
+                stopping.wait(0 if behind else _POLL_SECONDS)
+            except Exception as error:
+                logger.warning("Notices have to wait: %s", error, exc_info=not isinstance(error, StorageError))
+                stopping.wait(2)
+        leave_at = time.monotonic() + _PARTING_SECONDS
+        for lane in lanes.values():
+            lane.join(max(0.0, leave_at - time.monotonic()))
+
+    def run_until_idle(self, db: Database) -> None:
+        """Send the notices that are due now. A destination that fails keeps the rest of its own for later."""
+        lanes, since = self._lanes(db, threading.Event()), self._begin(db)
+        while self._take_news(db, since):
+            pass
+        _start_due(db, lanes)
+        for lane in lanes.values():
+            lane.join(None)
+
+    def _lanes(self, db: Database, stopping: threading.Event) -> dict[str, Lane]:
+        return {key: Lane(db, to, self._public_url, self._timeout, stopping) for key, to in self._by_key.items()}
+
+    def _begin(self, db: Database) -> float:
+        """The time from which this database's events are sent."""
+        for key in sorted(db.read(notices.next_due).keys() - self._by_key.keys()):
+            logger.warning("Notices wait for %r, which is not in the settings. Give a destination that `name`.", key)
+        # Dated from when it was made, because its worker may write events before it first gets here.
+        return db.write(notices.since, db.now() - db.skew - (time.monotonic() - self._made_at))
+
+    def _take_news(self, db: Database, since: float) -> bool:
+        """Fan out a batch of events, and say whether more may be waiting."""
+        return db.read(notices.any_unsent) and db.write(self._fan_out, since) == _BATCH
+
+    def _fan_out(self, tx: Tx, since: float) -> int:
+        rows, now, start = notices.take_unsent(tx, _BATCH), tx.db.now(), moment(since)
+        known_as = {user.name: principals(Actor(user.name, user.groups)) for user in users.everyone(tx)}
+        for row in rows:
+            if (event := audit.as_event(row)).at < start:
+                continue
+            news = News.of(tx, event)
+            if keys := {to.key for to in self._destinations if to.wants(news, known_as)}:
+                # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
+                id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", news.encoded()
+                notices.add(tx, [Notice(key, now, id, 0, body) for key in keys])
+        return len(rows)
+
+
+def _start_due(db: Database, lanes: dict[str, Lane]) -> None:
+    for key, due_at in db.read(notices.next_due).items():
+        if key in lanes and due_at <= db.now():
+            lanes[key].start()
+
+
+def _base_of_links(public_url: str) -> str:
+    address = web_address(public_url, "The public URL")
+    if address.query or address.fragment or address.userinfo:
+        raise ValueError("The public URL is the start of every link, so it takes no password, `?` or `#`.")
+    return str(address).rstrip("/")
