@@ -105,7 +105,6 @@ def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[st
     if (outcome := ask.outcome) is None:
         raise asking.pause_at(frame, ask)
     args, voted = arguments.exact, outcome != "expired"
-    # An edit that never reached its quorum is nobody's decision, even if the deadline approves.
     if ask.edited and outcome == "approved":
         try:
             args = arguments.parse(ask.args)

@@ -76,7 +76,9 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     except _MustAwait as signal:
         pending, record = signal.args
         frame.ended = False
-        return _awaited(caller, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True)))
+        return _awaited(
+            caller, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True), at_most)
+        )
     return _ready(value) if (record := calls.recorded(frame)) and record.awaited else value
 
 
@@ -148,7 +150,7 @@ def _ask(
 
 def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Steps[Any]:
     if frame.run.journal is None:
-        return (yield from _run(frame, work, args, kwargs, Record()))
+        return (yield from _run(frame, work, args, kwargs, Record(), at_most))
     described, record = _describe(args, kwargs), calls.recorded(frame)
     if record is not None and record.result is None:
         message = f"The call {work.name!r} was started and left no result. Did it happen? If not, it runs again."
@@ -170,13 +172,15 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         if _ask(frame, f"changed{record.generation}", value, _KEEP_OR_RUN, subject) == "keep":
             return calls.result_of(frame, record)
     record = Record(None, described, 0 if record is None else record.generation + 1)
+    return (yield from _run(frame, work, args, kwargs, record, at_most))
+
+
+def _run(
+    frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: Record, at_most: bool
+) -> Steps[Any]:
     if at_most:
         yield from check_claim(frame)
         yield from calls.keep(frame, record)
-    return (yield from _run(frame, work, args, kwargs, record))
-
-
-def _run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: Record) -> Steps[Any]:
     frame.generation = record.generation
     # The questions about its earlier generations have had their effect.
     frame.visited = {

@@ -43,8 +43,9 @@ class Batch:
         self.events: list[Row] = []
         self.ending: Ending | None = None
 
-    def only_checkpoints(self) -> bool:
-        return not (self.events or self.records or self.dropped or self.changes or self.decided or self.ending)
+    def has_more(self) -> bool:
+        """Whether it holds anything besides checkpoints. A new or decided question always comes with an event."""
+        return bool(self.events or self.records or self.dropped or self.changes)
 
 
 def lost(thread_id: str) -> ThreadBusy:
@@ -57,52 +58,44 @@ def lost(thread_id: str) -> ThreadBusy:
 _INSERT_THREAD = (
     f"INSERT INTO signoff_threads VALUES ({', '.join('?' * len(ThreadRow._fields))}) ON CONFLICT DO NOTHING"
 )
-_INSERT_IF_HELD = (
+_STEP = (
     "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads"
-    " WHERE thread_id = ? AND holder = ? AND status = 'running'{} ON CONFLICT DO NOTHING"
+    " WHERE thread_id = ? AND holder = ? AND status = 'running'"
 )
+# A lapsed lease may be in the middle of a takeover, which only notices a write that changes the thread's row.
+_LEASED_STEP = _STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO NOTHING"
+_CLAIM = (
+    "UPDATE signoff_threads SET graph = ?, status = 'running', fence = fence + 1, batch = 1, holder = ?,"
+    " lease_until = ?, due_at = ?, woken = 0, crashes = ?, settings = ?"
+    " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?"
+)
+_CHECK = "UPDATE signoff_threads SET batch = ? WHERE thread_id = ? AND holder = ?"
+_RELEASE = (
+    "UPDATE signoff_threads SET status = ?, holder = NULL, lease_until = NULL, due_at = ?, woken = 0, crashes = 0,"
+    " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
+)
+_AS_USUAL = " AND batch < ? AND status = 'running'"
+_CHECK_AS_USUAL, _RELEASE_AS_USUAL = _CHECK + _AS_USUAL, _RELEASE + _AS_USUAL + " AND woken = 0"
 
 
 def write_step(tx: Tx, holder: str, row: Row) -> bool:
     """Write a lone checkpoint in one statement. False means that the case is not that simple."""
-    return tx.count(_INSERT_IF_HELD.format(tx.db.for_update), (*row, row[0], holder)) == 1
+    if tx.db.for_update:
+        return tx.count(_LEASED_STEP, (*row, row[0], holder, tx.db.now() + 1)) == 1
+    return tx.count(_STEP, (*row, row[0], holder)) == 1
 
 
-def _claim(tx: Tx, seen: ThreadRow, holder: str, number: int) -> int:
+def _claim(tx: Tx, seen: ThreadRow, holder: str) -> int:
     now, lease = tx.db.now(), tx.db.lease()
     if seen.fence == 0:
-        row = (*seen[:3], "running", 1, 0, number, holder, lease, now, 0, 0, None, seen.settings, now, now)
+        row = (*seen[:3], "running", 1, 0, 1, holder, lease, now, 0, 0, None, seen.settings, now, now)
         return tx.count(_INSERT_THREAD, row)
-    return tx.count(
-        "UPDATE signoff_threads SET graph = ?, status = 'running', fence = fence + 1, batch = ?, holder = ?,"
-        " lease_until = ?, due_at = ?, woken = 0, crashes = ?, settings = ?"
-        " WHERE thread_id = ? AND fence = ? AND stamp = ?",
-        (seen.graph, number, holder, lease, now, seen.crashes, seen.settings, seen.thread_id, seen.fence, seen.stamp),
-    )
+    unchanged = (seen.thread_id, seen.fence, seen.stamp, seen.batch)
+    return tx.count(_CLAIM, (seen.graph, holder, lease, now, seen.crashes, seen.settings, *unchanged))
 
 
-def _release(tx: Tx, thread_id: str, ending: Ending, number: int, where: str = "", *params: object) -> int:
-    now = tx.db.now()
-    failure = ending.failure and ending.failure.encoded()
-    return tx.count(
-        "UPDATE signoff_threads SET status = ?, batch = ?, holder = NULL, lease_until = NULL, due_at = ?, woken = 0,"
-        f" crashes = 0, failure = ?, updated_at = ? WHERE thread_id = ? {where}",
-        (ending.status, number, now if ending.due else None, failure, now, thread_id, *params),
-    )
-
-
-def _enter(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
-    """Take, check or release the claim in one statement, if nothing unusual has happened to the thread."""
-    if batch.number == 1:
-        claimed = _claim(tx, seen, holder, 1)
-        return bool(claimed and (batch.ending is None or _release(tx, seen.thread_id, batch.ending, 1)))
-    usual = "AND holder = ? AND batch < ? AND status = 'running'"
-    if batch.ending is not None:
-        return bool(
-            _release(tx, seen.thread_id, batch.ending, batch.number, f"{usual} AND woken = 0", holder, batch.number)
-        )
-    sql = f"UPDATE signoff_threads SET batch = ? WHERE thread_id = ? {usual}"
-    return bool(tx.count(sql, (batch.number, seen.thread_id, holder, batch.number)))
+def _released(ending: Ending, now: float) -> Row:
+    return ending.status, now if ending.due else None, ending.failure and ending.failure.encoded(), now
 
 
 def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
@@ -110,25 +103,34 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
 
     The first batch takes the claim, provided that the thread is still as it was `seen`.
     """
-    thread_id, ending, cancelled = seen.thread_id, batch.ending, False
-    if not _enter(tx, seen, holder, batch):
+    thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
+    mine = (number, thread_id, holder)
+    # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
+    if number == 1:
+        usual = _claim(tx, seen, holder)
+        if usual and ending is not None:
+            tx.run(_RELEASE, (*_released(ending, tx.db.now()), *mine))
+    elif ending is None:
+        usual = tx.count(_CHECK_AS_USUAL, (*mine, number))
+    else:
+        usual = tx.count(_RELEASE_AS_USUAL, (*_released(ending, tx.db.now()), *mine, number))
+    if not usual:
         try:
             thread = threads.lock(tx, thread_id)
         except UnknownThread:
             thread = seen
-        cancelled = thread.status == "cancelled"
-        mine = thread.holder == holder
-        if (mine or (batch.number > 1 and thread.fence == seen.fence + 1)) and thread.batch >= batch.number:
+        cancelled, held = thread.status == "cancelled", thread.holder == holder
+        if (held or (number > 1 and thread.fence == seen.fence + 1)) and thread.batch >= number:
             return cancelled
-        if not mine:
-            raise Stale if batch.number == 1 else lost(thread_id)
+        if not held:
+            raise Stale if number == 1 else lost(thread_id)
         if ending is None:
-            tx.run("UPDATE signoff_threads SET batch = ? WHERE thread_id = ?", (batch.number, thread_id))
+            tx.run(_CHECK, mine)
         else:
             # A decision that came in meanwhile keeps the thread due.
             woken = bool(thread.woken) and ending.status != "done"
             ending = Ending("cancelled") if cancelled else ending._replace(due=ending.due or woken)
-            _release(tx, thread_id, ending, batch.number)
+            tx.run(_RELEASE, (*_released(ending, tx.db.now()), *mine))
     _write_rows(tx, thread_id, batch, cancelled)
     if ending is not None and ending.due:
         tx.announce(thread_id, seen.graph)
@@ -150,18 +152,19 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
         questions.update(tx, batch.decided)
     if batch.new:
         questions.insert(tx, batch.new)
-    later: list[Row] = []
-    changes = batch.changes + [(ask.id, _too_late) for ask in batch.new if cancelled]
+    if batch.changes:
+        _apply(tx, batch.changes)
+    if batch.events:
+        audit.insert(tx, batch.events)
+    if cancelled:
+        _apply(tx, [(ask.id, _too_late) for ask in batch.new])
+
+
+def _apply(tx: Tx, changes: list[tuple[str, Rule]]) -> None:
     for question_id, rule in changes:
         if (ask := questions.find(tx, question_id)) and (notes := rule(ask, tx.db.now())):
             questions.update(tx, [ask])
-            rows = audit.event_rows(thread_id, question_id, notes, tx.db.now())
-            if any(new.id == question_id for new in batch.new):
-                later += rows
-            else:
-                audit.insert(tx, rows)
-    if batch.events:
-        audit.insert(tx, batch.events + later)
+            audit.record(tx, ask.thread_id, question_id, notes)
 
 
 def _too_late(ask: Ask, now: float) -> list[Note]:

@@ -13,6 +13,7 @@ from signoff.checkpoint.deltas import Delta
 
 META = ""
 """The key under which a checkpoint's metadata is stored beside the state's keys."""
+NO_META = codec.pack({})
 NEWEST = 2**63 - 1
 _ROW_COST = 200
 """What reading one more row costs, counted in bytes."""
@@ -73,7 +74,8 @@ class Checkpoint:
 
     @property
     def meta(self) -> dict[str, Any]:
-        return dict(codec.unpack(self.blobs[META])) if META in self.blobs else {}
+        blob = self.blobs.get(META, NO_META)
+        return {} if blob == NO_META else dict(codec.unpack(blob))
 
 
 def as_row(thread_id: str, point: Checkpoint) -> Row:
@@ -86,7 +88,7 @@ def as_row(thread_id: str, point: Checkpoint) -> Row:
         changed: dict[str, Delta] = {}
         for key, blob in blobs.items():
             if (before := old.get(key)) != blob:
-                delta = changed[key] = deltas.difference(before, blob)
+                delta = changed[key] = blob if len(blob) < deltas.SMALL else deltas.difference(before, blob)
                 cost += len(delta if delta is blob else delta[2])  # type: ignore[arg-type]
         # A full copy is due once the changes cost twice as much to read as the state does. That bounds a load by the
         # size of the state, and all the copies together by the size of the changes.

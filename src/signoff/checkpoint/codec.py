@@ -67,11 +67,25 @@ def _pack_carefully(value: Any) -> bytes:
     return packed
 
 
+_LARGE = 1 << 24
 _idle_packers: list[Any] = []
+_pack_native: Callable[[Any], bytes] = Packer(strict_types=True).pack
+"""It has no hook and so runs no Python code, which lets all threads share it."""
 
 
 def pack(value: Any) -> bytes:
     """Encode one of signoff's own records, in which bytes are only ever bytes."""
+    global _pack_native
+    try:
+        packed = _pack_native(value)
+    except (TypeError, OverflowError, UnicodeEncodeError):
+        return _pack_tagged(value)
+    if len(packed) > _LARGE:  # A packer keeps its largest buffer.
+        _pack_native = Packer(strict_types=True).pack
+    return packed
+
+
+def _pack_tagged(value: Any) -> bytes:
     try:
         packer = _idle_packers.pop()
     except IndexError:
@@ -80,7 +94,7 @@ def pack(value: Any) -> bytes:
         packed: bytes = packer.pack(value)
     except UnicodeEncodeError:
         return _pack_carefully(value)
-    if len(packed) < 1 << 24:  # A packer keeps its largest buffer.
+    if len(packed) <= _LARGE:
         _idle_packers.append(packer)
     return packed
 
@@ -93,8 +107,10 @@ def _holds_bytes(packed: bytes) -> bool:
     return b"\xc4\x00" in packed
 
 
-def dumps(value: Any, where: str = "a value") -> bytes:
-    """Encode a user's value. `where` names it in a refusal."""
+def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
+    """Encode a user's value. `where` and `name` say what it is, in a refusal."""
+    if type(value) is int and -(1 << 63) <= value < 1 << 63:
+        return _pack_native(value)
     try:
         # The list around it uses up the one level of nesting that MessagePack writes but cannot read.
         packed = pack([value])[1:]
@@ -103,18 +119,22 @@ def dumps(value: Any, where: str = "a value") -> bytes:
     except TypeError as error:
         path, culprit = _culprit(value)
         raise UnstorableValue(
-            f"Cannot store {where}{path and f' at {path}'}: it is a {type(culprit).__module__}."
+            f"Cannot store {_named(where, name)}{path and f' at {path}'}: it is a {type(culprit).__module__}."
             f"{type(culprit).__qualname__}, and {error}. It was not stored; what came before is kept. Use plain data, "
             "a dataclass or a pydantic model, pass live objects as `context`, or call signoff.register_type()."
         ) from None
     except (ValueError, RecursionError) as error:
         raise UnstorableValue(
-            f"Cannot store {where}: it contains itself or is nested too deeply ({error}). It was not stored; "
-            "what came before is kept. Flatten it."
+            f"Cannot store {_named(where, name)}: it contains itself or is nested too deeply ({error}). "
+            "It was not stored; what came before is kept. Flatten it."
         ) from None
     if len(packed) > MAX_VALUE_BYTES:
-        raise _too_large(where, packed, MAX_VALUE_BYTES)
+        raise _too_large(_named(where, name), packed, MAX_VALUE_BYTES)
     return packed
+
+
+def _named(where: str, name: str | None) -> str:
+    return where if name is None else f"{where} {name!r}"
 
 
 def _too_large(where: str, packed: bytes, limit: int) -> UnstorableValue:
@@ -218,7 +238,10 @@ def _exact_tag(known: Classes, code: int, data: bytes) -> _Tag:
 
 def loads(packed: bytes, known: Classes = _ANY_CLASSES) -> Any:
     """Decode a value. Raises `GraphChanged` if one of its classes cannot be found."""
-    tags: dict[tuple[int, bytes], _Tag] = {}
+    try:
+        return unpackb(packed, max_ext_len=0, strict_map_key=False)  # Without tags, lists need no look.
+    except ValueError:
+        tags: dict[tuple[int, bytes], _Tag] = {}
 
     def tag(code: int, data: bytes) -> _Tag:
         return tags.get((code, data)) or tags.setdefault((code, data), _exact_tag(known, code, data))
@@ -226,12 +249,8 @@ def loads(packed: bytes, known: Classes = _ANY_CLASSES) -> Any:
     return _unpack(packed, ext_hook=tag, list_hook=_untagged)
 
 
-def unpack(packed: bytes) -> Any:
-    """Decode one of signoff's own records. Nearly all are free of tags, and so need no call for each list."""
-    try:
-        return _unpack(packed, max_ext_len=0)
-    except ValueError:
-        return loads(packed)
+unpack = loads
+"""Decode one of signoff's own records."""
 
 
 def _hashable(value: Any) -> Any:

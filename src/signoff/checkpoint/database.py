@@ -50,6 +50,8 @@ class Database(ABC):
     durable: bool
     token: str
     """Starts the holder's name in every claim made through this object."""
+    recent: dict[str, Any]
+    """Where the last few runs of this process left their threads, by thread id."""
     closed = False
     skew = 0.0
     """Seconds added to the clock, for tests."""

@@ -9,7 +9,8 @@ from typing import Any
 
 Delta = bytes | list[Any]
 
-_SMALL = 48
+SMALL = 48
+"""A shorter value is always stored whole."""
 _LONG_HEADERS = {0xC4: 2, 0xC5: 3, 0xC6: 5, 0xD9: 2, 0xDA: 3, 0xDB: 5, 0xDC: 3, 0xDD: 5, 0xDE: 3, 0xDF: 5}
 _HEADER = bytes(_LONG_HEADERS.get(first, 1) for first in range(256))
 
@@ -29,11 +30,11 @@ def _shared(old: memoryview, new: bytes, start: int) -> int:
 
 
 def difference(old: bytes | None, new: bytes) -> Delta:
-    if old is None or len(new) < _SMALL:
+    if old is None or len(new) < SMALL:
         return new
     start = _HEADER[new[0]]
     keep = _shared(memoryview(old)[_HEADER[old[0]] :], new, start)
-    return [new[:start], keep, new[start + keep :]] if keep >= _SMALL else new
+    return [new[:start], keep, new[start + keep :]] if keep >= SMALL else new
 
 
 def rebuild(deltas: list[Delta]) -> bytes:
@@ -52,7 +53,7 @@ def rebuild(deltas: list[Delta]) -> bytes:
 
 def as_ending(write: bytes, value: bytes) -> Delta:
     """What a task wrote to a key: `[header, length]` if the key's new value ends with it, as it mostly does."""
-    if len(write) >= _SMALL:
+    if len(write) >= SMALL:
         start = _HEADER[write[0]]
         if value.endswith(memoryview(write)[start:]):
             return [write[:start], len(write) - start]

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 
 from signoff.checkpoint import audit, batch, checkpoints, claims, questions, threads
 from signoff.checkpoint.batch import Batch, Ending, Rule
@@ -51,16 +52,11 @@ class Journal:
         """The run carries a decision, so if it stops short a worker must finish it."""
         self.unsaved: dict[int, Checkpoint] = {}
         self._holder = claims.new_holder(db)
-        self._seq = (thread.fence + 1) << 32
+        self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
         self._open = Batch(1)
         self._sealed: deque[Batch] = deque()
         self._flushing = threading.Lock()
         self._checked_at = 0.0
-
-    def next_seq(self) -> int:
-        with self.lock:
-            self._seq += 1
-            return self._seq
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         """Stage a checkpoint as a change to `previous`, or as a full copy."""
@@ -126,11 +122,35 @@ class Journal:
         If the database fails, the batch is kept and goes first next time.
         """
         with self._flushing:
-            if self.ended and not self._sealed:
-                raise self.stop or batch.lost(self.thread_id)
             if not self.ended:
+                if ending is None and self.claimed and not self._sealed and self._flush_step():
+                    return
                 self._seal(ending)
+            elif not self._sealed:
+                raise self.stop or batch.lost(self.thread_id)
             self._drain()
+
+    def _flush_step(self) -> bool:
+        """The usual case is one checkpoint, or nothing. That takes one statement and no transaction of its own."""
+        staged = self._open
+        with self.lock:
+            if self.unsaved or len(staged.checkpoints) > 1 or staged.has_more():
+                return False
+            if not staged.checkpoints:
+                return True
+            row = staged.checkpoints.pop()
+        written = False
+        try:
+            written = self.db.read(batch.write_step, self._holder, row)
+        except StorageError as error:
+            if not self.db.patience:
+                self.stop = self.stop or error
+                raise
+        finally:
+            if not written:
+                staged.checkpoints.insert(0, row)
+        self._checked_at = time.monotonic()
+        return written
 
     def _seal(self, ending: Ending | None) -> None:
         with self.lock:
@@ -175,10 +195,6 @@ class Journal:
     def _write(self, staged: Batch) -> None:
         if staged.number == 1:
             claims.local[self._holder] = self
-        elif staged.only_checkpoints():
-            rows = staged.checkpoints
-            if not rows or (len(rows) == 1 and self.db.read(batch.write_step, self._holder, rows[0])):
-                return
         if self.db.write(batch.write, self.thread, self._holder, staged):
             self.cancel()
         self.claimed = True

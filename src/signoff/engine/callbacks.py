@@ -58,6 +58,8 @@ class Callbacks(Watcher):
         return _chain(steps, partial(setattr, run, "callbacks"), False, *about, name=name, run_id=config.get("run_id"))
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
+        if frame.hidden:
+            return steps
         about = (
             frame.callbacks or frame.run.callbacks,
             None,

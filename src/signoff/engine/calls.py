@@ -74,7 +74,7 @@ def execute(
             yield io(journal.db, journal.flush)
         raise
     finally:
-        frame.ended = True
+        frame.end()
     if journal is not None:
         yield from keep(frame, record._replace(result=codec.dumps(value, f"the result of {work.name!r}")), notes)
     frame.progress()
@@ -152,25 +152,32 @@ class Child:
         loop.call_soon_threadsafe(begin)
 
 
-def _replayed_or_run(
-    frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], shown: bool
-) -> Steps[Any]:
+def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
     if (record := recorded(frame)) is not None:
         return result_of(frame, record)
     value = yield from execute(frame, work, args, kwargs, Record())
-    if shown:
+    if not frame.hidden:
         frame.run.emit("updates", {work.name: value})
     return value
 
 
 def start(
-    caller: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], *, shown: bool = True
+    caller: Frame,
+    work: Work,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    *,
+    shown: bool = True,
+    key: str | None = None,
 ) -> TaskFuture[Any]:
-    """Start a call beside its caller, unless its result is on record. `shown` puts the result in `updates` streams.
+    """Start a call beside its caller, unless its result is on record under `key`, which by default is its name.
 
-    It runs on the event loop if it has an async form and the run has a loop, else on a thread.
+    It runs on the event loop if it has an async form and the run has a loop, else on a thread. Unless `shown`, it is
+    left out of streams and callbacks.
     """
-    steps = _replayed_or_run(caller.call("task", work.name), work, args, kwargs, shown)
+    frame = caller.call("task", key or work.name)
+    frame.hidden = not shown
+    steps = _replayed_or_run(frame, work, args, kwargs)
     child, loop = Child(caller), caller.run.options.loop or (work.async_only and caller.run.top.options.loop)
     if loop and work.afn is not None:
         child.on_loop(steps, loop)

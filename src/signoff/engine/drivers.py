@@ -4,15 +4,25 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from signoff.engine.effects import Abandoned, Done, Emit, Steps, T, advance, attempt
+from signoff.engine.effects import Abandoned, Done, Emit, Steps, T
 
 
 def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
     """Carry out requests up to the next chunk or the end."""
-    request = advance(steps, None, error)
-    while type(request) is tuple:
-        request = advance(steps, *attempt(request))
-    return request
+    # This is `advance` and `attempt` written out, which saves a tenth of a step.
+    reply = None
+    while True:
+        try:
+            request: Any = steps.send(reply) if error is None else steps.throw(error)
+        except StopIteration as end:
+            return Done(end.value)
+        if type(request) is Emit:
+            return request
+        work, _, args, context = request
+        try:
+            reply, error = work(*args) if context is None else context.run(work, *args), None
+        except BaseException as raised:
+            error = raised
 
 
 def wind_up(steps: Steps[Any], reason: BaseException) -> None:
@@ -25,9 +35,10 @@ def wind_up(steps: Steps[Any], reason: BaseException) -> None:
 
 def drive(steps: Steps[T]) -> T:
     """Run a generator that emits nothing."""
-    with closing(steps):
-        done: Done = proceed(steps)
-    result: T = done.value
+    try:
+        result: T = proceed(steps).value
+    finally:
+        steps.close()
     return result
 
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Generator
 from contextvars import Context
-from typing import Any, Final, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, Final, TypeVar
 
 from signoff.checkpoint.database import Database
 
@@ -20,13 +21,15 @@ and an exception is thrown into the generator. It is a bare tuple because severa
 """
 
 
-class Emit(NamedTuple):
+@dataclass(slots=True)
+class Emit:
     """Hand a chunk to the stream's reader."""
 
     chunk: Any
 
 
-class Done(NamedTuple):
+@dataclass(slots=True)
+class Done:
     value: Any
 
 

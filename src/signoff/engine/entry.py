@@ -16,7 +16,7 @@ from signoff.engine.calls import Child
 from signoff.engine.editing import amend
 from signoff.engine.effects import Abandoned, Steps, io
 from signoff.engine.loop import supersteps, tasks_of
-from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread, turn_away
+from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread, remember, turn_away
 from signoff.engine.program import Program
 from signoff.engine.run import NOWHERE, NodeMissing, Run
 from signoff.engine.streams import Sink
@@ -110,7 +110,7 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     found: Found = yield from open_thread(run, db)
     if run.options.worker and (found.thread.due_at is None or found.held):
         return False
-    trip = yield from travel.plan_trip(run, found)
+    trip = (yield from travel.plan_trip(run, found)) if len(run.given) > 1 else None
     past = trip if trip is not None and not trip.is_present else None
     command = input if isinstance(input, Command) else None
     head: Checkpoint | None = found.head
@@ -155,6 +155,7 @@ def _top(run: Run, input: Any) -> Steps[Any]:
             elif not (yield from _open(run, db, input)):
                 return None
             paused = yield from supersteps(run)
+            remember(run)
             break
         except Stale:
             if run.mailbox is not None:

@@ -39,6 +39,8 @@ class Frame:
     """For a call, the frame that made it."""
     label = ""
     """For a call, its part of a namespace."""
+    hidden = False
+    """For a call: it is part of how its node works, so callbacks and streams see only the node."""
     prefix = ""
     counters: dict[str, Iterator[int]] | None = None
     visited: set[str] | frozenset[str] = frozenset()
@@ -92,6 +94,10 @@ class Frame:
         child.label, child.callbacks = f"{name}:{child.scope.rpartition('#')[2]}", self.callbacks
         return child
 
+    def end(self) -> None:
+        """Its context and config point back at it; dropping them spares the garbage collector."""
+        self.ended, self._context, self._config = True, None, None
+
     def restart(self) -> None:
         """Begin another attempt, in which questions and calls count from the start."""
         self.counters, self.visited, self.attempt = None, frozenset(), self.attempt + 1
@@ -129,13 +135,14 @@ class Frame:
             frame = frame.parent or frame.run.caller
 
     def context(self) -> Context:
-        if self._context is None:
-            self._context = (self._base or self.run.context).copy()
-            self._context.run(self._enter)
-        return self._context
+        if (context := self._context) is None:
+            context = self._context = (self._base or self.run.context).copy()
+            context.run(CURRENT.set, self)
+            if self.hooks or LANGCHAIN_CONFIG in sys.modules:
+                context.run(self._enter)
+        return context
 
     def _enter(self) -> None:
-        CURRENT.set(self)
         if (langchain := sys.modules.get(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
             langchain.var_child_runnable_config.set(self.config())
         for hook in self.hooks:
@@ -154,6 +161,12 @@ class Frame:
         return f"{self.run.ns}|{own}" if self.run.ns else own
 
     @property
+    def shown_name(self) -> str:
+        if self.parent is None:
+            return self.node.name
+        return self.parent.shown_name if self.hidden else self.label.partition(":")[0]
+
+    @property
     def path(self) -> list[str]:
         return [*self.run.caller.path, self.node.name] if self.run.caller else [self.node.name]
 
@@ -169,7 +182,7 @@ class Frame:
             **config.get("metadata", {}),
             **(self.node.metadata or {}),
             "langgraph_step": self.head.step + 1,
-            "langgraph_node": self.node.name if self.parent is None else self.label.partition(":")[0],
+            "langgraph_node": self.shown_name,
             "langgraph_triggers": self.triggers,
             "langgraph_path": (PULL, self.node.name) if self.arg is UNSET else (PUSH, self.index, False),
             "langgraph_checkpoint_ns": self.ns,

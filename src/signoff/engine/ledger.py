@@ -47,7 +47,7 @@ class Ledger:
             if ask.status == "pending" and self.journal is not None:
                 self.journal.change(ask, partial(rules.close, status="superseded", reason=reason))
 
-    def turn(self, round: int, *, ended: bool) -> None:
+    def turn(self, round: int, ended: bool) -> None:
         """Move to another top-level step. One that has `ended` no longer needs its records."""
         if self.records:
             if ended and self.journal is not None:

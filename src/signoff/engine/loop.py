@@ -24,8 +24,10 @@ def tasks_of(run: Run) -> list[Task]:
     """The head's tasks, each as far as earlier runs took it."""
     head, nodes, ledger = run.head, run.blueprint.nodes, run.ledger
     scope, args = ids.step_scope(run.owner, head.round), run.args
-    tasks = [Task(run, nodes[name], index, args.get(index, UNSET), f"{scope}{index}") for index, name, _ in head.tasks]
-    if run.resumed:
+    tasks = []
+    for index, name, _ in head.tasks:
+        tasks.append(Task(run, nodes[name], index, args.get(index, UNSET), f"{scope}{index}"))
+    if run.resumed and (ledger.records or run.top.options.worker):
         for task in tasks:
             failed = task.scope in ledger.records and task.restore(ledger.records[task.scope])
             if run.top.options.worker and task.routes is None and not failed:
@@ -49,7 +51,8 @@ def supersteps(run: Run) -> Steps[bool]:
             ending = _DONE
         paused = ending is not None and ending is not _DONE
         # Taking in the input runs none of the user's code, so it shares a transaction with the step that follows.
-        if journal is not None and (ending or not _only_takes_input(run)):
+        takes_input = run.head.source == "input" and _only_takes_input(run)
+        if journal is not None and (ending or not takes_input):
             release = None if run.caller else ending
             if release or paused or not (journal.lazy and journal.claimed):
                 yield io(journal.db, journal.flush, release)
@@ -65,7 +68,7 @@ def supersteps(run: Run) -> Steps[bool]:
             raise _too_many_steps(run)
         if ending:
             return paused
-        if run.control.drain_reason is not None and not _only_takes_input(run):
+        if run.control.drain_reason is not None and not takes_input:
             raise GraphDrained(run.control.drain_reason)
         tasks = tasks_of(run)
         if run.modes:
@@ -119,7 +122,8 @@ def _conclude(run: Run, tasks: list[Task]) -> bool:
     try:
         values = tasks[0].after
         if values is None:
-            values = layout.apply(run.values, [write for task in tasks for write in task.writes or ()])
+            writes = tasks[0].writes if len(tasks) == 1 else [write for task in tasks for write in task.writes or ()]
+            values = layout.apply(run.values, writes or [])
         if tasks[0].node.work is None:
             run.blueprint.input.check(values)
         entries, trace = plan(run.blueprint, run.head.trace, tasks)
@@ -132,7 +136,8 @@ def _conclude(run: Run, tasks: list[Task]) -> bool:
             raise
         return False
     if not run.shown:
-        run.shown = any(run.output.shows(task.writes or []) for task in tasks)
+        for task in tasks:
+            run.shown = run.shown or run.output.shows(task.writes or [])
     return True
 
 

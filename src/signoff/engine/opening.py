@@ -18,6 +18,9 @@ from signoff.errors import ThreadBusy
 from signoff.model.questions import Ask
 from signoff.model.threads import ThreadRow
 
+_RECENT_THREADS = 32
+_RECENT_BYTES = 1 << 18
+
 
 class Found(NamedTuple):
     """A thread as it was read."""
@@ -29,35 +32,54 @@ class Found(NamedTuple):
     records: dict[str, bytes]
 
 
-def _read(tx: Tx, thread_id: str) -> Found:
-    # The thread's row is read first, so anything newer in the rest shows when the claim is taken.
-    if (thread := threads.find(tx, thread_id)) is None:
-        return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
-    head = checkpoints.latest(tx, thread_id, "")
+def _read(tx: Tx, thread: ThreadRow) -> Found:
+    head = checkpoints.latest(tx, thread.thread_id, "")
     if head is None or not head.tasks:
         return Found(thread, False, head, [], {})
-    return Found(
-        thread,
-        False,
-        head,
-        questions.of_round(tx, thread_id, head.round),
-        checkpoints.records(tx, thread_id, head.round),
-    )
+    step = (tx, thread.thread_id, head.round)
+    return Found(thread, False, head, questions.of_round(*step), checkpoints.records(*step))
 
 
 def _find(db: Database, thread_id: str) -> Found:
-    found = db.read(_read, thread_id)
-    if found.thread.holder is not None and claims.make_way(found.thread, streams=False):
-        found = db.read(_read, thread_id)
-    return found._replace(held=True) if claims.is_held(db, found.thread) else found
+    # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
+    # the thread's row, which was read first and is compared when the claim is taken.
+    if (thread := db.read(threads.find, thread_id)) is None:
+        return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
+    if thread.holder is None:
+        version, found = db.recent.pop(thread_id, (None, None))
+        return (
+            Found(thread, False, *found)
+            if version == (thread.nonce, thread.fence, thread.stamp)
+            else db.read(_read, thread)
+        )
+    if claims.make_way(thread, streams=False):
+        return _find(db, thread_id)
+    held = claims.is_held(db, thread)
+    return db.read(_read, thread)._replace(held=held)
+
+
+def remember(run: Run) -> None:
+    """Keep where a run has left its thread, so that the next call here reads one row unless something has changed."""
+    journal, head, ledger = run.journal, run.head, run.ledger
+    if (
+        journal is None
+        or journal.stop
+        or sum(map(len, [*head.blobs.values(), *ledger.records.values()])) > _RECENT_BYTES
+    ):
+        return
+    recent, thread = journal.db.recent, journal.thread
+    if len(recent) >= _RECENT_THREADS:
+        recent.clear()
+    recent[run.thread_id] = (
+        (thread.nonce, thread.fence + 1, thread.stamp),
+        (head, [*ledger.asks.values()], ledger.records),
+    )
 
 
 def _settings(run: Run) -> bytes:
     """What a worker needs to carry on as this caller would."""
     options, config = run.options, run.config
-    settings: dict[str, Any] = {
-        key: config[key] for key in ("recursion_limit", "max_concurrency", "tags") if key in config
-    }
+    settings = {key: config[key] for key in config.keys() & ("recursion_limit", "max_concurrency", "tags")}
     if len(run.given) > 1:
         settings["configurable"] = plain_entries(run.given)
     if "metadata" in config:
@@ -76,14 +98,13 @@ def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found
     if run.options.admit is not None:
         yield io(db, run.options.admit, found)
     thread, head = found.thread, found.head
-    graph, settings, crashes = run.program.name, thread.settings, 0
     if run.options.worker:
-        crashes = crashes_of(thread, head)
+        thread = thread._replace(crashes=crashes_of(thread, head))
     elif editing:
-        graph = thread.graph or graph
+        thread = thread._replace(graph=thread.graph or run.program.name, crashes=0)
     else:
-        settings = _settings(run)
-    run.journal = Journal(db, thread._replace(graph=graph, settings=settings, crashes=crashes), bool(run.options.lazy))
+        thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=_settings(run), due_at=thread.due_at)
+    run.journal = Journal(db, thread, bool(run.options.lazy))
     run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
     run.saves, run.nonce, run.decided = True, thread.nonce, ()

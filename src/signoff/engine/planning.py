@@ -27,6 +27,10 @@ def plan(
 
     `again` says that these nodes have been counted at their joins before.
     """
+    if len(done) == 1 and not blueprint.waits and not (task := done[0]).gotos:
+        routes = task.routes or ()
+        if len(routes) == 1 and type(routes[0]) is str:  # By far the most common step.
+            return [(0, routes[0], UNSET)], [[task.node.name], [], {}, [], 1]
     wanted: dict[str, bool] = {}
     sends: list[tuple[Any, bool]] = []
     for task in done:

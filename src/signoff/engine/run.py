@@ -11,9 +11,9 @@ from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from signoff.checkpoint import codec, deltas
-from signoff.checkpoint.checkpoints import META, Checkpoint, Planned, Results
+from signoff.checkpoint.checkpoints import META, NO_META, Checkpoint, Results
 from signoff.checkpoint.journal import Journal
-from signoff.constants import DEFAULT_RECURSION_LIMIT, START
+from signoff.constants import DEFAULT_RECURSION_LIMIT
 from signoff.engine import ids
 from signoff.engine.config import plain_entries, resolve
 from signoff.engine.ledger import Ledger
@@ -107,7 +107,9 @@ class Run:
         self.context = copy_context()
         self.before = program.interrupt_before_nodes if options.before is None else options.before
         self.after = program.interrupt_after_nodes if options.after is None else options.after
-        self.user_context = _as_context(self.blueprint.context_schema, options.context)
+        self.user_context = options.context
+        if isinstance(options.context, dict):
+            self.user_context = _as_context(self.blueprint.context_schema, options.context)
         self.store, self.cache = program.store, program.cache
         self.output = options.output or self.blueprint.output
         self.parents: dict[str, int] = {}
@@ -180,7 +182,13 @@ class Run:
         self.resumed = True
 
     def meta(self) -> bytes:
-        if self._meta is None:
+        if (
+            self._meta is None
+            and len(self.given) == 1
+            and not (self.parents or self.skips or "metadata" in self.config)
+        ):
+            self._meta = NO_META
+        elif self._meta is None:
             user = {**plain_entries(self.given, 0), **plain_entries(self.config.get("metadata", {}))}
             meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips))}
             self._meta = codec.pack({key: value for key, value in meta.items() if value})
@@ -201,56 +209,53 @@ class Run:
 
         Everything is encoded first, so that a value that cannot be stored leaves the run where it was.
         """
-        old, journal = self.head, self.journal
-        blobs, tasks = old.blobs, []
+        old, journal = self.head, self.journal if self.saves else None
+        args, tasks = {}, []
+        for index, name, arg in entries:
+            if arg is UNSET:
+                tasks.append([index, name, None])
+            else:
+                args[index] = arg
+                tasks.append([index, name, journal and codec.dumps(arg, "the input to", name)])
         results: Results = []
-        if self.saves and journal is not None:
-            blobs, results = _encode(old.blobs, values, done)
+        if journal is None:
+            blobs, seq, at = old.blobs, old.seq + 1, 0.0
+        else:
+            blobs = old.blobs.copy()
+            results = _encode(blobs, values, done)
             blobs[META] = self._meta or self.meta()
             seq, at = journal.next_seq(), journal.db.now()
-        else:
-            seq, at = old.seq + 1, 0.0
-        args = {}
-        for index, name, arg in entries:
-            planned: Planned = [index, name, None]
-            if arg is not UNSET:
-                args[index] = arg
-                if self.saves:
-                    planned[2] = codec.dumps(arg, "the input" if name == START else f"the input sent to {name!r}")
-            tasks.append(planned)
         round = old.round if same_round else seq
         head = Checkpoint(self.ns, self.owner, seq, round, old.step + step, source, at, tasks, trace, blobs, results)
-        if self.saves and journal is not None:
+        if journal is not None:
             journal.checkpoint(head, None if old is NOWHERE else old)
         if not same_round and not self.ns:
-            self.ledger.turn(round, ended=source == "loop")
+            self.ledger.turn(round, source == "loop")
         self.head, self.values, self.args, self.resumed = head, values, args, same_round
 
 
-def _encode(old: dict[str, bytes], values: Values, done: Sequence[Task]) -> tuple[dict[str, bytes], Results]:
-    blobs, fresh = old.copy(), set()
+def _encode(blobs: dict[str, bytes], values: Values, done: Sequence[Task]) -> Results:
+    """Put the keys that were written into `blobs`, and return what each task wrote."""
+    fresh = set()
     results: Results = []
     for task in done:
-        stored = []
-        for position, (key, value) in enumerate(task.writes or ()):
+        stored: list[Any] = []
+        for key, value in task.writes or ():
             if key not in fresh:
                 fresh.add(key)
-                blobs[key] = codec.dumps(values[key], f"key {key!r}")
-            whole = blobs[key]
+                blobs[key] = codec.dumps(values[key], "key", key)
             if value is values[key]:
-                write = whole
+                write = blobs[key]
             else:
-                write = task.encoded[position][1] if task.encoded else codec.dumps(value, f"key {key!r}")
-            stored.append([key, deltas.as_ending(write, whole)])
+                write = task.encoded[len(stored)][1] if task.encoded else codec.dumps(value, "key", key)
+            stored.append([key, write if len(write) < deltas.SMALL else deltas.as_ending(write, blobs[key])])
         if task.index >= 0:
             results.append([task.index, stored])
-    return blobs, results
+    return results
 
 
-def _as_context(schema: Any, given: Any) -> Any:
-    if isinstance(given, dict) and (is_dataclass(schema) or hasattr(schema, "model_validate")):
-        return schema(**given)
-    return given
+def _as_context(schema: Any, given: dict[str, Any]) -> Any:
+    return schema(**given) if is_dataclass(schema) or hasattr(schema, "model_validate") else given
 
 
 class NodeMissing(GraphChanged):

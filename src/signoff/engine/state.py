@@ -33,7 +33,12 @@ class View:
         return {key: values[key] for key in self.keys if key in values}
 
     def read(self, values: Values, remaining: int) -> Any:
-        state = self.pick(values)
+        if self.single is not None:
+            return values.get(self.single)
+        state = {}
+        for key in self.keys:
+            if key in values:
+                state[key] = values[key]
         for key, compute in self.managed:
             state[key] = compute(remaining)
         return state if self.build is None else self.make(state)
@@ -49,7 +54,7 @@ class View:
 
     def check(self, values: Values) -> None:
         """Raise pydantic's error if the model refuses a value. Keys that are still missing are no fault yet."""
-        if hasattr(self.build, "model_validate"):
+        if self.build is not None and hasattr(self.build, "model_validate"):
             from pydantic import ValidationError
 
             try:
@@ -59,7 +64,10 @@ class View:
                     raise
 
     def shows(self, writes: Writes) -> bool:
-        return any(key == self.single or key in self.keys for key, _ in writes)
+        for key, _ in writes:  # noqa: SIM110
+            if key in self.keys or key == self.single:
+                return True
+        return False
 
 
 @dataclass(slots=True)
@@ -80,9 +88,9 @@ class Layout:
             return []
         if ROOT_KEY in known:
             return [(ROOT_KEY, update)]
-        return [
-            item for item in (update.items() if type(update) is dict else items_of(update, author)) if item[0] in known
-        ]
+        if type(update) is dict and update.keys() <= known.keys():
+            return [*update.items()]
+        return [item for item in items_of(update, author) if item[0] in known]
 
     def apply(self, values: Values, writes: Writes, *, preview: bool = False) -> Values:
         """The state after one step's writes.

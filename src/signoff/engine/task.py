@@ -10,7 +10,7 @@ from typing import Any
 
 from signoff.checkpoint import codec
 from signoff.checkpoint.classes import Classes
-from signoff.constants import END, ROOT_KEY
+from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.effects import Steps
 from signoff.engine.frame import ROUTING, Frame
 from signoff.engine.program import Router
@@ -94,6 +94,8 @@ class Task(Frame):
         return known
 
     def follow(self, router: Router, result: Any) -> list[Target]:
+        if type(result) is str and router.paths is None and result in self.run.blueprint.nodes and result != START:
+            return [result]
         targets = as_list(result)
         if router.paths is not None:
             try:
@@ -112,7 +114,7 @@ class Task(Frame):
             return
         if self.writes is not None:
             try:
-                self.encoded = [[key, codec.dumps(value, f"key {key!r}")] for key, value in self.writes]
+                self.encoded = [[key, codec.dumps(value, "key", key)] for key, value in self.writes]
                 sends = f"what {self.node.name!r} sends"
                 onward = [None if t is None else _encoded_targets(t, sends) for t in (self.gotos, self.routes)]
             except TypeError as error:
@@ -208,7 +210,7 @@ def perform(task: Task, alone: bool) -> Steps[None]:
     except BaseException as error:
         task.error = error
     finally:
-        task.ended = True
+        task.end()
 
 
 def _received(signal: ParentCommand) -> list[Command[Any]]:

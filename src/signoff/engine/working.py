@@ -62,7 +62,10 @@ def run_work(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         error = _outcome(frame, error)
         delay = retry_delay(work.retry, error, frame.attempt) if isinstance(error, Exception) else None
         if delay is None or frame.paused or not is_fault(frame, error):
-            raise error
+            try:
+                raise error
+            finally:
+                del error  # Its traceback holds this frame.
         yield sleep(delay)
         yield from check_claim(frame)
         frame.restart()

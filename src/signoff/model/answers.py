@@ -70,6 +70,11 @@ def check_schema(schema: dict[str, Any], document: Any, what: str) -> None:
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
+    try:
+        json.dumps(document, allow_nan=False)
+    except ValueError:
+        # NaN compares as neither too small nor too large, so it would slip through any bound.
+        raise InvalidAnswer(f"{what}: NaN and infinity are not numbers in JSON. {STILL_OPEN}") from None
     validator = validator_for(schema, default=Draft202012Validator)
     formats = FormatChecker(["date", "uuid"])
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -40,8 +41,12 @@ class Send:
     arg: Any
 
 
+class _Plain:
+    """Holds the place of LangChain's marker class until that is loaded."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Command(Generic[N]):
+class Command(_Plain, Generic[N]):
     """Update the state, choose the next nodes, or answer a question.
 
     `resume` is one answer, or a mapping of question ids to answers. `actor` says who gave it.
@@ -54,6 +59,11 @@ class Command(Generic[N]):
     resume: Any = UNSET
     goto: Send | N | Sequence[Send | N] = ()
     actor: Actor | str | None = None
+
+    def __post_init__(self) -> None:
+        # A LangChain tool turns any result without its marker class into text. Importing that takes most of a second.
+        if Command.__bases__[0] is _Plain and (tools := sys.modules.get("langchain_core.messages.tool")):
+            Command.__bases__ = (getattr(tools, "ToolOutputMixin", _Plain), *Command.__bases__[1:])
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not getattr(Command, name))

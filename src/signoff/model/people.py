@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import normalize
 
 from signoff.model.text import checked_name
 
@@ -33,6 +34,16 @@ class Actor:
 
 def as_actor(actor: Actor | str) -> Actor:
     return actor if isinstance(actor, Actor) else Actor(actor)
+
+
+def same_person(one: str | None, other: str | None) -> bool:
+    """Whether two names could be one person's, for the rules that forbid: no self-approval, one vote each.
+
+    What allows, the list of approvers, takes exact names, so a look-alike gains nothing either way.
+    """
+    if one is None or other is None:
+        return one is other
+    return normalize("NFKC", one).casefold() == normalize("NFKC", other).casefold()
 
 
 def principals(actor: Actor) -> list[str]:
@@ -65,17 +76,19 @@ class Policy(NamedTuple):
 
     def stricter_than(self, old: Policy) -> bool:
         """Whether this policy forbids a way of approving that `old` allowed."""
+        escalates_as_soon = (self.escalate_after or 0) <= (old.escalate_after or 0)
+        approves_as_soon = self.on_timeout == "approve" and (self.timeout or 0) <= (old.timeout or 0)
         narrower = self.approvers is not None and (
             old.approvers is None
             or not set(old.approvers) <= set(self.approvers)
-            or not set(old.escalate_to) <= {*self.approvers, *self.escalate_to}
+            or not set(old.escalate_to) <= {*self.approvers, *(self.escalate_to if escalates_as_soon else ())}
         )
         return (
             narrower
             or self.quorum > old.quorum
             or self.requester not in (None, old.requester)
             or (old.editable and not self.editable)
-            or (old.on_timeout == "approve" and self.on_timeout != "approve")
+            or (old.on_timeout == "approve" and not approves_as_soon)
         )
 
 

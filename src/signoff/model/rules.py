@@ -4,14 +4,13 @@ Each one changes the `Ask` that it is given and returns the audit events to stor
 no change. A refusal is raised before anything is changed.
 """
 
-import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from signoff.constants import MAX_COMMENT_LENGTH
 from signoff.errors import AlreadyDecided, InvalidAnswer, NotAllowed, QuestionEdited, QuestionExpired, SignoffError
 from signoff.model.answers import STILL_OPEN, Reply, as_json, as_vote, check_schema, same_json
-from signoff.model.people import Actor, principals
+from signoff.model.people import Actor, principals, same_person
 from signoff.model.questions import Ask, Ballot, Note
 from signoff.model.text import moment
 
@@ -47,8 +46,12 @@ def is_approver(ask: Ask, actor: Actor, now: float) -> bool:
 
 def waits_for(ask: Ask, actor: Actor, now: float) -> bool:
     """Whether this actor's approval or answer would count."""
-    voted = any(ballot.actor == actor.name for ballot in ask.ballots)
-    return is_approver(ask, actor, now) and actor.name != ask.policy.requester and not voted
+    has_a_say = not same_person(actor.name, ask.policy.requester) and _last_vote(ask, actor.name) is None
+    return has_a_say and is_approver(ask, actor, now)
+
+
+def _last_vote(ask: Ask, name: str | None) -> str | None:
+    return next((ballot.verdict for ballot in reversed(ask.ballots) if same_person(ballot.actor, name)), None)
 
 
 def repeats(ask: Ask, reply: Reply) -> bool:
@@ -61,7 +64,7 @@ def repeats(ask: Ask, reply: Reply) -> bool:
             reply = as_vote(reply, ask.action)
         except InvalidAnswer:
             return False
-    if not any((ballot.actor, ballot.verdict) == (name, reply.verdict) for ballot in ask.ballots):
+    if _last_vote(ask, name) != reply.verdict:
         return False
     return _edit(ask, reply) is None if ask.kind == "approval" else reply.encoded == ask.answer
 
@@ -107,7 +110,8 @@ def _edit(ask: Ask, reply: Reply) -> Any:
     if reply.args is None:
         return None
     args = as_json(reply.args)
-    return None if same_json(args, ask.args) else args
+    merged = {**ask.args, **args} if isinstance(args, Mapping) and ask.edited else args
+    return None if same_json(merged, ask.args) else args
 
 
 def _check_actor(ask: Ask, reply: Reply, now: float) -> None:
@@ -117,7 +121,7 @@ def _check_actor(ask: Ask, reply: Reply, now: float) -> None:
     elif not is_approver(ask, reply.actor, now):
         allowed = ", ".join(ask.policy.approvers_after(now - ask.asked_at) or ())
         raise NotAllowed(f"{reply.actor.name} may not decide question {ask.id}. {STILL_OPEN} It waits for {allowed}.")
-    elif reply.verdict == "approve" and reply.actor.name == ask.policy.requester:
+    elif reply.verdict == "approve" and same_person(reply.actor.name, ask.policy.requester):
         raise NotAllowed(
             f"{reply.actor.name} made this request and may not approve it. {STILL_OPEN} Ask somebody else."
         )
@@ -130,11 +134,6 @@ def _check_edit(ask: Ask, args: Any) -> None:
         )
     if not isinstance(args, Mapping):
         raise InvalidAnswer(f"Edited arguments must be a mapping of names to values. {STILL_OPEN}")
-    try:
-        json.dumps(args, allow_nan=False)
-    except ValueError:
-        # NaN compares as neither too small nor too large, so it would slip through any bound in the schema.
-        raise InvalidAnswer(f"Edited arguments may not hold NaN or infinity. {STILL_OPEN}") from None
     check_schema(ask.schema or {}, args, "The edited arguments do not fit")
 
 
@@ -153,7 +152,7 @@ def _vote(ask: Ask, reply: Reply, now: float) -> list[Note]:
             notes.append(("edited", actor, {"before": ask.args, "args": args}))
             ask.args, ask.revision, ask.ballots = args, ask.revision + 1, []
             ask.edited = True
-        elif any(ballot.actor == actor for ballot in ask.ballots):
+        elif _last_vote(ask, actor) is not None:
             return []
     ask.ballots = [*ask.ballots, Ballot(actor, reply.verdict, now, comment)]
     ask.reason = None
@@ -207,7 +206,8 @@ def tick(ask: Ask, now: float) -> list[Note]:
     """Do what the clock asks for. Reminders missed while no worker ran collapse into one."""
     due = [kind for kind, at in alarms(ask).items() if at <= now]
     if "expired" in due:
-        ask.status, ask.closed_at = "expired", now
+        # An edit that never reached its quorum is nobody's decision, even if the deadline approves.
+        ask.status, ask.closed_at, ask.edited = "expired", now, False
         return [("expired", None, {"approved": ask.approved} if ask.kind == "approval" else {})]
     notes: list[Note] = []
     if "escalated" in due:

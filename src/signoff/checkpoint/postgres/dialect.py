@@ -130,6 +130,7 @@ class PostgresDatabase(Database):
                 """A pooler such as PgBouncer is in between, so LISTEN would hear nothing."""
         except psycopg.Error as error:
             raise self.failure(error) from None
+        self.recent = {}
         self._borrowed = source if isinstance(source, ConnectionPool) else None
         self._offset, self._synced_at = 0.0, -_CLOCK_SECONDS
         self._start()

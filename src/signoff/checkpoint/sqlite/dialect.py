@@ -34,7 +34,10 @@ class _Cursor(Tx):
         self.execute(sql, params)
 
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
-        self._cursor.executemany(sql, params)
+        if len(params) == 1:
+            self.execute(sql, params[0])
+        else:
+            self._cursor.executemany(sql, params)
 
 
 class SqliteDatabase(Database):
@@ -47,6 +50,7 @@ class SqliteDatabase(Database):
         self.durable = path not in (MEMORY, "")
         self.location = os.path.realpath(os.path.expanduser(path)) if self.durable else MEMORY
         self.token = os.urandom(8).hex()
+        self.recent = {}
         self._lock = threading.RLock()
         self._tx: _Cursor | None = None
         self._presence: Presence | None = None
@@ -70,6 +74,8 @@ class SqliteDatabase(Database):
                 tx.run("PRAGMA synchronous = FULL")
                 # A short log is soon written over in place, which syncs faster than a log that grows.
                 tx.rows("PRAGMA wal_autocheckpoint = 256")
+            else:
+                tx.rows("PRAGMA locking_mode = EXCLUSIVE")
         except BaseException:
             connection.close()
             raise
