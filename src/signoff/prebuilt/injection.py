@@ -1,0 +1,136 @@
+"""A tool's arguments that come from the run, and never from the model."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from types import UnionType
+from typing import Annotated, Any, Generic, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId
+from langchain_core.tools.base import _DirectlyInjectedToolArg, get_all_basemodel_annotations
+from pydantic_core import CoreSchema, core_schema
+from typing_extensions import TypeVar
+
+from signoff.model.runtime import ExecutionInfo, StreamWriter
+from signoff.store.base import BaseStore
+
+ContextT = TypeVar("ContextT", default=Any)
+StateT = TypeVar("StateT", default=Any)
+
+
+class InjectedState(InjectedToolArg):
+    """`Annotated[T, InjectedState]` gives a tool the graph's state, and `InjectedState("key")` one key of it."""
+
+    def __init__(self, field: str | None = None) -> None:
+        self.field = field
+
+
+class InjectedStore(InjectedToolArg):
+    """`Annotated[BaseStore, InjectedStore]` gives a tool the graph's store."""
+
+
+@dataclass
+class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
+    """Given to a tool's parameter that is annotated with it."""
+
+    state: StateT
+    context: ContextT
+    config: RunnableConfig
+    stream_writer: StreamWriter
+    tool_call_id: str | None
+    store: BaseStore | None
+    tools: list[BaseTool] = field(default_factory=list)
+    execution_info: ExecutionInfo | None = None
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:
+        """LangChain validates and dumps every argument of a tool, which would walk the whole state."""
+        return core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(lambda _: None))
+
+
+class Injection(NamedTuple):
+    """A parameter that is hidden from the model."""
+
+    provide: Callable[[ToolRuntime], Any] | None
+    """None if somebody else fills it in: LangChain, a wrapper, or its default."""
+    optional: bool
+
+
+def _marks(hint: Any) -> Iterator[Any]:
+    """An annotation's types and notes."""
+    origin = get_origin(hint)
+    if origin in (Annotated, Union, UnionType):
+        for part in get_args(hint):
+            yield from _marks(part)
+    else:
+        yield origin or hint
+
+
+def _state_key(key: str, runtime: ToolRuntime) -> Any:
+    state = runtime.state
+    if isinstance(state, Mapping):
+        return state[key]
+    if not hasattr(state, key):
+        raise KeyError(key)
+    return getattr(state, key)
+
+
+def _store(runtime: ToolRuntime) -> BaseStore:
+    if runtime.store is None:
+        raise ValueError("Cannot inject store into a tool: the graph has none. Compile it with store=InMemoryStore().")
+    return runtime.store
+
+
+def _provider(mark: Any) -> Callable[[ToolRuntime], Any] | None:
+    # By name, because `langchain.tools` exports LangGraph's classes under these names.
+    kind = mark if isinstance(mark, type) else type(mark)
+    names = {base.__name__ for base in kind.__mro__}
+    if "InjectedState" in names:
+        key = getattr(mark, "field", None)
+        return lambda runtime: _state_key(key, runtime) if key else runtime.state
+    if "InjectedStore" in names:
+        return _store
+    if "ToolRuntime" in names:
+        return lambda runtime: kind(**{each.name: getattr(runtime, each.name) for each in fields(runtime)})
+    if issubclass(kind, InjectedToolCallId):
+        return lambda runtime: runtime.tool_call_id
+    return None
+
+
+def _hides(mark: Any) -> bool:
+    return issubclass(mark if isinstance(mark, type) else type(mark), InjectedToolArg | _DirectlyInjectedToolArg)
+
+
+def injections_of(tool: BaseTool) -> dict[str, Injection]:
+    """The hidden parameters in a tool's schema and in its function, which may have more."""
+    hints: dict[str, Any] = {}
+    parameters: dict[str, inspect.Parameter] = {}
+    if function := getattr(tool, "func", None) or getattr(tool, "coroutine", None):
+        with suppress(NameError, TypeError, ValueError):  # Its annotations are out of reach, so its schema must do.
+            parameters |= inspect.signature(function).parameters
+            hints |= get_type_hints(function, include_extras=True)
+    declared = {} if isinstance(tool.args_schema, dict) else get_all_basemodel_annotations(tool.get_input_schema())
+    found = {}
+    for name, hint in [*hints.items(), *declared.items()]:
+        if marks := list(filter(_hides, _marks(hint))):
+            optional = name in parameters and parameters[name].default is not inspect.Parameter.empty
+            found[name] = Injection(next(filter(None, map(_provider, marks)), None), optional)
+    return found
+
+
+def injected(injections: Mapping[str, Injection], runtime: ToolRuntime, tool: str) -> dict[str, Any]:
+    """The values of a tool's hidden parameters."""
+    values = {}
+    for name, (provide, optional) in injections.items():
+        try:
+            if provide is not None:
+                values[name] = provide(runtime)
+        except KeyError as missing:
+            if not optional:
+                raise KeyError(
+                    f"Tool {tool!r} takes {missing} from the state, which does not have it. The tool did not run. "
+                    f"Put the key in the state, or give parameter {name!r} a default."
+                ) from None
+    return values

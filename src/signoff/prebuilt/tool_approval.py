@@ -1,0 +1,176 @@
+"""Asking a person before a tool runs."""
+
+import json
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
+
+from signoff.approvals.approve import Names, policy_of, request
+from signoff.approvals.arguments import Arguments
+from signoff.checkpoint import codec
+from signoff.engine.frame import Frame
+from signoff.errors import InvalidAnswer, NoCheckpointer
+from signoff.graph.callables import is_async
+from signoff.model.answers import as_json, check_schema
+from signoff.model.people import Actor, Policy
+from signoff.model.questions import Decision
+from signoff.model.text import Duration
+from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
+from signoff.prebuilt.tool_results import failure
+
+OUTCOME = "approval"
+"""The key, in a tool message's `response_metadata`, of the outcome that kept its tool from running."""
+
+
+class ToolApproval(TypedDict, total=False):
+    """The terms on which a tool may run: those of `approve()`, and `when`."""
+
+    when: Callable[[dict[str, Any]], object]
+    """Given the arguments as the tool would get them, says whether this call needs approval."""
+    message: str | Callable[[dict[str, Any]], str]
+    editable: bool
+    approvers: Names
+    quorum: int
+    requester: Actor | str
+    timeout: Duration
+    on_timeout: Literal["reject", "approve"]
+    remind: Duration
+    escalate: tuple[Duration, Names]
+
+
+Approvals = Mapping[str, bool | ToolApproval]
+
+
+class Rule(NamedTuple):
+    policy: Policy
+    when: Callable[[dict[str, Any]], object] | None = None
+    message: str | Callable[[dict[str, Any]], str] | None = None
+    must_be_editable: bool = False
+
+
+def _rule(name: str, given: Any) -> Rule:
+    if given is not True and not isinstance(given, Mapping):
+        raise TypeError(f"The approval for {name!r} takes True, False or a dict of options, not {given!r:.100}.")
+    options = {} if given is True else dict(given)
+    if unknown := options.keys() - ToolApproval.__annotations__.keys():
+        raise ValueError(
+            f"The approval for {name!r} has no option {min(map(str, unknown))!r}. "
+            f"The options are {', '.join(ToolApproval.__annotations__)}."
+        )
+    when, message = options.pop("when", None), options.pop("message", None)
+    for option, value in {"when": when, "message": None if isinstance(message, str) else message}.items():
+        if value is not None and (not callable(value) or is_async(value)):
+            raise TypeError(f"{option!r} in the approval for {name!r} takes a sync function, not {value!r:.100}.")
+    return Rule(policy_of(**{"editable": True, **options}), when, message, bool(options.get("editable")))
+
+
+def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Rule]:
+    """Check the `approval` argument. A misspelt name would leave its tool unguarded, so it is refused."""
+    if approval is not None and not isinstance(approval, Mapping):
+        raise TypeError(f"approval takes a dict by tool name, such as {{'refund': True}}, not {approval!r:.100}.")
+    for name in approval or ():
+        if name not in tools:
+            raise ValueError(f"approval names {name!r}, which is not a tool here. The tools are {list(tools)}.")
+    return {name: _rule(name, given) for name, given in (approval or {}).items() if given is not False}
+
+
+def rule_on_record(frame: Frame | None, call: ToolCall) -> Rule | None:
+    """A rule for a call that has been asked about. Its question stands even if today's code would not ask it."""
+    for ask in frame.run.ledger.under(frame.scope) if frame else ():
+        named = ask.kind == "approval" and ask.action == call["name"]
+        if named and codec.loads_plain(ask.value).get("type") == "tool_approval":
+            return Rule(ask.policy)
+    return None
+
+
+def _schema(tool: BaseTool) -> dict[str, Any]:
+    """The schema that the model was given."""
+    return {"type": "object", **convert_to_openai_tool(tool)["function"].get("parameters", {})}
+
+
+def _as_received(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
+    """The model's arguments after the tool's coercions, validators and defaults."""
+    model = tool.args_schema
+    if model is None or isinstance(model, dict):
+        return dict(args)
+    given = {**args, **hidden}
+    parsed = model.model_validate(given) if issubclass(model, BaseModel) else model.parse_obj(given)
+    return {name: value for name, value in parsed if name not in hidden}
+
+
+def _is_plain(tool: BaseTool, received: dict[str, Any]) -> bool:
+    """Whether a comparison on these arguments can be trusted."""
+    constants: list[str] = []
+    # NaN is neither above nor below any limit.
+    json.loads(json.dumps(received, default=_fields_or_text, skipkeys=True), parse_constant=constants.append)
+    if constants:
+        return False
+    if tool.args_schema is None or isinstance(tool.args_schema, dict):
+        try:
+            check_schema(_schema(tool), as_json(received), "The arguments")
+        except InvalidAnswer:  # Nothing here coerces them, but whatever is behind the tool may.
+            return False
+    return True
+
+
+def _fields_or_text(value: Any) -> Any:
+    return dict(value) if isinstance(value, BaseModel) else str(value)
+
+
+def _applies(rule: Rule, tool: BaseTool, received: dict[str, Any]) -> bool:
+    if rule.when is None:
+        return True
+    try:
+        return not _is_plain(tool, received) or bool(rule.when(received))
+    except Exception as error:
+        warnings.warn(f"`when` for tool {tool.name!r} raised {error!r}, so the call needs approval.", stacklevel=1)
+        return True
+
+
+def decide(
+    rule: Rule, frame: Frame | None, tool: BaseTool, call: ToolCall, hidden: dict[str, Any], fixed: str | None
+) -> Decision | None:
+    """Pause for a decision on a call, unless it needs none. `fixed` says why its arguments cannot be edited.
+
+    Arguments that the tool would refuse raise pydantic's error, and nobody is asked.
+    """
+    args = call["args"]
+    received = _as_received(tool, args, hidden)
+    if rule_on_record(frame, call) is None and not _applies(rule, tool, received):
+        return None
+    if frame is None:
+        raise NoCheckpointer(f"Tool {tool.name!r} needs approval, so it runs only in a graph with a checkpointer.")
+    if fixed and rule.must_be_editable:
+        raise ValueError(f"Tool {tool.name!r} cannot have editable=True here: {fixed}. It did not run.")
+
+    def parse(edit: dict[str, Any]) -> dict[str, Any]:
+        try:
+            _as_received(tool, edit, hidden)
+        except INVALID_ARGUMENTS as error:
+            raise InvalidAnswer(
+                f"Tool {tool.name!r} refuses the edited arguments: {faults_in(error.errors())}. "
+                "It did not run and the question is open again."
+            ) from None
+        return edit
+
+    message = rule.message(received) if callable(rule.message) else rule.message
+    description = message or tool.description
+    shown = {"type": "tool_approval", "tool_call_id": call["id"], "name": tool.name, "description": description}
+    arguments = Arguments(args, args, lambda: {"additionalProperties": False, **_schema(tool)}, parse)
+    policy = rule.policy._replace(editable=False) if fixed else rule.policy
+    return request(tool.name, arguments, policy, {"message": message, **shown})
+
+
+def refusal(call: ToolCall, decision: Decision) -> ToolMessage:
+    """What the model hears of a call that was rejected or that nobody decided in time."""
+    if decision.outcome == "expired":
+        text = f"The approval for {call['name']} expired before anybody decided, so the tool did not run."
+    else:
+        text = f"A person rejected this call to {call['name']}, so the tool did not run."
+    comment = f" Their comment: {decision.comment}" if decision.comment else ""
+    return failure(call, text + comment, response_metadata={OUTCOME: decision.outcome})

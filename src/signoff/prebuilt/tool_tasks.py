@@ -1,0 +1,94 @@
+"""Running each tool call as a task of its own, with its own kept result and its own questions."""
+
+import asyncio
+import warnings
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import ToolCall
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import get_executor_for_config
+
+from signoff.checkpoint import codec
+from signoff.engine import asking, calls
+from signoff.engine.frame import Frame
+from signoff.engine.program import Work
+from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
+
+AsyncMake = Callable[[ToolCall], Coroutine[Any, Any, Any]]
+
+
+def fingerprint(call: ToolCall) -> str:
+    """Differs for another id, tool or arguments."""
+    subject = codec.dumps([call["id"], call["name"], call["args"]], f"the arguments of tool {call['name']!r}")
+    return codec.fingerprint(subject).hex()[:32]
+
+
+def _set_aside_others(frame: Frame, family: str, keys: Sequence[str]) -> None:
+    """Close the questions of calls that have been edited or removed since they were asked."""
+    ledger = frame.run.ledger
+    for ask in ledger.under(frame.scope):
+        segment = ask.key[len(frame.scope) + 1 :].partition("/")[0]
+        if family not in segment or any(key in segment for key in keys) or asking.recall(frame, ask.key) is None:
+            continue
+        if f"{frame.scope}/{segment}" in ledger.records:
+            frame.visited = {*frame.visited, segment}  # That call has run, so its answer has had its effect.
+            continue
+        if ask.status == "answered":
+            message = f"The answer to question {ask.id} is void: its tool call has changed. {asking.REPEAT_ADVICE}"
+            warnings.warn(QuestionChanged(message), stacklevel=1)
+        asking.set_aside(frame, ask, "its tool call was changed or removed")
+
+
+def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[Future[Any]]:
+    if frame.halted:
+        raise GraphInterrupt(tuple(frame.interrupts))
+    family = f"tools{frame.next_key('tools').rpartition('#')[2]}~"
+    keys = [family + (fingerprint(call) if frame.run.journal else "") for call in made]
+    _set_aside_others(frame, family, keys)
+    return [
+        calls.start(frame, Work(call["name"], fn, afn), (call,), {}, shown=False, key=key)
+        for call, key in zip(made, keys, strict=True)
+    ]
+
+
+def _results(futures: Sequence[Future[Any]]) -> list[Any]:
+    """The results of calls that have all ended. A failure outranks a pause, which outranks a jump to the parent."""
+    errors = [error for future in futures if (error := future.exception()) is not None]
+    if errors:
+        raise min(errors, key=lambda error: (isinstance(error, GraphBubbleUp), not isinstance(error, GraphInterrupt)))
+    return [future.result() for future in futures]
+
+
+def run_all(
+    frame: Frame | None, made: Sequence[ToolCall], make: Callable[[ToolCall], Any], config: RunnableConfig
+) -> list[Any]:
+    """Make the calls side by side. Outside a graph there is no frame, and nothing is kept."""
+    if frame is None:
+        with get_executor_for_config(config) as pool:
+            return list(pool.map(make, made))
+    futures = _start(frame, made, make, None)
+    wait(futures)
+    return _results(futures)
+
+
+async def _limited(gate: asyncio.Semaphore, make: AsyncMake, call: ToolCall) -> Any:
+    async with gate:
+        return await make(call)
+
+
+async def arun_all(frame: Frame | None, made: Sequence[ToolCall], make: AsyncMake, config: RunnableConfig) -> list[Any]:
+    limit, loop = config.get("max_concurrency"), asyncio.get_running_loop()
+    limited = partial(_limited, asyncio.Semaphore(limit or len(made)), make)
+    if frame is None:
+        return await asyncio.gather(*map(limited, made))
+    # The run has no loop, or another one, if a sync node has started this loop.
+    afn = limited if frame.run.options.loop is loop else None
+    futures = _start(frame, made, lambda call: asyncio.run_coroutine_threadsafe(limited(call), loop).result(), afn)
+    for future in futures:
+        with suppress(Exception, GraphBubbleUp):
+            await asyncio.wrap_future(future)
+    return _results(futures)
