@@ -1,6 +1,6 @@
 """Reserved names and stated limits."""
 
-from typing import Final
+from typing import Any, Final
 
 __all__ = ["END", "START", "TAG_HIDDEN", "TAG_NOSTREAM"]
 
@@ -24,3 +24,12 @@ MAX_NAME_LENGTH: Final = 512
 """Thread ids, graph names and people's names: these are indexed."""
 MAX_COMMENT_LENGTH: Final = 10_000
 MAX_DURATION_SECONDS: Final = 100 * 365 * 86_400
+
+
+def __getattr__(name: str) -> Any:
+    """Older LangGraph programs import `Send` and `Interrupt` from here."""
+    if name in ("Send", "Interrupt"):
+        from importlib import import_module
+
+        return getattr(import_module("signoff.types"), name)
+    raise AttributeError(f"module 'signoff.constants' has no attribute {name!r}")

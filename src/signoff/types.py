@@ -6,7 +6,7 @@ from signoff.engine.asking import interrupt
 from signoff.model.control import Command, Interrupt, Overwrite, Send
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, default_retry_on
 from signoff.model.runtime import StreamWriter
-from signoff.model.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate
+from signoff.model.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate, StreamPart
 
 if TYPE_CHECKING:
     from signoff.checkpoint.base import BaseCheckpointSaver
@@ -34,6 +34,7 @@ __all__ = [
     "StateSnapshot",
     "StateUpdate",
     "StreamMode",
+    "StreamPart",
     "StreamWriter",
     "TimeoutPolicy",
     "default_retry_on",

@@ -1,13 +1,18 @@
 """What every saver is."""
 
 import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from signoff.checkpoint import desk
+from signoff.checkpoint import desk, tuples
 from signoff.checkpoint.database import Database
-from signoff.checkpoint.handle import Handle, off_loop
+from signoff.checkpoint.handle import Handle, each_off_loop, off_loop
+from signoff.checkpoint.tuples import CheckpointTuple
 
-__all__ = ["BaseCheckpointSaver"]
+__all__ = ["BaseCheckpointSaver", "CheckpointTuple"]
+
+Config = Mapping[str, Any]
 
 
 class BaseCheckpointSaver(Handle):
@@ -15,6 +20,35 @@ class BaseCheckpointSaver(Handle):
 
     def __class_getitem__(cls, _: object) -> type:
         return cls
+
+    def list(
+        self,
+        config: Config | None,
+        *,
+        filter: Config | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        """A thread's stored checkpoints, newest first; with no config, those of every thread."""
+        edge = before and before["configurable"].get("checkpoint_id")
+        return islice(tuples.listed(self._db, (config or {}).get("configurable", {}), filter or {}, edge), limit)
+
+    def alist(self, config: Config | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
+        return each_off_loop(self._db, lambda: self.list(config, **options))
+
+    def get_tuple(self, config: Config) -> CheckpointTuple | None:
+        if config.get("configurable", {}).get("thread_id") is None:
+            raise ValueError('Name the thread, as in {"configurable": {"thread_id": "order-1"}}.')
+        return next(self.list(config), None)
+
+    async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
+        return await off_loop(self._db, self.get_tuple, config)
+
+    def get(self, config: Config) -> dict[str, Any] | None:
+        return found.checkpoint if (found := self.get_tuple(config)) else None
+
+    async def aget(self, config: Config) -> dict[str, Any] | None:
+        return await off_loop(self._db, self.get, config)
 
     def get_next_version(self, current: int | None, channel: None = None) -> int:
         """The version after `current`, for code that numbers versions through LangGraph's saver API."""

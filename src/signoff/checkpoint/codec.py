@@ -306,3 +306,7 @@ def fingerprint(packed: bytes) -> bytes:
         object_pairs_hook=lambda pairs: _Fields((ascii(key), value) for key, value in pairs),
     )
     return sha256(ascii(outline).encode()).digest()
+
+
+def same(one: bytes, other: bytes) -> bool:
+    return one == other or fingerprint(one) == fingerprint(other)

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from signoff.checkpoint import audit, claims, listing, questions, threads
+from signoff.checkpoint import audit, claims, codec, listing, questions, threads
 from signoff.checkpoint.database import Database, Tx
 from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
 from signoff.model import rules
@@ -32,6 +32,8 @@ def _store(tx: Tx, thread: ThreadRow, ask: Ask, notes: list[Note]) -> None:
 
 def decide(tx: Tx, question_id: str, reply: Reply) -> Ask:
     thread, ask = _locked(tx, question_id)
+    if ask.answer is not None and reply.encoded is not None and codec.same(ask.answer, reply.encoded):
+        reply = reply._replace(encoded=ask.answer)
     if not rules.repeats(ask, reply):
         replace = threads.may_replace(thread, ask.id)
         _store(tx, thread, ask, rules.decide(ask, reply, tx.db.now(), replace=replace))
@@ -105,8 +107,9 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
     """Mark a thread failed without running it, unless it has moved on since it was `seen`."""
     changed = tx.count(
         "UPDATE signoff_threads SET status = 'failed', failure = ?, holder = NULL, lease_until = NULL, due_at = NULL,"
-        " woken = 0, crashes = 0, stamp = stamp + 1, updated_at = ? WHERE thread_id = ? AND fence = ? AND stamp = ?",
-        (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp),
+        " woken = 0, crashes = 0, stamp = stamp + 1, updated_at = ?"
+        " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?",
+        (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp, seen.batch),
     )
     if changed:
         audit.record(tx, seen.thread_id, None, [("failed", None, {"graph": seen.graph, "error": error})])

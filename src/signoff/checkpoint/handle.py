@@ -1,7 +1,8 @@
 """What savers and long-term stores share: owning a database, and using it from async code."""
 
 import os
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
 from typing import Any, Self
 
 from signoff.checkpoint.database import Database, P, T
@@ -58,3 +59,11 @@ async def off_loop(db: Database, work: Callable[P, T], /, *args: P.args, **kwarg
     import asyncio
 
     return await asyncio.to_thread(work, *args, **kwargs)
+
+
+async def each_off_loop(db: Database, begin: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
+    """Read an iterator that uses the database, a few items at a time, without blocking the event loop."""
+    items = await off_loop(db, begin)
+    while some := await off_loop(db, lambda: list(islice(items, 32))):
+        for item in some:
+            yield item

@@ -82,6 +82,10 @@ def due(tx: Tx, graph: str, limit: int, offset: int = 0) -> list[ThreadRow]:
     return _select(tx, "graph = ? AND due_at IS NOT NULL ORDER BY due_at LIMIT ? OFFSET ?", graph, limit, offset)
 
 
+def page(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
+    return _select(tx, "thread_id > ? ORDER BY thread_id LIMIT ?", after, limit)
+
+
 def unfinished(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
     """Threads that run, wait or have failed, in the order of their ids."""
     return _select(tx, "thread_id > ? AND status NOT IN ('done', 'cancelled') ORDER BY thread_id LIMIT ?", after, limit)

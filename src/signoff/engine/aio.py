@@ -2,12 +2,16 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from signoff.engine import crew, drivers
 from signoff.engine.effects import INLINE, Abandoned, Call, Done, Emit, Steps, T, advance, attempt
+
+_TURN_SECONDS = 0.002
+"""How long a run that has nothing to await may keep the loop to itself."""
 
 
 class _Detour:
@@ -74,16 +78,19 @@ async def _awaited(work: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> 
 
 
 async def _proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
-    request = advance(steps, None, error)
+    request, turn_ends = advance(steps, None, error), time.monotonic() + _TURN_SECONDS
     while type(request) is tuple:
-        _, twin, args, context = request
+        work, twin, args, context = request
         if twin is None:
             request = await _Detour(steps).take(request)
             continue
         reply, error = None, None
         try:
             if twin is INLINE:
-                reply, error = attempt(request)
+                if context is not None and time.monotonic() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + _TURN_SECONDS
+                reply = work(*args) if context is None else context.run(work, *args)
             elif context is None:
                 reply = await twin(*args)
             else:

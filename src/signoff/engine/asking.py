@@ -52,7 +52,7 @@ def interrupt(
     if frame.run.journal is None:
         raise _pause_for_good(frame, value)
     encoded = codec.dumps_brief(value, "the question")
-    if (ask := recall(frame, key)) is not None and not same(ask.value, encoded):
+    if (ask := recall(frame, key)) is not None and not codec.same(ask.value, encoded):
         ask = _changed(frame, ask, on_change)
     if ask is None:
         schema, typed = _json_schema(response_schema)
@@ -81,10 +81,6 @@ def asking_frame(what: str) -> Frame:
     if frame.halted:
         raise GraphInterrupt(tuple(frame.interrupts))
     return frame
-
-
-def same(one: bytes, other: bytes) -> bool:
-    return one == other or codec.fingerprint(one) == codec.fingerprint(other)
 
 
 def recall(frame: Frame, key: str) -> Ask | None:
@@ -167,7 +163,7 @@ def raised_by_hand(frame: Frame, signal: NodeInterrupt | GraphInterrupt) -> Grap
         return _pause_for_good(frame, value)
     encoded, key = codec.dumps_brief(value, "the question"), f"{frame.scope}/{RAISED}"
     if (ask := recall(frame, key)) is not None and ask.status == "pending":
-        if same(ask.value, encoded):
+        if codec.same(ask.value, encoded):
             return pause_at(frame, ask)
         set_aside(frame, ask, "its node now asks something else")
     return pose(frame, new_ask(frame.run, key, frame.path, "interrupt", encoded), value)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
 from signoff.checkpoint import codec
-from signoff.engine import drivers
+from signoff.engine import drivers, streams
 from signoff.engine.crew import Lanes
 from signoff.engine.effects import Steps, T, io
 from signoff.engine.frame import Frame
@@ -61,7 +61,7 @@ def execute(
     journal = frame.run.journal
 
     def body() -> Steps[Any]:
-        value, _ = yield from run_cached(frame, work, args, kwargs)
+        value, frame.cached = yield from run_cached(frame, work, args, kwargs)
         settle(frame)
         return value
 
@@ -155,9 +155,17 @@ class Child:
 def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
     if (record := recorded(frame)) is not None:
         return result_of(frame, record)
-    value = yield from execute(frame, work, args, kwargs, Record())
-    if not frame.hidden:
-        frame.run.emit("updates", {work.name: value})
+    if frame.hidden or not frame.run.modes:
+        return (yield from execute(frame, work, args, kwargs, Record()))
+    call_id = f"{frame.task_id}/{frame.scope.partition('/')[2]}"
+    streams.report_begun(frame, call_id, work.name, (args, dict(kwargs)))
+    try:
+        value = yield from execute(frame, work, args, kwargs, Record())
+    except Exception as error:
+        streams.report_ended(frame, call_id, work.name, {}, error)
+        raise
+    streams.report_update(frame.run, work.name, value, frame.cached)
+    streams.report_ended(frame, call_id, work.name, value, None)
     return value
 
 

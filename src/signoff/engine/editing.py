@@ -7,18 +7,19 @@ from typing import Any
 from signoff.checkpoint import codec, threads
 from signoff.checkpoint.batch import Ending, Stale
 from signoff.checkpoint.database import Database
+from signoff.checkpoint.tuples import config_of
 from signoff.constants import END, ROOT_KEY, START
-from signoff.engine import ids, travel
+from signoff.engine import travel
 from signoff.engine.effects import Steps, io
 from signoff.engine.loop import list_breakpoint, stop_key, tasks_of
 from signoff.engine.opening import Found, begin, leave, open_thread, turn_away
 from signoff.engine.planning import Entry, plan
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run import NO_TRACE, NOWHERE, Options, Run
-from signoff.engine.snapshots import config_of
 from signoff.engine.state import Values, View
 from signoff.engine.task import Task, as_list, node_name, perform
 from signoff.errors import InvalidUpdateError
+from signoff.model import ids
 from signoff.model.control import UNSET, Command, Send
 from signoff.model.snapshots import StateUpdate
 
@@ -63,10 +64,7 @@ def amend(run: Run, command: Command[Any]) -> None:
         if name != END and (arg is not UNSET or not any(n == name and a is UNSET for _, n, a in entries)):
             entries.append((trace[4], name, arg))
             trace[1], trace[4] = [*trace[1], trace[4]], trace[4] + 1
-    fresh = run.head is NOWHERE
-    run.move(
-        _applied(run, run.values, [edit]), [edit], _in_order(entries), trace, "update", step=fresh, same_round=not fresh
-    )
+    run.move(_applied(run, run.values, [edit]), [edit], _in_order(entries), trace, "update", step=0, same_round=True)
     if run.journal is not None:
         run.journal.pin()
 
@@ -284,7 +282,9 @@ def _update(top: Run, db: Database, supersteps: Sequence[Sequence[StateUpdate]])
     for updates in supersteps:
         yield from editor.superstep(updates)
     assert top.journal is not None
-    top.journal.note(None, [("updated", None, {"as_node": [update.as_node for step in supersteps for update in step]})])
+    top.journal.note(
+        None, [("updated", top.options.actor, {"as_node": [update.as_node for step in supersteps for update in step]})]
+    )
     yield io(db, top.journal.flush, _ending(found, run))
     return config_of(run.thread_id, run.nonce, run.head, run.head.seq)
 

@@ -1,6 +1,7 @@
 """A call of a graph from beginning to end: open the thread, take the input, loop, and leave the thread in order."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from signoff.checkpoint import checkpoints
@@ -20,7 +21,7 @@ from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread
 from signoff.engine.program import Program
 from signoff.engine.run import NOWHERE, NodeMissing, Run
 from signoff.engine.streams import Sink
-from signoff.engine.task import start_writes
+from signoff.engine.task import take_input
 from signoff.errors import (
     EmptyInputError,
     GraphDrained,
@@ -72,7 +73,9 @@ def _output(run: Run, paused: bool) -> Any:
 
 def _carry_on(run: Run, input: Command[Any] | None) -> None:
     """Get ready to go on from the head, which has been stood at."""
-    if input is None and run.head is NOWHERE:
+    if run.head is NOWHERE:
+        if input is not None:
+            return _take_input(run, replace(input, actor=None))
         raise EmptyInputError(
             f"There is no input, and {f'thread {run.thread_id!r} has' if run.saves else 'without a checkpointer'} "
             "no earlier run to continue. Nothing ran. Pass input, or check the thread id."
@@ -81,13 +84,14 @@ def _carry_on(run: Run, input: Command[Any] | None) -> None:
     if input is not None:
         amend(run, input)
     run.shown = bool(run.values) and (run.blueprint.entry == START or not run.head.tasks)
+    return None
 
 
 def _take_input(run: Run, input: Any) -> None:
     begin(run, input)
     if run.blueprint.entry == START and run.blueprint.nodes[START].routers:
         # The input is committed before its conditional edges run, so it is tried on the state first.
-        writes = start_writes(tasks_of(run)[0])
+        writes = take_input(tasks_of(run)[0])
         run.blueprint.input.check(run.blueprint.layout.apply(run.values, writes, preview=True))
 
 

@@ -9,8 +9,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Final
 
 from signoff.constants import PULL, PUSH
-from signoff.engine import ids
 from signoff.errors import GraphInterrupt, NodeError
+from signoff.model import ids
 from signoff.model.control import UNSET, Interrupt
 from signoff.model.runtime import ExecutionInfo, Runtime
 
@@ -42,6 +42,8 @@ class Frame:
     hidden = False
     """For a call: it is part of how its node works, so callbacks and streams see only the node."""
     prefix = ""
+    cached = False
+    """Its result was on record or in the cache."""
     counters: dict[str, Iterator[int]] | None = None
     visited: set[str] | frozenset[str] = frozenset()
     interrupts: Sequence[Interrupt] = ()
@@ -172,7 +174,7 @@ class Frame:
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        return (f"branch:to:{self.node.name}",) if self.arg is UNSET else (PUSH,)
+        return (f"branch:to:{self.node.name}",) if self.arg is UNSET and self.parent is None else (PUSH,)
 
     def metadata(self) -> dict[str, Any]:
         config = self.run.config

@@ -6,7 +6,7 @@ from typing import Any
 from signoff.checkpoint import codec
 from signoff.checkpoint.batch import Ending
 from signoff.constants import DEFAULT_RECURSION_LIMIT, START
-from signoff.engine import ids, streams
+from signoff.engine import streams
 from signoff.engine.asking import new_ask, put
 from signoff.engine.effects import Steps, io
 from signoff.engine.ledger import open_interrupts
@@ -15,6 +15,7 @@ from signoff.engine.planning import plan
 from signoff.engine.run import Run
 from signoff.engine.task import Task, perform
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand
+from signoff.model import ids
 from signoff.model.control import UNSET
 
 _PAUSED, _DONE, _ENDED_AT_BREAKPOINT = Ending("paused"), Ending("done"), Ending("done")

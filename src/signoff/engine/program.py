@@ -32,6 +32,8 @@ class Work:
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
+    quick: bool = False
+    """It is sync and, given stored state, cannot block."""
 
     @property
     def cache_space(self) -> tuple[str, ...]:

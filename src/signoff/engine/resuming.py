@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from signoff.checkpoint import codec, questions, threads
-from signoff.engine import ids, travel
+from signoff.engine import travel
 from signoff.engine.asking import put
 from signoff.engine.effects import Steps, io
 from signoff.engine.opening import Found, turn_away
 from signoff.engine.run import Run
 from signoff.engine.travel import Trip
 from signoff.errors import AmbiguousAnswer, InvalidAnswer, SignoffError, UnknownQuestion
-from signoff.model import rules
+from signoff.model import ids, rules
 from signoff.model.answers import Reply
 from signoff.model.control import Command
 from signoff.model.people import Actor, as_actor
@@ -133,7 +133,8 @@ def _chosen(run: Run, found: Found, asked: list[Ask], scope: str, resume: Any) -
         known = {ask.id: ask for ask in asked}
         for question_id, value in answers.items():
             # The same answer to the same id is a second click, not a wish to branch.
-            if question_id not in known or known[question_id].answer == codec.dumps_answer(value):
+            ask = known.get(question_id)
+            if ask is None or (ask.answer is not None and codec.same(ask.answer, codec.dumps_answer(value))):
                 raise (yield from _refusal(run, found, question_id))
         chosen = [(ask, answers[ask.id]) for ask in asked if ask.id in answers]
     else:

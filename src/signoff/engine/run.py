@@ -14,12 +14,12 @@ from signoff.checkpoint import codec, deltas
 from signoff.checkpoint.checkpoints import META, NO_META, Checkpoint, Results
 from signoff.checkpoint.journal import Journal
 from signoff.constants import DEFAULT_RECURSION_LIMIT
-from signoff.engine import ids
 from signoff.engine.config import plain_entries, resolve
 from signoff.engine.ledger import Ledger
 from signoff.engine.program import Program
 from signoff.engine.state import Values, View
 from signoff.errors import GraphChanged
+from signoff.model import ids
 from signoff.model.control import UNSET, Interrupt
 from signoff.model.runtime import RunControl
 
@@ -52,6 +52,8 @@ class Options:
     """The event loop, under the async driver."""
     worker: bool = False
     """Nobody is there: only due work is done, and a breakpoint holds until a person lets it go."""
+    actor: str | None = None
+    """Who makes an edit, for the audit trail."""
     served: bool = False
     """A server reads the stream: it never gives way, and a run that stops short stays due."""
     admit: Callable[[Found], None] | None = None

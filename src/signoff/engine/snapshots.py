@@ -7,35 +7,18 @@ from contextlib import suppress
 from typing import Any
 
 from signoff.checkpoint import checkpoints, codec, deltas, questions, threads
-from signoff.checkpoint.checkpoints import NEWEST, Checkpoint, Planned
+from signoff.checkpoint.checkpoints import Checkpoint, Planned
 from signoff.checkpoint.database import Database
+from signoff.checkpoint.tuples import config_of, metadata_of, points
 from signoff.constants import PULL, PUSH
-from signoff.engine import ids
 from signoff.engine.ledger import Ledger, as_interrupt, open_interrupts
 from signoff.engine.program import Program, subgraph_at
 from signoff.engine.state import Layout, View, Writes, as_update
 from signoff.engine.task import decoded
+from signoff.model import ids
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
-
-_PAGE = 32
-
-
-def config_of(thread_id: str, nonce: str, point: Checkpoint, seq: int) -> dict[str, Any]:
-    place: dict[str, Any] = {"thread_id": thread_id, "checkpoint_ns": point.ns}
-    place["checkpoint_id"] = ids.checkpoint_id(nonce, seq)
-    if point.ns:
-        place["checkpoint_map"] = {**_parents(nonce, point), point.ns: place["checkpoint_id"]}
-    return {"configurable": place}
-
-
-def _parents(nonce: str, point: Checkpoint) -> dict[str, str]:
-    return {ns: ids.checkpoint_id(nonce, seq) for ns, seq in point.meta.get("parents", {}).items()}
-
-
-def metadata_of(nonce: str, point: Checkpoint) -> dict[str, Any]:
-    return {**point.meta.get("user", {}), "source": point.source, "step": point.step, "parents": _parents(nonce, point)}
 
 
 def in_listing_order(program: Program | None, point: Checkpoint) -> list[Planned]:
@@ -84,19 +67,15 @@ class Reader:
             if (snapshot := self.at(only, subgraphs=False)) and match.items() <= (snapshot.metadata or {}).items():
                 yield snapshot
             return
-        if (edge := ids.seq_of(nonce, before) if before else NEWEST) is None:
-            raise ids.no_checkpoint(self._thread.thread_id, self._ns, before)
         children: dict[int, Checkpoint] = {}
-        while page := self._read(checkpoints.page, self._ns, edge, _PAGE):
-            for point in page:
-                child = children.pop(point.seq, None)
-                if point.results and point.parent:
-                    children[point.parent] = point
-                if not match or match.items() <= metadata_of(nonce, point).items():
-                    if child is None and before:
-                        child = self._read(checkpoints.successor, point)
-                    yield self._snapshot(point, child, live=False, subgraphs=False)
-            edge = page[-1].seq
+        for point in points(self._db, self._thread, self._ns, before):
+            child = children.pop(point.seq, None)
+            if point.results and point.parent:
+                children[point.parent] = point
+            if not match or match.items() <= metadata_of(nonce, point).items():
+                if child is None and before:
+                    child = self._read(checkpoints.successor, point)
+                yield self._snapshot(point, child, live=False, subgraphs=False)
 
     def _ledger_of(self, point: Checkpoint) -> Ledger:
         round = ids.top_round(point.owner) if point.owner else point.round

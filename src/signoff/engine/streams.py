@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pprint import pformat
 from typing import Any, NamedTuple
 
 from signoff.checkpoint.batch import lost
+from signoff.checkpoint.tuples import config_of, metadata_of
 from signoff.constants import INTERRUPT, START
-from signoff.engine import ids
 from signoff.engine.config import plain_entries
 from signoff.engine.crew import Mailbox
 from signoff.engine.effects import Emit, Steps
+from signoff.engine.frame import Frame
 from signoff.engine.run import Run
-from signoff.engine.snapshots import config_of, in_listing_order, metadata_of, subgraph_config
+from signoff.engine.snapshots import in_listing_order, subgraph_config
 from signoff.engine.state import Values, View, as_update
 from signoff.engine.task import Task
+from signoff.model import ids
 from signoff.model.control import UNSET, Interrupt
 from signoff.model.text import moment
 
@@ -133,29 +134,38 @@ def _wants(run: Run, mode: str) -> bool:
     return mode in run.modes or "debug" in run.modes
 
 
+def report_begun(frame: Frame, task_id: str, name: str, input: Any) -> None:
+    run = frame.run
+    if _wants(run, "tasks"):
+        payload = {"id": task_id, "name": name, "input": input, "triggers": frame.triggers}
+        tags = {"tags": run.config["tags"]} if run.config.get("tags") else {}
+        if metadata := plain_entries(run.config.get("metadata", {})) | tags:
+            payload["metadata"] = metadata
+        _detail(run, "tasks", "task", frame.head.step + 1, payload)
+
+
+def report_ended(frame: Frame, task_id: str, name: str, result: Any, error: BaseException | None) -> None:
+    if _wants(frame.run, "tasks"):
+        interrupts = [{"value": i.value, "id": i.id, "response_schema": i.response_schema} for i in frame.interrupts]
+        payload = {"id": task_id, "name": name, "error": error, "result": result, "interrupts": interrupts}
+        _detail(frame.run, "tasks", "task_result", frame.head.step + 1, payload)
+
+
+def report_update(run: Run, name: str, update: Any, cached: bool) -> None:
+    run.emit("updates", {name: update, "__metadata__": {"cached": True}} if cached else {name: update})
+
+
 def report_start(run: Run, tasks: Sequence[Task]) -> None:
     report_done(run, [task for task in tasks if task.routes is not None], restored=True)
-    if _wants(run, "tasks"):
-        for task in tasks:
-            if task.routes is None and task.node.work is not None:
-                state = task.node.view.pick(run.values) if task.arg is UNSET else task.arg
-                payload = {"id": task.task_id, "name": task.node.name, "input": state, "triggers": task.triggers}
-                tags = {"tags": run.config["tags"]} if run.config.get("tags") else {}
-                if metadata := plain_entries(run.config.get("metadata", {})) | tags:
-                    payload["metadata"] = metadata
-                _detail(run, "tasks", "task", task.head.step + 1, payload)
+    for task in tasks if _wants(run, "tasks") else ():
+        if task.routes is None and task.node.work is not None:
+            state = task.node.view.pick(run.values) if task.arg is UNSET else task.arg
+            report_begun(task, task.task_id, task.node.name, state)
 
 
 def _report_result(run: Run, task: Task) -> None:
     if _wants(run, "tasks"):
-        payload = {
-            "id": task.task_id,
-            "name": task.node.name,
-            "error": task.error,
-            "result": as_update(_view(run), task.writes or []) or {},
-            "interrupts": [asdict(interrupt) for interrupt in task.interrupts],
-        }
-        _detail(run, "tasks", "task_result", task.head.step + 1, payload)
+        report_ended(task, task.task_id, task.node.name, as_update(_view(run), task.writes or []) or {}, task.error)
 
 
 def report_done(run: Run, tasks: Sequence[Task], restored: bool = False) -> None:
@@ -165,8 +175,7 @@ def report_done(run: Run, tasks: Sequence[Task], restored: bool = False) -> None
             continue
         task.reported = True
         if task.error is None:
-            update = {task.name: as_update(_view(run), task.writes or [])}
-            run.emit("updates", {**update, "__metadata__": {"cached": True}} if task.cached else update)
+            report_update(run, task.name, as_update(_view(run), task.writes or []), task.cached)
         if not restored:
             _report_result(run, task)
 

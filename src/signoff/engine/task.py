@@ -30,7 +30,6 @@ class Task(Frame):
     """Set once its edges have been followed, and so it is done."""
     handled = False
     """Its error handler gave the result."""
-    cached = False
     error: BaseException | None = None
     after: Values | None = None
     """The state with its writes, if routing has worked that out and it is the step's only task."""
@@ -169,11 +168,13 @@ def node_name(given: Any) -> str:
     return str.__str__(given.value if isinstance(given, Enum) else given)
 
 
-def start_writes(task: Task) -> Writes:
-    """What the graph's input writes: only the keys of its input schema."""
+def take_input(task: Task) -> Writes:
+    """START writes the graph's input, but only the keys of its input schema."""
     blueprint = task.run.blueprint
-    writes = blueprint.layout.writes(task.arg, "the graph's input")
-    return [item for item in writes if item[0] == ROOT_KEY or item[0] in blueprint.input.keys]
+    if isinstance(task.arg, Command):
+        task.take(task.arg)
+    writes = blueprint.layout.writes(task.arg, "the graph's input") if task.writes is None else task.writes
+    return [item for item in writes if item[0] in blueprint.input.keys or item[0] == ROOT_KEY]
 
 
 def perform(task: Task, alone: bool) -> Steps[None]:
@@ -182,7 +183,7 @@ def perform(task: Task, alone: bool) -> Steps[None]:
     try:
         if task.writes is None:
             if (work := node.work) is None:
-                task.writes = start_writes(task)
+                task.writes = take_input(task)
             else:
                 state = (
                     node.view.read(run.values, run.stop_step - task.head.step - 1) if task.arg is UNSET else task.arg

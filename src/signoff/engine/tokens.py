@@ -51,19 +51,21 @@ class Messages(Watcher, BaseCallbackHandler):
         run.callbacks = merge_configs({"callbacks": run.callbacks}, {"callbacks": [self]})["callbacks"]
 
     def _send(self, message: BaseMessage, metadata: dict[str, Any]) -> None:
+        """A message from a subgraph that the reader did not ask for goes out when the node around it returns it."""
         ns = metadata["signoff_ns"]
         if self._sink.subgraphs or ns == self._run.ns:
+            self._seen.add(message.id)
             self._sink.put(self._run, "messages", (message, metadata), ns)
 
     def _send_if_new(self, message: BaseMessage, metadata: dict[str, Any]) -> None:
         if message.id is None:
             message.id = str(uuid4())
         if message.id not in self._seen:
-            self._seen.add(message.id)
             self._send(message, metadata)
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        self._seen.update(message.id for message in _messages_in(input))
+        if self._sink.subgraphs or frame.run is self._run:
+            self._seen.update(message.id for message in _messages_in(input))
         value = yield from steps
         if frame.parent is None and TAG_HIDDEN not in frame.run.config.get("tags", ()):
             for message in _messages_in(value):
@@ -86,7 +88,6 @@ class Messages(Watcher, BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
         if isinstance(chunk, ChatGenerationChunk) and (metadata := self._models.get(run_id)):
-            self._seen.add(chunk.message.id)
             self._send(chunk.message, metadata)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from signoff.checkpoint import checkpoints, codec
 from signoff.checkpoint.checkpoints import META, Checkpoint
 from signoff.checkpoint.database import Tx
-from signoff.engine import ids
 from signoff.engine.effects import Steps, io
 from signoff.engine.opening import Found, leave
 from signoff.engine.run import Run
+from signoff.model import ids
 
 
 class Trip(NamedTuple):

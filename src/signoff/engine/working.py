@@ -8,7 +8,7 @@ from typing import Any
 
 from signoff.checkpoint import codec
 from signoff.engine.asking import RAISED, raised_by_hand
-from signoff.engine.effects import Call, Steps, io, sleep
+from signoff.engine.effects import INLINE, Call, Steps, io, sleep
 from signoff.engine.frame import ROUTING, Frame
 from signoff.engine.program import Work
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, NodeInterrupt, ParentCommand, QuestionChanged
@@ -20,6 +20,8 @@ NO_KWARGS: Mapping[str, Any] = {}
 
 def call_of(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any] = NO_KWARGS) -> Call:
     fn, afn = work.fn, work.afn
+    if work.quick and frame.run.saves and frame.parent is None:
+        return fn, INLINE, args, frame.context()
     if work.timeout is not None:
         from signoff.engine.timeouts import Timer
 

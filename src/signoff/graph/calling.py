@@ -27,6 +27,7 @@ class CallOptions(TypedDict, total=False):
     interrupt_before: Breakpoints
     interrupt_after: Breakpoints
     durability: Literal["sync", "async", "exit"] | None
+    checkpoint_during: bool | None
     control: RunControl | None
     subgraphs: bool
     debug: bool | None
@@ -60,7 +61,8 @@ def _options(blueprint: Blueprint, given: CallOptions, loop: Any) -> Options:
         raise ValueError(f"durability takes 'sync', 'async' or 'exit', not {durability!r}.")
     if given.get("version", "v1") not in ("v1", "v2"):
         raise ValueError(f"version takes 'v1' or 'v2', not {given['version']!r}.")
-    options = Options(given.get("context"), lazy=durability == "exit", control=given.get("control"), loop=loop)
+    lazy = durability == "exit" or (durability is None and given.get("checkpoint_during") is False)
+    options = Options(given.get("context"), lazy=lazy, control=given.get("control"), loop=loop)
     if given.get("interrupt_before") is not None:
         options.before = breakpoints(blueprint, given["interrupt_before"])
     if given.get("interrupt_after") is not None:

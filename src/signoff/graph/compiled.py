@@ -5,19 +5,22 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
 
 from signoff.cache.base import BaseCache
 from signoff.checkpoint.database import Database
-from signoff.checkpoint.handle import off_loop
+from signoff.checkpoint.handle import each_off_loop, off_loop
 from signoff.constants import DEFAULT_GRAPH_NAME
 from signoff.engine import drivers, editing, entry, snapshots
 from signoff.engine.config import PLACE_KEYS, merge, thread_id_of
 from signoff.engine.effects import Steps
 from signoff.engine.frame import FRAME_KEY
-from signoff.engine.program import Blueprint, Program
+from signoff.engine.program import Blueprint, Node, Program, Work
 from signoff.engine.run import Options
+from signoff.engine.state import Layout, View
 from signoff.errors import NoCheckpointer
 from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
@@ -129,14 +132,11 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         edge = before and before["configurable"].get("checkpoint_id")
         return islice(reader.history(place.get("checkpoint_id"), edge, filter or {}) if reader else (), limit)
 
-    async def aget_state_history(
+    def aget_state_history(
         self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None
     ) -> AsyncIterator[StateSnapshot]:
-        db = self._database()
-        history = await off_loop(db, self.get_state_history, config, filter=filter, before=before, limit=limit)
-        while page := await off_loop(db, lambda: list(islice(history, 32))):
-            for snapshot in page:
-                yield snapshot
+        history = partial(self.get_state_history, config, filter=filter, before=before, limit=limit)
+        return each_off_loop(self._database(), history)
 
     def _updating(self, config: Config, supersteps: Sequence[Sequence[Any]], loop: Any) -> Steps[Any]:
         steps = [[StateUpdate(*update) for update in superstep] for superstep in supersteps]
@@ -174,8 +174,14 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         return self.copy({"config": merge(self.config, {**(config or {}), **kwargs}, add_callbacks=True)})
 
     @property
-    def nodes(self) -> Mapping[str, Any]:
-        return self.blueprint.nodes
+    def nodes(self) -> Mapping[str, LoneNode]:
+        """Its nodes by name. `nodes[name].invoke(state)` runs one on its own, as a test might."""
+        return {name: LoneNode(self, node) for name, node in self.blueprint.nodes.items()}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("step_timeout", "retry_policy", "cache_policy") and value:
+            raise AttributeError(f"A compiled graph has no {name}. Set it on nodes, or with set_node_defaults().")
+        super().__setattr__(name, value)
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
         return (name or self.name) + (suffix or "")
@@ -187,6 +193,12 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
                 below = inner.get_subgraphs(recurse=True) if recurse and isinstance(inner, CompiledStateGraph) else ()
                 found = [(name, inner), *((f"{name}|{path}", graph) for path, graph in below)]
                 yield from (item for item in found if namespace in (None, item[0]))
+
+    async def aget_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> AsyncIterator[tuple[str, Any]]:
+        for found in self.get_subgraphs(namespace=namespace, recurse=recurse):
+            yield found
 
     def get_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Graph:
         """A drawable picture, as in `get_graph().draw_mermaid()`. `xray` opens subgraphs, to a depth if a number.
@@ -228,3 +240,24 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         if not name.startswith("_") and name != "blueprint" and hasattr(type(runnable := self._runnable()), name):
             return getattr(runnable, name)
         raise AttributeError(f"A compiled graph has no attribute {name!r}.")
+
+
+class LoneNode:
+    """A node that is called by itself, as a graph of one, and returns what its code returns."""
+
+    def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any], node: Node) -> None:
+        self._graph, self._node = graph, node
+
+    def _alone(self) -> CompiledStateGraph[Any, Any, Any, Any]:
+        graph, node, result = self._graph, self._node, View(single="result")
+        work = node.work or Work(node.name, lambda state: state)
+        nodes = {node.name: Node(node.name, work, View(), to_writes=lambda value: [("result", value)])}
+        blueprint = replace(graph.blueprint, nodes=nodes, layout=Layout({"result": None}), entry=node.name, waits=False)
+        blueprint.output = blueprint.whole = blueprint.state = result
+        return CompiledStateGraph(blueprint, graph.name, None, graph.store, None)
+
+    def invoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
+        return self._alone().invoke(input, config, **options)
+
+    async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
+        return await self._alone().ainvoke(input, config, **options)

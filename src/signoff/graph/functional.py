@@ -18,6 +18,7 @@ from signoff.engine.state import Layout, View, Writes
 from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.graph.compiler import work_with
+from signoff.graph.renamed import formerly
 from signoff.graph.state import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
@@ -68,6 +69,7 @@ def task(
     cache_policy: CachePolicy | None = None,
     timeout: Duration | TimeoutPolicy | None = None,
 ) -> Callable[..., Any]: ...
+@formerly(retry="retry_policy")
 def task(
     func: Callable[..., Any] | None = None,
     /,
@@ -94,6 +96,7 @@ class entrypoint:
         value: T
         save: S
 
+    @formerly(config_schema="context_schema", retry="retry_policy")
     def __init__(
         self,
         checkpointer: BaseCheckpointSaver | None = None,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 from signoff.constants import END, START
 from signoff.engine.state import Layout, View
 from signoff.graph import callables
+from signoff.graph.renamed import formerly
 from signoff.graph.schemas import add_schema
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         def __class_getitem__(cls, _: Any) -> Any:
             return cls
 
+    @formerly(config_schema="context_schema", input="input_schema", output="output_schema")
     def __init__(
         self,
         state_schema: type[StateT] | Any,
@@ -116,6 +118,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self._views.append((schema, add_schema(self._layout, schema)))
         return self._views[-1][1]
 
+    @formerly(retry="retry_policy", input="input_schema")
     def add_node(
         self,
         node: Any,

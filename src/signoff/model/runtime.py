@@ -61,6 +61,14 @@ class Runtime(Generic[ContextT]):
     execution_info: ExecutionInfo | None = None
     control: RunControl | None = None
 
+    @property
+    def drain_reason(self) -> str | None:
+        return None if self.control is None else self.control.drain_reason
+
+    @property
+    def drain_requested(self) -> bool:
+        return self.drain_reason is not None
+
     def override(self, **overrides: Any) -> Runtime[ContextT]:
         return replace(self, **overrides)
 

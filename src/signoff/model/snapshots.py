@@ -1,8 +1,9 @@
 """What callers read back from a graph, and the edits they hand in."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from signoff.constants import INTERRUPT
 from signoff.model.control import Interrupt
 
 
@@ -45,3 +46,22 @@ class GraphOutput:
 
     value: Any
     interrupts: tuple[Interrupt, ...] = ()
+
+    def _items(self) -> dict[str, Any]:
+        fields = self.value if isinstance(self.value, dict) else getattr(self.value, "__dict__", {})
+        return {**fields, INTERRUPT: self.interrupts} if self.interrupts else fields
+
+    def __getitem__(self, key: str) -> Any:
+        return self._items()[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items()
+
+
+class StreamPart(TypedDict):
+    """A chunk of `stream(version="v2")`."""
+
+    type: str
+    ns: tuple[str, ...]
+    data: Any
+    interrupts: NotRequired[tuple[Interrupt, ...]]

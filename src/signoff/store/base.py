@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import wraps
 from itertools import islice
-from typing import Any, Concatenate, Literal
+from typing import Any, Concatenate, Literal, TypedDict
 
 from signoff.checkpoint import codec
 from signoff.checkpoint.database import Database, P, Row, T, Tx
@@ -15,7 +15,13 @@ from signoff.store import items
 from signoff.store.items import Namespace
 from signoff.store.matching import Index, matches, similarity, texts_at
 
-__all__ = ["BaseStore", "Item", "SearchItem"]
+__all__ = ["BaseStore", "IndexConfig", "Item", "SearchItem"]
+
+
+class IndexConfig(TypedDict, total=False):
+    embed: Any
+    dims: int
+    fields: list[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Choosing items: by a filter on their fields, and by the meaning of their text."""
 
+import inspect
 import json
 import math
 import operator
@@ -76,7 +77,12 @@ class Index:
 
     def vectors(self, texts: list[str]) -> list[list[float]]:
         embed = getattr(self._embed, "embed_documents", self._embed)
-        return [self._checked(vector) for vector in embed(texts)] if texts else []  # type: ignore[misc]
+        vectors = embed(texts) if texts else []  # type: ignore[misc]
+        if inspect.iscoroutine(vectors):
+            import asyncio
+
+            vectors = asyncio.run(vectors)  # The store's async methods call this on a thread of their own.
+        return list(map(self._checked, vectors))
 
     def query(self, text: str) -> list[float]:
         embed = getattr(self._embed, "embed_query", None)

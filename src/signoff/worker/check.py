@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from signoff.checkpoint import checkpoints, codec, questions, threads
 from signoff.checkpoint.database import Database, Tx
-from signoff.engine import ids
 from signoff.engine.program import Program, missing_node, subgraph_at
 from signoff.errors import GraphChanged
+from signoff.model import ids
 from signoff.model.threads import ThreadRow
 
 

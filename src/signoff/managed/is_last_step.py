@@ -1,0 +1,5 @@
+"""The module path that LangGraph's guides import from."""
+
+from signoff.managed import IsLastStep, RemainingSteps
+
+__all__ = ["IsLastStep", "RemainingSteps"]

@@ -1,0 +1,5 @@
+"""The type variables of a graph."""
+
+from signoff.graph.state import ContextT, InputT, OutputT, StateT
+
+__all__ = ["ContextT", "InputT", "OutputT", "StateT"]
