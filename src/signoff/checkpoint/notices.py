@@ -72,7 +72,7 @@ def question_of(tx: Tx, event: Event) -> Ask | None:
             ns="",
             checkpoint=0,
             value=asked["value"],
-            policy=Policy(**{k: tuple(v) if type(v) is list else v for k, v in asked.get("policy", {}).items()}),
+            policy=Policy(**asked.get("policy", {})),
         )
     return None
 
