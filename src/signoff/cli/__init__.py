@@ -2,12 +2,13 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import output
+from signoff.cli import audit, demos, graphs, output, questions, threads, upkeep
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -57,8 +58,22 @@ def _signoff(
     """Run agent graphs that stop and wait for a person, and answer their questions."""
 
 
+for _command in (
+    *(demos.demo, graphs.run),
+    *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
+    *(threads.cancel, threads.retry, threads.history, audit.audit),
+    *(graphs.worker, graphs.check, graphs.draw, upkeep.prune, upkeep.copy),
+):
+    app.command()(_command)
+
+
+def _warning(message: Warning | str, *_: object, **__: object) -> str:
+    return f"Warning: {output.safe(str(message))}\n"
+
+
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
+    warnings.formatwarning = _warning  # type: ignore[assignment]
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     app(prog_name="signoff")

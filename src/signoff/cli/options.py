@@ -1,6 +1,9 @@
 """The options that commands share, and opening the database that they name."""
 
+import getpass
 import os
+import shlex
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +12,7 @@ from signoff.cli.output import Refusal
 
 if TYPE_CHECKING:
     from signoff.checkpoint.base import BaseCheckpointSaver
+    from signoff.model.people import Actor
 
 DEFAULT_DB = "signoff.db"
 
@@ -29,6 +33,20 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Graphs = Annotated[
     list[str], typer.Argument(metavar="GRAPH...", help="Compiled graphs, as app.py:graph or package.module:graph.")
 ]
+
+As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who is acting; by default your login name.")]
+Limit = Annotated[int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="At most this many rows.")]
+
+
+def actor_of(name: str | None, groups: Sequence[str] | None = None) -> "Actor":
+    """Whoever can open the database is trusted to say who they are."""
+    from signoff.model.people import GROUP, Actor
+
+    try:
+        name = getpass.getuser() if name is None else name
+    except (KeyError, OSError):
+        raise Refusal("Your account has no login name. Nothing was changed. Say who you are with --as NAME.") from None
+    return Actor(name, [group.strip().removeprefix(GROUP) for group in groups or ()])
 
 
 def db_location(db: str | None) -> str:
@@ -53,3 +71,11 @@ def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
     if not create and (file := sqlite_file(location)) and not os.path.exists(file):
         raise Refusal(f"There is no database at {file}, and none was made. Name yours with --db or SIGNOFF_DB.")
     return open_saver(location)
+
+
+def db_flag(db: str | None) -> str:
+    """What a suggested command needs at its end to reach the same database. It never repeats a URL's password."""
+    usual = os.environ.get("SIGNOFF_DB") or DEFAULT_DB
+    if db is None or (sqlite_file(db) or db) == (sqlite_file(usual) or usual):
+        return ""
+    return f" --db {shlex.quote(db) if sqlite_file(db) else 'URL'}"

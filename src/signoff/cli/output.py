@@ -55,6 +55,10 @@ def when(moment: datetime) -> str:
     return moment.astimezone().isoformat(" ", "seconds")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _plain(value: Any) -> Any:
     """`value` in JSON's types. Records keep their fields' names."""
     match value:
@@ -92,6 +96,27 @@ def print_json(value: Any) -> None:
         print(opening, dumps(item), sep="\n  ", end="")
         opening = ","
     print("[]" if opening == "[" else "\n]")
+
+
+def clip(text: str, width: int) -> str:
+    """`text` made safe and cut to a number of columns."""
+    from rich.cells import cell_len, set_cell_size
+
+    shown = safe(text[: 4 * width])
+    fits = len(text) <= 4 * width and cell_len(shown) <= width
+    return shown if fits else set_cell_size(shown, width - 3).rstrip() + "..."
+
+
+def glimpse(value: Any, width: int = 60) -> str:
+    """The start of a text, or of another value's JSON."""
+    return clip(value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False), width)
+
+
+def fields(named: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Print each label with its lines beside it."""
+    width = max(len(label) for label, _ in named)
+    for label, lines in named:
+        say(*(f"{'' if n else label:{width}}  {line}" for n, line in enumerate(lines)))
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,0 +1,203 @@
+"""The commands that import the application: `run`, `worker`, `check` and `draw`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from signoff.cli import output, reading
+from signoff.cli.loading import fault, load_graph, load_graphs, own_saver
+from signoff.cli.notify_options import (
+    NotifyConfigOption,
+    NotifyOption,
+    PublicUrlOption,
+    WebhookOption,
+    WebhookSecretOption,
+    notifier_from,
+)
+from signoff.cli.options import Db, Graphs, Json, db_flag
+from signoff.cli.output import Refusal
+from signoff.cli.questions import pending_table
+from signoff.cli.threads import find_thread, known_thread, standing
+from signoff.constants import INTERRUPT, START
+from signoff.errors import SignoffError
+
+if TYPE_CHECKING:
+    from signoff.checkpoint.database import Database
+    from signoff.cli.loading import Graph
+
+Spec = Annotated[
+    str, typer.Argument(metavar="GRAPH", help="A compiled graph, as app.py:graph or package.module:graph.")
+]
+Context = Annotated[str | None, typer.Option("--context", metavar="JSON|@FILE", help="The runs' context.")]
+
+
+def _context(given: str | None) -> Any:
+    return None if given is None else reading.json_option(given, "--context")
+
+
+def _input(spec: str, given: str) -> Any:
+    """Read `--input`. A graph would drop the keys that it lacks, and so hide a slip of the keyboard."""
+    value, graph = reading.json_option(given, "--input"), load_graph(spec)
+    taken = graph.blueprint.input
+    if value is None:
+        raise Refusal("--input is null. Nothing ran. Leave it out to carry on a thread.")
+    if graph.blueprint.entry != START or taken.single is not None:
+        return value
+    keys = f"Nothing ran. The keys of graph {graph.name!r} are: {', '.join(taken.keys)}."
+    if not isinstance(value, dict):
+        raise Refusal(f"--input must be a JSON object. {keys}")
+    if unknown := [key for key in value if key not in taken.keys]:
+        raise Refusal(f"--input has the unknown key {unknown[0]!r:.80}. {keys}")
+    return value
+
+
+def _invoke(graph: Graph, value: Any, thread_id: str, context: Any) -> Any:
+    from signoff.engine.program import needs_loop
+
+    config = {"configurable": {"thread_id": thread_id}}
+    if not needs_loop(graph):
+        return graph.invoke(value, config, context=context)
+    import asyncio
+
+    return asyncio.run(graph.ainvoke(value, config, context=context))
+
+
+def _advance(graph: Graph, value: Any, thread_id: str, context: Any, db: Database, again: str) -> Any:
+    """Invoke the graph. If it raises, say what was kept; `again` is the command that goes on from there."""
+    before = find_thread(db, thread_id)
+    try:
+        result = _invoke(graph, value, thread_id, context)
+    except KeyboardInterrupt:
+        output.note(f"Stopped. The finished steps of thread {thread_id!r} are kept. To go on: {again}")
+        raise
+    except (Exception, SystemExit) as error:
+        after, cause = find_thread(db, thread_id), fault(error).rstrip(".")
+        ran = after is not None and (before is None or after.fence != before.fence)
+        if isinstance(error, SignoffError) and not (ran and after and after.status == "failed"):
+            raise
+        if after is None or not ran:
+            raise Refusal(f"{cause}. Nothing ran.") from None
+        node = standing(after)["failed_node"]
+        raise Refusal(
+            f"Thread {thread_id!r} stopped{f' in node {node!r}' if node else ''}: {cause}. "
+            f"Its finished steps are kept. To go on from there: {again}"
+        ) from None
+    return {key: item for key, item in result.items() if key != INTERRUPT} if isinstance(result, dict) else result
+
+
+def run(
+    spec: Spec,
+    input: Annotated[
+        str | None, typer.Option("--input", metavar="JSON|@FILE", help="Starts a run. Without it the thread goes on.")
+    ] = None,
+    thread: Annotated[str | None, typer.Option("--thread", metavar="THREAD", help="By default a new one.")] = None,
+    context: Context = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Run a graph until it ends or asks a question."""
+    from signoff.approvals.inbox import Inbox
+    from signoff.checkpoint.base import database_of
+
+    if input is None and thread is None:
+        raise Refusal("Give --input to start a run, as in --input '{}', or --thread to carry one on. Nothing ran.")
+    value, run_context = None if input is None else _input(spec, input), _context(context)
+    (graph,), saver = load_graphs([spec], db, create=input is not None)
+    with saver, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        database, name = database_of(saver), os.urandom(6).hex() if thread is None else thread
+        found = (known_thread if input is None else find_thread)(database, name)
+        thread_id, flag = found.thread_id if found else name.strip(), db_flag(db or database.location)
+        again = f"signoff run {shlex.quote(spec)} --thread {shlex.quote(thread_id)}{flag}"
+        values = _advance(graph, value, thread_id, run_context, database, again)
+        after, questions = known_thread(database, thread_id), Inbox(saver).pending(thread_id=thread_id, limit=2**31)
+    if as_json:
+        output.print_json({**standing(after), "values": values, "questions": questions})
+    elif questions:
+        output.say(f"Thread {thread_id!r} is paused.", "")
+        pending_table(questions)
+        output.say("", f"Read and decide: signoff show ID{flag}", f"Then start a worker, or: {again}")
+    else:
+        output.say(f"Thread {thread_id!r} is {after.status}.")
+        output.print_json(values)
+
+
+def worker(
+    specs: Graphs,
+    concurrency: Annotated[int, typer.Option("--concurrency", metavar="N", help="How many threads run at once.")] = 4,
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Do what is due now, then exit.")] = False,
+    context: Context = None,
+    notify: NotifyOption = None,
+    webhook: WebhookOption = None,
+    webhook_secret: WebhookSecretOption = None,
+    notify_config: NotifyConfigOption = None,
+    public_url: PublicUrlOption = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Carry out decisions and deadlines, and finish runs that died."""
+    import logging
+
+    from signoff.checkpoint.base import database_of
+    from signoff.cli.logs import start_logging
+    from signoff.worker.worker import Worker
+
+    notifier = notifier_from(
+        notify=notify,
+        webhook=webhook,
+        webhook_secret=webhook_secret,
+        notify_config=notify_config,
+        public_url=public_url,
+    )
+    run_context = _context(context)
+    graphs, saver = load_graphs(specs, db)
+    working = Worker(*graphs, concurrency=concurrency, context=run_context, notifier=notifier)
+    start_logging(as_json)
+    log = logging.getLogger("signoff.worker")
+    log.info("Working on %s in %s.", ", ".join(repr(graph.name) for graph in graphs), database_of(saver).location)
+    with saver, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        (working.run_until_idle if until_idle else working.run)()
+    log.info("Stopped.")
+
+
+def check(specs: Graphs, db: Db = None, as_json: Json = False) -> None:
+    """List the waiting threads that this code cannot resume. Exits 1 if there are any."""
+    from signoff.checkpoint.base import database_of
+    from signoff.worker.check import unresumable
+
+    graphs, saver = load_graphs(specs, db, create=False)
+    with saver:
+        stuck = list(unresumable(graphs, database_of(saver)))
+    if as_json:
+        output.print_json([{"thread_id": thread_id, "reason": reason} for thread_id, reason in stuck])
+    elif stuck:
+        output.table(["THREAD", "REASON"], stuck)
+    else:
+        output.say(f"This code can resume every waiting thread of {', '.join(repr(graph.name) for graph in graphs)}.")
+    if stuck:
+        raise Refusal(
+            f"This code cannot resume {output.counted(len(stuck), 'thread')}. Nothing was changed. "
+            "Keep a worker with the old code running for them, or cancel them."
+        )
+
+
+def draw(
+    spec: Spec,
+    xray: Annotated[bool, typer.Option("--xray", help="Draw the insides of subgraphs too.")] = False,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Print a graph as a Mermaid diagram."""
+    graph = load_graph(spec)
+    own_saver([graph], db)
+    picture = graph.get_graph(xray=xray)
+    if as_json:
+        edges = [{"source": e.source, "target": e.target, "conditional": e.conditional} for e in picture.edges]
+        output.print_json({"nodes": list(picture.nodes), "edges": edges, "mermaid": picture.draw_mermaid()})
+    else:
+        output.say(*picture.draw_mermaid().expandtabs(4).rstrip().split("\n"))

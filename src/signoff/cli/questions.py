@@ -1,0 +1,189 @@
+"""`inbox`, `show`, `approve`, `reject` and `answer`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from signoff.cli import describing, output, reading, threads
+from signoff.cli.describing import short, span, summary
+from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_db
+from signoff.cli.output import Refusal, clip
+from signoff.errors import QuestionEdited
+
+if TYPE_CHECKING:
+    from signoff.approvals.inbox import Inbox
+    from signoff.model.questions import Question
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its first digits.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--group", metavar="NAME", help="A group that this person is in. Repeatable.")
+]
+Comment = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Kept in the audit trail.")]
+
+_VERBS = {"interrupt": "answered", "breakpoint": "approved"}
+
+
+@contextmanager
+def _inbox(db: str | None) -> Iterator[Inbox]:
+    from signoff.approvals.inbox import Inbox
+
+    with open_db(db) as saver:
+        yield Inbox(saver)
+
+
+def pending_table(questions: Sequence[Question]) -> None:
+    now = datetime.now(UTC)
+    rows = (
+        [
+            short(question.id),
+            clip(question.thread_id, 36),
+            span(now - question.asked_at),
+            "-" if question.deadline is None else f"in {span(question.deadline - now)}",
+            clip(describing.deciders(question), 30),
+            summary(question),
+        ]
+        for question in questions
+    )
+    output.table(["ID", "THREAD", "AGE", "DEADLINE", "WAITS FOR", "QUESTION"], rows)
+
+
+def _decided_table(questions: Sequence[Question]) -> None:
+    rows = (
+        [
+            short(question.id),
+            clip(question.thread_id, 36),
+            output.when(question.closed_at or question.asked_at),
+            describing.status(question),
+            clip(", ".join(v.actor or "-" for v in question.votes if v.verdict == question.votes[-1].verdict), 30),
+            summary(question),
+        ]
+        for question in questions
+    )
+    output.table(["ID", "THREAD", "CLOSED", "OUTCOME", "BY", "QUESTION"], rows)
+
+
+def inbox(
+    name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Only what is open to this person.")] = None,
+    groups: Groups = None,
+    thread: Annotated[str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's.")] = None,
+    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
+    decided: Annotated[bool, typer.Option("--decided", help="List closed questions, latest first.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="List the threads that wait for `retry`.")] = False,
+    limit: Limit = 100,
+    after: Annotated[str | None, typer.Option("--after", metavar="ID", help="Go on after this row.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """List the open questions, oldest first."""
+    graph = graph and graph.strip()
+    if failed:
+        if decided or groups or name is not None or thread is not None:
+            raise Refusal("--failed lists threads, so it takes no --decided, --as, --group or --thread.")
+        threads.list_failed(db, graph, limit, after, as_json)
+        return
+    actor = actor_of(name, groups) if groups or name is not None else None
+    with _inbox(db) as opened:
+        found = (opened.decided if decided else opened.pending)(
+            actor=actor,
+            thread_id=thread and thread.strip(),
+            graph=graph,
+            limit=limit + 1,
+            after=after and reading.folded(after),
+        )
+    if as_json:
+        output.print_json(found[:limit])
+    elif found:
+        (_decided_table if decided else pending_table)(found[:limit])
+    else:
+        output.say("No closed questions." if decided else "No open questions.")
+    if len(found) > limit:
+        output.note(f"There are more. Add --after {found[limit - 1].id} for the next page.")
+
+
+def show(id: Id, db: Db = None, as_json: Json = False) -> None:
+    """Show what a question would do, who may decide it, and by when."""
+    with _inbox(db) as opened:
+        question = opened.get(reading.folded(id))
+    if as_json:
+        output.print_json(question)
+        return
+    fields = list(describing.details(question, datetime.now(UTC)))
+    if question.status == "pending":
+        fields.append(("To decide", [command + db_flag(db) for command in describing.commands(question)]))
+    output.fields(fields)
+
+
+def _report(question: Question, as_json: bool) -> None:
+    if as_json:
+        output.print_json(question)
+    elif question.status == "pending":
+        votes = f"{len(question.votes)} of {question.policy.quorum} approvals"
+        output.say(f"Voted on {short(question.id)}: {summary(question)}", f"It has {votes} and is still open.")
+    else:
+        output.say(
+            f"{(question.outcome or _VERBS[question.kind]).capitalize()} {short(question.id)}: {summary(question)}",
+            f"A worker of graph {question.graph!r} carries on thread {question.thread_id!r}.",
+        )
+
+
+def approve(
+    id: Id,
+    name: As = None,
+    groups: Groups = None,
+    comment: Comment = None,
+    args: Annotated[
+        str | None, typer.Option("--args", metavar="JSON|@FILE", help="Arguments to change, if they are editable.")
+    ] = None,
+    revision: Annotated[
+        int, typer.Option("--revision", metavar="N", help="After an edit: the revision that `show` gave you.")
+    ] = 0,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Approve a request, or let a breakpoint go."""
+    edit = None if args is None else reading.json_option(args, "--args")
+    if args is not None and not isinstance(edit, dict):
+        raise Refusal('--args takes a JSON object, such as {"amount": 100}. Nothing was changed.')
+    id = reading.folded(id)
+    with _inbox(db) as opened:
+        if edit is not None and (shown := opened.get(id)).kind == "approval":
+            edit = {**(shown.value["args"] or {}), **edit}  # As in a form, what is not typed over stays.
+        try:
+            question = opened.approve(id, actor=actor_of(name, groups), args=edit, comment=comment, revision=revision)
+        except QuestionEdited as error:
+            raise Refusal(
+                f"{error} `signoff show {id}{db_flag(db)}` prints them, and the --revision to pass."
+            ) from None
+    _report(question, as_json)
+
+
+def reject(
+    id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
+) -> None:
+    """Reject a request."""
+    with _inbox(db) as opened:
+        _report(opened.reject(reading.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
+
+
+def answer(
+    id: Id,
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="JSON, else plain text.")],
+    name: As = None,
+    groups: Groups = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a question that asks for a value."""
+    with _inbox(db) as opened:
+        question = opened.get(reading.folded(id))
+        if question.kind != "interrupt":
+            # A breakpoint would go on at any value, even "no", and an approval would miss the check of its revision.
+            ways = " or ".join(f"`{command}{db_flag(db)}`" for command in describing.commands(question))
+            raise Refusal(f"Question {question.id} takes a decision, not a value. Nothing was changed. Use {ways}.")
+        reply = reading.answer_value(value, question.schema)
+        _report(opened.answer(question.id, reply, actor=actor_of(name, groups)), as_json)
