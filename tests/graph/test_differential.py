@@ -1,0 +1,80 @@
+"""The same random graph gives the same results, streams and `next` on signoff and on LangGraph.
+
+SIGNOFF_SEEDS=0:3000 runs other seeds than the usual ones.
+"""
+
+import os
+import random
+from importlib import import_module
+
+import pytest
+
+from tests.graph import random_graphs
+
+SEEDS = range(*map(int, os.environ.get("SIGNOFF_SEEDS", "0:40").split(":")))
+THREAD = {"configurable": {"thread_id": "t"}}
+INPUT = {"log": [], "peak": 1}
+
+
+def observe(chunks):
+    """What a call's stream said, without ids and without the order inside a step; and its questions by id."""
+    steps, inner, asked, paused = [[]], [], {}, False
+    for path, mode, data in chunks:
+        if "__interrupt__" in data:
+            paused = True
+            asked |= {} if path else {question.id: question.value for question in data["__interrupt__"]}
+        elif path:
+            inner += [repr(([part.partition(":")[0] for part in path], data))] if mode == "updates" else []
+        elif mode == "updates":
+            steps[-1] = sorted([*steps[-1], repr(data)])
+        else:
+            steps += [data, []]
+    return {"steps": steps, "inner": sorted(inner), "asked": sorted(asked.values()), "paused": paused}, asked
+
+
+def transcript(plan, library, seed):
+    """Run to the end, answering a random part of what is open at each pause."""
+    saver = import_module(f"{library}.checkpoint.memory").InMemorySaver()
+    command = import_module(f"{library}.types").Command
+    ran, rng, given = [], random.Random(seed), INPUT
+    graph = random_graphs.build(plan, library, on_run=ran.append, checkpointer=saver)
+    for _ in range(500):
+        seen, asked = observe(graph.stream(given, THREAD, stream_mode=["updates", "values"], subgraphs=True))
+        state = graph.get_state(THREAD)
+        # LangGraph leaves a node out of `next` while it waits on its second question.
+        waiting = [task.name for task in state.tasks if task.result is None] if asked else list(state.next)
+        yield {
+            **seen,
+            "ran": sorted(ran),
+            "values": state.values,
+            "next": waiting if library != "signoff" else list(state.next),
+        }
+        if not state.tasks:
+            return
+        ran.clear()
+        chosen = rng.sample(seen["asked"], rng.randint(1, len(asked))) if asked else []
+        answers = {id: random_graphs.answer(question) for id, question in asked.items() if question in chosen}
+        given = command(resume=answers) if answers else None
+    raise AssertionError("The graph did not end.")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_graph_pauses_streams_and_ends_as_on_langgraph(seed):
+    plan = random_graphs.draw(seed)
+    for ours, theirs in zip(transcript(plan, "signoff", seed), transcript(plan, "langgraph", seed), strict=True):
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_graph_without_pauses_has_the_result_and_history_that_it_has_on_langgraph(seed):
+    def run(library):
+        saver = import_module(f"{library}.checkpoint.memory").InMemorySaver()
+        graph = random_graphs.build(random_graphs.draw(seed), library, pauses=False, checkpointer=saver)
+        # Under its default durability LangGraph now and then records a join as complete a step early.
+        results = [graph.invoke(INPUT, THREAD, durability="sync") for _ in range(2)]
+        return results, [
+            (state.values, state.next, state.metadata["step"], [task.result for task in state.tasks])
+            for state in graph.get_state_history(THREAD)
+        ]
+
+    assert run("signoff") == run("langgraph")
