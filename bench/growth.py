@@ -65,7 +65,7 @@ def resident_after(counts: list[int]) -> list[int]:
     with sqlite_file() as db, (lib := Library("signoff")).saver(db) as saver:
         graph = programs.payments(lib, saver)
         for start, end in zip([0, *counts], counts, strict=False):
-            programs.round_trips(lib, graph, range(start, end))
+            programs.round_trips(lib, graph, range(start, end), durability="exit")
             gc.collect()
             found.append(_memory("VmRSS"))
     return found

@@ -66,12 +66,12 @@ def payments(lib: Library, saver: Any) -> Any:
     return builder.add_edge("pay", lib.graph.END).compile(checkpointer=saver)
 
 
-def round_trips(lib: Library, graph: Any, threads: range) -> float:
+def round_trips(lib: Library, graph: Any, threads: range, durability: str = "sync") -> float:
     """On each thread: start, pause, resume, finish."""
     started = time.perf_counter()
     for number in threads:
-        paused = graph.invoke({"amount": number}, config(number), durability="sync")
-        done = graph.invoke(lib.types.Command(resume="yes"), config(number), durability="sync")
+        paused = graph.invoke({"amount": number}, config(number), durability=durability)
+        done = graph.invoke(lib.types.Command(resume="yes"), config(number), durability=durability)
         expect(paused["__interrupt__"] and done["paid"] == number + 1, "the run pauses and then pays")
     return time.perf_counter() - started
 
