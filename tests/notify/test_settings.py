@@ -1,15 +1,20 @@
 """Flags, environment variables and the TOML file."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import standardwebhooks
 
 from signoff import Worker
+from signoff.checkpoint.base import open_saver
 from signoff.cli.notify_options import notifier_from
 from signoff.worker.notify import Channel, Notifier
 from tests.notify.support import SECRET, ask, one_node
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_no_destination_means_no_notifier():
@@ -43,6 +48,35 @@ def test_a_file_saved_on_windows_and_flags_work_together(memory, endpoint, tmp_p
     assert calls["/from-env"].json["title"] == "等待处理：refund"
     event = standardwebhooks.Webhook(SECRET).verify(calls["/file"].body, calls["/file"].headers)
     assert event["data"]["question"]["url"] == f"https://example.com/questions/{question}"
+
+
+def worker_command(folder, *options, **environment):
+    (folder / "app.py").write_text("from tests.notify.support import one_node\ngraph = one_node(None)\n")
+    command = [sys.executable, "-c", "from signoff.cli import main; main()", "worker", f"{folder / 'app.py'}:graph"]
+    options = ["--db", folder / "runs.db", "--until-idle", *options]
+    return subprocess.run([*command, *options], cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_the_worker_command_takes_destinations_from_the_environment(tmp_path, endpoint):
+    environment = {
+        "SIGNOFF_NOTIFY": f"json://{endpoint.address}/one json://{endpoint.address}/two",
+        "SIGNOFF_WEBHOOK": endpoint.url,
+        "SIGNOFF_WEBHOOK_SECRET": SECRET,
+        "SIGNOFF_PUBLIC_URL": "https://example.com",
+    }
+    assert worker_command(tmp_path, **environment).returncode == 0
+    with open_saver(tmp_path / "runs.db") as saver:
+        question = ask(one_node(saver))
+    assert worker_command(tmp_path, **environment).returncode == 0
+    assert sorted(call.path for call in endpoint.calls) == ["/hook", "/one", "/two"]
+    assert all(f"https://example.com/questions/{question}".encode() in call.body for call in endpoint.calls)
+
+
+def test_the_worker_command_refuses_a_webhook_without_a_secret_in_one_message(tmp_path):
+    ran = worker_command(tmp_path, "--webhook", "http://127.0.0.1/tok3n")
+    assert (ran.returncode, "needs a secret" in ran.stderr) == (1, True)
+    assert "Traceback" not in ran.stderr
+    assert "tok3n" not in ran.stderr
 
 
 CHANNEL = '[[channel]]\nurl = "json://127.0.0.1/tok3n"\n'
@@ -104,6 +138,7 @@ def test_a_missing_extra_names_the_install_command_and_only_once_a_destination_i
     script = """
 import sys
 sys.modules["apprise"] = None
+from signoff.checkpoint.base import open_saver
 from signoff.cli.notify_options import notifier_from
 print(notifier_from(), "httpx" in sys.modules)
 notifier_from(notify=["json://127.0.0.1"])

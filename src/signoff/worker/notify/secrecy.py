@@ -35,7 +35,7 @@ def hushed() -> Iterator[list[str]]:
 
 def scrubbed(message: str, url: str) -> str:
     """A library's message on one line, with every part of the URL blanked."""
-    address = url.partition("://")[2] or url
+    address = re.sub(r"(?<=[?&])[a-z]{1,12}=", "", url.partition("://")[2])  # A parameter's name is no secret.
     parts = {part for form in (address, unquote(address)) for part in re.split(r"[/:@?&=#,]", form) if part}
     for part in sorted(parts, key=len, reverse=True):
         message = re.sub(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", "…", message, flags=re.IGNORECASE)
