@@ -4,7 +4,7 @@ A number `seq` orders a thread's checkpoints across all namespaces. Its high hal
 that wrote it, so no two runs ever choose the same one. `base` is the nearest ancestor that holds a full copy.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from signoff.checkpoint import codec, deltas
@@ -47,7 +47,7 @@ class Checkpoint:
         at: float,
         tasks: list[Planned],
         trace: list[Any],
-        blobs: dict[str, bytes],
+        blobs: dict[str, Any],
         results: Results,
     ) -> None:
         self.ns = ns
@@ -63,6 +63,7 @@ class Checkpoint:
         self.trace = trace
         """The planner's memory of how it got here."""
         self.blobs = blobs
+        """Encoded values by key. A run holds a long list as `Pieces`; what is read from the table is bytes."""
         self.results = results
         self.parent: int | None = None
         self.prior: Checkpoint | None = None
@@ -81,7 +82,7 @@ class Checkpoint:
 def as_row(thread_id: str, point: Checkpoint) -> Row:
     """Turn a checkpoint into its row, which from then on counts as stored."""
     prior, blobs = point.prior, point.blobs
-    changes: Mapping[str, Delta] = blobs
+    changes: dict[str, Delta] | None = None
     point.base, point.prior = point.seq, None
     if prior is not None:
         point.parent, old, cost = prior.seq, prior.blobs, prior.cost + _ROW_COST
@@ -89,11 +90,13 @@ def as_row(thread_id: str, point: Checkpoint) -> Row:
         for key, blob in blobs.items():
             if (before := old.get(key)) != blob:
                 delta = changed[key] = blob if len(blob) < deltas.SMALL else deltas.difference(before, blob)
-                cost += len(delta if delta is blob else delta[2])  # type: ignore[arg-type]
+                cost += len(delta[2] if type(delta) is list else delta)
         # A full copy is due once the changes cost twice as much to read as the state does. That bounds a load by the
         # size of the state, and all the copies together by the size of the changes.
         if cost < _SLACK or cost < _SLACK + 2 * sum(map(len, blobs.values())):
             changes, point.base, point.cost = changed, prior.base, cost
+    if changes is None:
+        changes = {key: bytes(blob) for key, blob in blobs.items()}
     body = [
         point.round,
         point.step,

@@ -116,13 +116,14 @@ def _build_model(cls: Any, payload: list[Any]) -> Any:
     fields, given, extra, private = payload
     for name in cls.__pydantic_fields__.keys() - fields.keys():
         if (field := cls.__pydantic_fields__[name]).is_required():
-            continue
+            raise KeyError(name)
         fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
     model, put = object.__new__(cls), object.__setattr__
     put(model, "__dict__", fields)
     put(model, "__pydantic_fields_set__", set(given))
-    put(model, "__pydantic_extra__", extra)
-    put(model, "__pydantic_private__", private)
+    if not cls.__pydantic_root_model__:
+        put(model, "__pydantic_extra__", extra)
+        put(model, "__pydantic_private__", private)
     return model
 
 
@@ -138,6 +139,8 @@ def _build_dataclass(cls: Any, fields: dict[str, Any]) -> Any:
             fields[field.name] = field.default
         elif field.name not in fields and field.default_factory is not dataclasses.MISSING:
             fields[field.name] = field.default_factory()
+        elif field.name not in fields and field.init:
+            raise KeyError(field.name)
     for name, item in fields.items():
         if isinstance(getattr(cls, name, None), property):
             raise TypeError(f"{name} is now a property")

@@ -42,6 +42,8 @@ class Frame:
     hidden = False
     """For a call: it is part of how its node works, so callbacks and streams see only the node."""
     prefix = ""
+    handed_up = False
+    """Its result is a subgraph's `Command(graph=Command.PARENT)`."""
     cached = False
     """Its result was on record or in the cache."""
     counters: dict[str, Iterator[int]] | None = None
@@ -158,7 +160,7 @@ class Frame:
     def ns(self) -> str:
         """The namespace of the first subgraph that it calls."""
         if self.parent is not None:
-            return f"{self.parent.ns}|{self.label}"
+            return self.parent.ns + (f".{self.label.replace(':', '.')}" if self.hidden else f"|{self.label}")
         own = f"{self.node.name}:{self.task_id}"
         return f"{self.run.ns}|{own}" if self.run.ns else own
 

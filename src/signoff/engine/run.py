@@ -10,7 +10,7 @@ from contextvars import copy_context
 from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
-from signoff.checkpoint import codec, deltas
+from signoff.checkpoint import codec, deltas, pieces
 from signoff.checkpoint.checkpoints import META, NO_META, Checkpoint, Results
 from signoff.checkpoint.journal import Journal
 from signoff.constants import DEFAULT_RECURSION_LIMIT
@@ -172,7 +172,7 @@ class Run:
         self.stop_step = self.head.step + 2 + self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
         for key, blob in self.head.blobs.items():
             if key in layout.reducers:
-                self.values[key] = codec.loads(blob, classes)
+                self.values[key] = codec.loads(bytes(blob), classes)
 
     def take_up_tasks(self) -> None:
         """Get ready to run the stored head's tasks."""
@@ -236,7 +236,7 @@ class Run:
         self.head, self.values, self.args, self.resumed = head, values, args, same_round
 
 
-def _encode(blobs: dict[str, bytes], values: Values, done: Sequence[Task]) -> Results:
+def _encode(blobs: dict[str, Any], values: Values, done: Sequence[Task]) -> Results:
     """Put the keys that were written into `blobs`, and return what each task wrote."""
     fresh = set()
     results: Results = []
@@ -245,7 +245,10 @@ def _encode(blobs: dict[str, bytes], values: Values, done: Sequence[Task]) -> Re
         for key, value in task.writes or ():
             if key not in fresh:
                 fresh.add(key)
-                blobs[key] = codec.dumps(values[key], "key", key)
+                if type(whole := values[key]) is list and len(whole) > pieces.ITEMS:
+                    blobs[key] = pieces.dumps_list(whole, blobs.get(key), key)
+                else:
+                    blobs[key] = codec.dumps(whole, "key", key)
             if value is values[key]:
                 write = blobs[key]
             else:

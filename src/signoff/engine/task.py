@@ -194,7 +194,7 @@ def perform(task: Task, alone: bool) -> Steps[None]:
                     try:
                         result = yield from run_work(task, work, (state,))
                     except ParentCommand as command:
-                        result = _received(command)
+                        result = _received(task, command)
                     if run.ledger.asks:
                         settle(task)
                 task.take(result)
@@ -214,7 +214,8 @@ def perform(task: Task, alone: bool) -> Steps[None]:
         task.end()
 
 
-def _received(signal: ParentCommand) -> list[Command[Any]]:
+def _received(task: Task, signal: ParentCommand) -> list[Command[Any]]:
+    task.handed_up = True
     return [replace(command, graph=None) for command in as_list(signal.args[0])]
 
 
@@ -224,7 +225,7 @@ def _run_node(task: Task, state: Any) -> Steps[Any]:
     try:
         result, task.cached = yield from run_cached(task, node.work, (state,))
     except ParentCommand as command:
-        result = _received(command)
+        result = _received(task, command)
     except Exception as error:
         if node.handler is None or not is_fault(task, error):
             raise

@@ -67,7 +67,9 @@ class Messages(Watcher, BaseCallbackHandler):
         if self._sink.subgraphs or frame.run is self._run:
             self._seen.update(message.id for message in _messages_in(input))
         value = yield from steps
-        if frame.parent is None and TAG_HIDDEN not in frame.run.config.get("tags", ()):
+        if frame.handed_up:
+            self._seen.update(message.id for message in _messages_in(value))
+        elif frame.parent is None and TAG_HIDDEN not in frame.run.config.get("tags", ()):
             for message in _messages_in(value):
                 self._send_if_new(message, frame.metadata())
         return value

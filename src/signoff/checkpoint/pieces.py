@@ -1,0 +1,30 @@
+"""Encoding a long list a few items at a time.
+
+A step has to encode all of a list that it wrote, since a node may have changed any item in place. Done in one go, a
+long conversation would be copied to fresh memory several times a step. In pieces, the unchanged part is only compared.
+"""
+
+from typing import Any
+
+from msgpack import Packer
+
+from signoff.checkpoint import codec
+from signoff.checkpoint.deltas import Pieces
+from signoff.constants import MAX_VALUE_BYTES
+
+ITEMS = 48
+"""No fewer than `deltas.SMALL`, so that a list in pieces is never taken for a small value."""
+
+
+def dumps_list(items: list[Any], old: object, key: str) -> Pieces | bytes:
+    """Encode the list under a state key, sharing with `old` the pieces that have not changed."""
+    before = old.pieces if isinstance(old, Pieces) else []
+    pieces = []
+    try:
+        for start in range(0, len(items), ITEMS):
+            some, known = items[start : start + ITEMS], before[len(pieces) : len(pieces) + 1]
+            pieces.append(known[0] if known and codec.pack(some) == known[0] else codec.dumps(some))
+    except (TypeError, ValueError):
+        return codec.dumps(items, "key", key)  # It raises the error with the item's place in the whole list.
+    encoded = Pieces(Packer(buf_size=16).pack_array_header(len(items)), pieces)
+    return encoded if len(encoded) <= MAX_VALUE_BYTES else codec.dumps(items, "key", key)
