@@ -1,0 +1,135 @@
+"""A run under way in this process. It is a task of its own, so it outlives the request that began it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from typing import Any
+
+from signoff.checkpoint import desk, served
+from signoff.checkpoint.served import Ended, RunRow
+from signoff.engine import aio
+from signoff.engine.effects import Steps
+from signoff.engine.opening import Found
+from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
+from signoff.graph import calling
+from signoff.model.threads import ThreadRow
+from signoff.server.people import Principal
+from signoff.server.problems import problem_of
+from signoff.server.sdk import policy, shapes
+from signoff.server.sdk.bodies import CreateRun
+from signoff.server.sdk.events import Feed
+from signoff.server.sdk.lookup import blaming_the_request
+from signoff.server.sdk.planning import Plan
+from signoff.server.services import Services
+
+logger = logging.getLogger("signoff.server")
+
+KEPT_SECONDS = 120.0
+
+running: dict[str, "Live"] = {}
+"""By run id. A resumable run stays for a while after its end."""
+
+
+class Live:
+    """Whoever is no operator is told that the run began and whether it failed, and nothing of the thread."""
+
+    output: Any = None
+    error: dict[str, Any] | None = None
+    _seen: ThreadRow
+    """The thread just before this run claimed it."""
+
+    def __init__(self, services: Services, who: Principal, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
+        self._services, self._who, self._plan, self._body = services, who, plan, body
+        self.feed = Feed(modes if who.is_operator else ())
+        self._begun: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
+        self._cancelled = False
+
+    async def start(self) -> RunRow:
+        """Return once the run has its thread, and any decision is committed; or raise why it was refused."""
+        running[self._plan.run_id] = self
+        self._task = asyncio.create_task(self._run())
+        return await asyncio.shield(self._begun)
+
+    def _admit(self, found: Found) -> None:
+        policy.check(self._services, self._plan.graph, self._plan.wish, found)
+        self._seen = found.thread
+
+    def _steps(self, loop: asyncio.AbstractEventLoop) -> Steps[None]:
+        plan, asked = self._plan, self.feed.modes
+        # The first chunk of "checkpoints" comes straight after the claim.
+        modes = sorted({"checkpoints", *(mode.removesuffix("-tuple") for mode in asked)})
+        options = plan.options | {"subgraphs": bool(asked) and self._body.stream_subgraphs}
+        run, steps = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop)
+        run.options.admit, run.options.served = self._admit, True
+        output = shapes.output_of(calling.result(run, (yield from steps), {}))
+        self.output = output if self._who.is_operator else {}
+        self._cancelled = run.journal is not None and isinstance(run.journal.stop, ThreadCancelled)
+
+    def _put(self, chunk: Any) -> None:
+        path, mode, data = chunk if len(chunk) == 3 else ((), *chunk)
+        self.feed.put_chunk(path, mode, data)
+
+    async def _run(self) -> None:
+        chunks: Any = aio.stream(self._steps)
+        try:
+            if await self._begin(chunks):
+                await self._finish(await self._follow(chunks))
+        finally:
+            self.feed.end()
+            kept = KEPT_SECONDS if self._body.stream_resumable else 0
+            asyncio.get_running_loop().call_later(kept, running.pop, self._plan.run_id)
+            await chunks.aclose()
+
+    async def _begin(self, chunks: AsyncIterator[Any]) -> bool:
+        db, run_id = self._services.db, self._plan.run_id
+        try:
+            with blaming_the_request():
+                first = await anext(chunks)
+            row = await asyncio.to_thread(db.write, served.begin_run, self._seen, run_id, self._body.metadata)
+            self.feed.put("metadata", {"run_id": run_id, "attempt": 1})
+            self._put(first)
+        except Exception as refusal:
+            self._begun.set_exception(refusal)
+            return False
+        self._begun.set_result(row)
+        return True
+
+    async def _follow(self, chunks: AsyncIterator[Any]) -> Ended | None:
+        """None if the rest of the run is left to a worker."""
+        try:
+            async for chunk in chunks:
+                self._put(chunk)
+        except ThreadCancelled:
+            self.output = {}
+            return Ended("interrupted")
+        except (GraphDrained, StorageError, ThreadBusy) as error:
+            self._tell(error, problem_of(error).detail)
+            return None
+        except (Exception, SystemExit) as error:
+            hidden = not self._who.is_operator and not is_invalid_resume(error)
+            self._tell(error, "Your answer was saved, and the run then failed." if hidden else str(error))
+            logger.error("A run on thread %r failed.", self._plan.thread_id, exc_info=error)
+            return Ended("error", {"error": type(error).__name__, "message": f"{error!s:.2000}"})
+        return Ended("interrupted" if self._cancelled else "success")
+
+    def _tell(self, error: BaseException, message: str) -> None:
+        self.error = {"error": type(error).__name__, "message": message[:2000]}
+        self.feed.put("error", self.error)
+
+    async def _finish(self, ended: Ended | None) -> None:
+        # Without this word, the run's status is read off its thread.
+        with suppress(StorageError):
+            if ended is not None:
+                plan = self._plan
+                await asyncio.to_thread(self._services.db.write, served.end_run, plan.thread_id, plan.run_id, ended)
+
+    def client_left(self) -> None:
+        """Cancel the run if its client asked for that. One that carries a decision is always carried out."""
+        if self._body.on_disconnect == "cancel" and not self._body.resumes and not self.feed.ended.is_set():
+            asyncio.get_running_loop().run_in_executor(None, self._cancel)
+
+    def _cancel(self) -> None:
+        with suppress(UnknownThread):
+            if self._seen.due_at is None:
+                desk.cancel(self._services.db, self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)

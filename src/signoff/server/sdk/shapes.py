@@ -1,0 +1,136 @@
+"""Threads, states and runs as the SDK expects them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from signoff.checkpoint import checkpoints, codec, questions, threads
+from signoff.checkpoint.database import Tx
+from signoff.checkpoint.served import Listed, RunRow
+from signoff.constants import INTERRUPT
+from signoff.engine import ids
+from signoff.errors import GraphChanged
+from signoff.model.control import Interrupt
+from signoff.model.snapshots import PregelTask, StateSnapshot
+from signoff.model.text import moment
+from signoff.server.problems import Problem
+from signoff.server.services import Services
+
+Shape = dict[str, Any]
+
+
+def time_of(timestamp: float) -> str:
+    return moment(timestamp).isoformat()
+
+
+def interrupts_of(interrupts: Iterable[Interrupt]) -> list[Shape]:
+    return [
+        {"id": each.id, "value": each.value} | ({"response_schema": schema} if (schema := each.response_schema) else {})
+        for each in interrupts
+    ]
+
+
+def output_of(values: Any) -> Any:
+    """A run's output, or a chunk of its stream, which may hold interrupts."""
+    if isinstance(values, dict) and INTERRUPT in values:
+        return {**values, INTERRUPT: interrupts_of(values[INTERRUPT])}
+    return values
+
+
+def checkpoint_of(config: Mapping[str, Any] | None) -> Shape | None:
+    return {"checkpoint_ns": "", "checkpoint_id": None, **config["configurable"]} if config else None
+
+
+def _task_of(task: PregelTask) -> Shape:
+    inner = task.state if isinstance(task.state, StateSnapshot) else None
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": task.path,
+        "error": task.error,
+        "interrupts": interrupts_of(task.interrupts),
+        "checkpoint": checkpoint_of(task.state if inner is None else inner.config),
+        "state": inner and state_of(inner),
+        "result": task.result,
+    }
+
+
+def state_of(snapshot: StateSnapshot) -> Shape:
+    checkpoint, parent = checkpoint_of(snapshot.config), checkpoint_of(snapshot.parent_config)
+    return {
+        "values": snapshot.values,
+        "next": snapshot.next,
+        "tasks": list(map(_task_of, snapshot.tasks)),
+        "interrupts": interrupts_of(snapshot.interrupts),
+        "metadata": snapshot.metadata or {},
+        "created_at": snapshot.created_at,
+        "checkpoint": checkpoint,
+        "parent_checkpoint": parent,
+        "checkpoint_id": checkpoint and checkpoint["checkpoint_id"],
+        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+    }
+
+
+def selected(shape: Shape, select: Collection[str] | None) -> Shape:
+    """Only the fields asked for. `values.KEY` is one key of the state."""
+    chosen: Shape = {}
+    for field in select or shape:
+        name, _, key = field.partition(".")
+        if field in shape:
+            chosen[field] = shape[field]
+        elif name != "values" or not isinstance(values := shape.get(name), dict):
+            raise Problem(422, "NotSupported", f"`select` names {field!r:.80}. The fields are {', '.join(shape)}.")
+        else:
+            chosen.setdefault(name, {}).update({key: values[key]} if key in values else {})
+    return chosen
+
+
+def _without_code(tx: Tx, thread_id: str) -> Shape:
+    """The stored state as plain data, for a thread whose graph or classes this server lacks."""
+    thread, head = threads.find(tx, thread_id), checkpoints.latest(tx, thread_id, "")
+    if thread is None or head is None:
+        return {"values": None, "interrupts": {}}
+    waiting: dict[str, list[Shape]] = {}
+    for ask in questions.pending_on(tx, thread_id):
+        if ask.kind != "breakpoint":
+            task = ids.task_id(thread.nonce, ask.round, int(ask.key.partition("/")[0].partition(".")[2]))
+            value = questions.with_edit(ask, codec.loads_plain(ask.value))
+            waiting.setdefault(task, []).append({"id": ask.id, "value": value})
+    values = {key: codec.loads_plain(blob) for key, blob in head.blobs.items() if key != checkpoints.META}
+    return {"values": values, "interrupts": waiting}
+
+
+def contents_of(services: Services, thread: Listed) -> Shape:
+    """A thread's `values`, and its `interrupts` by task. It reads the database."""
+    if graph := services.graphs.get(thread.graph or ""):
+        with suppress(GraphChanged):
+            state = graph.get_state({"configurable": {"thread_id": thread.thread_id}})
+            waiting = {task.id: interrupts_of(task.interrupts) for task in state.tasks if task.interrupts}
+            return {"values": state.values, "interrupts": waiting}
+    return services.db.read(_without_code, thread.thread_id)
+
+
+def thread_of(services: Services, thread: Listed, select: Collection[str] | None = None) -> Shape:
+    shape = {
+        "thread_id": thread.thread_id,
+        "created_at": time_of(thread.created_at),
+        "updated_at": time_of(thread.updated_at),
+        "metadata": thread.metadata,
+        "status": thread.status,
+    }
+    if not select or "values" in select or "interrupts" in select:
+        shape |= contents_of(services, thread)
+    return selected(shape, select)
+
+
+def run_of(run: RunRow, graph: str | None) -> Shape:
+    return {
+        "run_id": run.run_id,
+        "thread_id": run.thread_id,
+        "assistant_id": graph,
+        "created_at": time_of(run.created_at),
+        "updated_at": time_of(run.updated_at),
+        "status": run.status,
+        "metadata": run.metadata,
+        "multitask_strategy": "reject",
+    }

@@ -1,0 +1,64 @@
+"""A run outlives its server."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from signoff import Worker
+from signoff.checkpoint import users
+from signoff.checkpoint.base import database_of
+from tests.server.running import until
+from tests.server.sdk.graphs import line, sdk, send
+
+SERVER = """
+import sys, time
+from signoff.checkpoint.base import open_saver
+from signoff.server import create_app
+from tests.server.running import listening
+from tests.server.sdk.graphs import line, send
+
+def work(state):
+    time.sleep(120)
+
+with listening(create_app(line(open_saver(sys.argv[1]), "job", work, send), worker=False)) as url:
+    print(url, flush=True)
+    sys.stdin.read()
+"""
+
+
+def work(state):
+    return {"log": ["work"]}
+
+
+@pytest.mark.parametrize("end", ["killed", "stopped"])
+def test_a_run_whose_server_is_gone_is_pending_until_a_worker_has_finished_it(db_url, saver, serve, end):
+    key = database_of(saver).write(users.add, users.User("starter", "operator"))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parents[3], "text": True}
+    script = (
+        SERVER if end == "killed" else SERVER.replace("def work", "async def work").replace("time.", "await asyncio.")
+    )
+    with subprocess.Popen([sys.executable, "-c", f"import asyncio{script}", db_url], **pipes) as server:
+        try:
+            url, body = (
+                server.stdout.readline().strip(),
+                {"assistant_id": "job", "input": {}, "if_not_exists": "create"},
+            )
+            reply = httpx.post(
+                f"{url}/threads/t/runs", json=body, headers={"x-api-key": key}, trust_env=False, timeout=60
+            )
+            run, graph = reply.json()["run_id"], line(saver, "job", work, send)
+            site = serve(graph, worker=False)
+            client = sdk(site)
+            assert client.runs.get("t", run)["status"] == "running"
+            if end == "stopped":
+                server.communicate(timeout=60)
+        finally:
+            server.kill()
+    site.db.skew = 60  # Past the dead server's lease.
+    until(lambda: client.runs.get("t", run)["status"] == "pending")
+    Worker(graph).run_until_idle()
+    assert client.runs.get("t", run)["status"] == "success"
+    assert client.runs.join("t", run)["log"] == ["work", "sent None"]
