@@ -1,0 +1,146 @@
+"""Testing a graph's approvals and deadlines, with no people and no waiting."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+from signoff.approvals.inbox import Inbox
+from signoff.checkpoint import threads
+from signoff.checkpoint.base import database_of
+from signoff.checkpoint.database import Tx
+from signoff.checkpoint.memory import InMemorySaver
+from signoff.constants import DEFAULT_GRAPH_NAME
+from signoff.engine.config import merge, thread_id_of
+from signoff.engine.program import needs_loop
+from signoff.graph.compiled import CompiledStateGraph
+from signoff.model.people import Actor
+from signoff.model.questions import Event, Question
+from signoff.model.text import Duration, seconds
+from signoff.worker.worker import Worker
+
+__all__ = ["Rehearsal"]
+
+_NAME = "rehearsal"
+
+
+class Rehearsal:
+    """One run of a graph, sync or async, on a database in memory. Its methods chain into a script of what people do.
+
+    Each of them goes through an `Inbox` and then lets a `Worker` go as far as it can. `about` picks a question by its
+    action, by its node, or as one of `questions`; it may be left out while only one is open. A script that does not
+    match the questions, or a run that fails, raises `AssertionError`.
+    """
+
+    def __init__(
+        self,
+        graph: CompiledStateGraph[Any, Any, Any, Any],
+        input: Any,
+        config: Mapping[str, Any] | None = None,
+        *,
+        context: Any = None,
+    ) -> None:
+        if not isinstance(graph, CompiledStateGraph):
+            raise TypeError(f"A rehearsal takes a compiled graph, not {graph!r:.100}. Call compile() on it.")
+        saver, name = InMemorySaver(), _NAME if graph.name == DEFAULT_GRAPH_NAME else graph.name
+        self._graph = graph.copy({"checkpointer": saver, "name": name})
+        self._db, self._inbox = database_of(saver), Inbox(saver)
+        self._config = merge({"configurable": {"thread_id": _NAME}}, config, add_callbacks=False)
+        self._worker = Worker(self._graph, context=lambda _: context)
+        if needs_loop(graph):
+            # On a thread of its own, since an async test already has a loop on this one.
+            with ThreadPoolExecutor(1) as beside:
+                beside.submit(asyncio.run, self._graph.ainvoke(input, self._config, context=context)).result()
+        else:
+            self._graph.invoke(input, self._config, context=context)
+        self._work()
+
+    @property
+    def questions(self) -> list[Question]:
+        """What is open now, oldest first."""
+        return self._inbox.pending(limit=2**31)
+
+    @property
+    def events(self) -> list[Event]:
+        """The audit trail so far."""
+        return self._inbox.audit()
+
+    @property
+    def state(self) -> Any:
+        """The state as it stands, finished or not."""
+        return self._graph.get_state(self._config).values
+
+    @property
+    def result(self) -> Any:
+        """The final state. Asking for it while a question is open fails the test."""
+        if self.questions:
+            raise AssertionError(f"The script has ended and the run has not. {self._standing()}")
+        return self.state
+
+    def approve(
+        self,
+        about: str | Question | None = None,
+        *,
+        actor: Actor | str = "tester",
+        args: Any = None,
+        comment: str | None = None,
+    ) -> Self:
+        """Approve, with other `args` if the question is editable; or let a breakpoint go."""
+        self._inbox.approve(self._pick("approves", about), actor=actor, args=args, comment=comment)
+        return self._work()
+
+    def reject(
+        self, about: str | Question | None = None, *, actor: Actor | str = "tester", comment: str | None = None
+    ) -> Self:
+        self._inbox.reject(self._pick("rejects", about), actor=actor, comment=comment)
+        return self._work()
+
+    def answer(self, value: Any, about: str | Question | None = None, *, actor: Actor | str = "tester") -> Self:
+        """Answer a plain `interrupt()`."""
+        self._inbox.answer(self._pick("answers", about), value, actor=actor)
+        return self._work()
+
+    def wait(self, duration: Duration) -> Self:
+        """Move the clock on, stopping at each reminder, escalation and deadline on the way."""
+        db = self._db
+        end = db.skew + seconds(duration, "wait()")
+        while (alarm := db.read(_next_alarm)) is not None and (gap := alarm - db.now()) <= end - db.skew:
+            db.skew += max(gap, 0.0)
+            self._work()
+        db.skew = end
+        return self._work()
+
+    def _work(self) -> Self:
+        self._worker.run_until_idle()
+        thread = self._db.read(threads.find, thread_id_of(self._config["configurable"]))
+        if thread is not None and thread.status == "failed" and (failure := threads.failure_of(thread)):
+            place = f" in node {failure.node!r}" if failure.node else ""
+            raise AssertionError(f"The run failed{place}: {failure.error}\nThe 'signoff.worker' log has the traceback.")
+        return self
+
+    def _pick(self, verb: str, about: str | Question | None) -> str:
+        wanted = about.id if isinstance(about, Question) else about
+        found = [q for q in self.questions if wanted in (None, q.id, q.node, _action(q))]
+        if len(found) == 1:
+            return found[0].id
+        what = "a question" if wanted is None else repr(wanted)
+        trouble = f"{len(found)} match: name one by its action or node, or pass one of `questions`"
+        raise AssertionError(
+            f"The script {verb} {what}, and {trouble if found else 'none matches'}. {self._standing()}"
+        )
+
+    def _standing(self) -> str:
+        lines = [
+            f"\n  {q.kind} in node {q.node!r}: {q.value!r:.200}{f', reopened: {q.reason}' if q.reason else ''}"
+            for q in self.questions
+        ]
+        return f"Open now:{''.join(lines)}" if lines else "The run has finished."
+
+
+def _action(question: Question) -> str | None:
+    return question.value["action"] if question.kind == "approval" else None
+
+
+def _next_alarm(tx: Tx) -> float | None:
+    alarm: float | None = tx.rows("SELECT min(alarm_at) FROM signoff_questions")[0][0]
+    return alarm
