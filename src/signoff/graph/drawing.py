@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableLambda, RunnablePassthrough
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableLambda,
+    RunnablePassthrough,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.graph import Edge, Graph
 
 from signoff.constants import END, START
@@ -49,11 +55,20 @@ def _edges(blueprint: Blueprint) -> list[Edge]:
     return edges
 
 
+def _tools(source: Any) -> list[str]:
+    """The names of a tool node's tools, even if it is wrapped in a config or in fallbacks."""
+    while isinstance(source, RunnableBinding | RunnableWithFallbacks):
+        source = source.bound if isinstance(source, RunnableBinding) else source.runnable
+    return list(getattr(source, "tools_by_name", ())) if isinstance(source, Runnable) else []
+
+
 def _metadata(node: Node, graph: Program) -> dict[str, Any] | None:
     metadata = {**(node.metadata or {}), **({"defer": True} if node.defer else {})}
     stops = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
     if where := ",".join(side for side, names in stops.items() if node.name in names):
         metadata["__interrupt"] = where
+    if tools := _tools(node.work and node.work.source):
+        metadata["__tools"] = tools
     return metadata or None
 
 

@@ -34,6 +34,14 @@ class GraphRunnable(Runnable[Any, Any]):
     def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
         self._graph, self.name = graph, graph.name
 
+    @property
+    def InputType(self) -> Any:
+        return self._graph.builder.input_schema if self._graph.builder else Any
+
+    @property
+    def OutputType(self) -> Any:
+        return self._graph.builder.output_schema if self._graph.builder else Any
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self._graph.invoke(input, config, **kwargs)
 
@@ -51,6 +59,10 @@ class GraphRunnable(Runnable[Any, Any]):
 
     def get_output_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
         return _model(self._graph.builder and self._graph.builder.output_schema, self.get_name("Output"))
+
+    def get_state_jsonschema(self) -> dict[str, Any]:
+        schema = self._graph.builder and self._graph.builder.state_schema
+        return _model(schema, self.get_name("State")).model_json_schema()
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
         schema = self._graph.blueprint.context_schema

@@ -54,7 +54,7 @@ class Injection(NamedTuple):
     """A parameter that is hidden from the model."""
 
     provide: Callable[[ToolRuntime], Any] | None
-    """None if somebody else fills it in: LangChain, a wrapper, or its default."""
+    """None if somebody else fills it in: a wrapper, or its default."""
     optional: bool
 
 

@@ -81,8 +81,10 @@ def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Ru
 
 def rule_on_record(frame: Frame | None, call: ToolCall) -> Rule | None:
     """A rule for a call that has been asked about. Its question stands even if today's code would not ask it."""
-    for ask in frame.run.ledger.under(frame.scope) if frame else ():
-        named = ask.kind == "approval" and ask.action == call["name"]
+    if frame is None:
+        return None
+    for ask in frame.run.ledger.under(frame.scope):
+        named = ask.kind == "approval" and ask.action == call["name"] and ask.key.rpartition("/")[0] == frame.scope
         if named and codec.loads_plain(ask.value).get("type") == "tool_approval":
             return Rule(ask.policy)
     return None

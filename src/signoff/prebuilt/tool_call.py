@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -61,6 +62,7 @@ class Call:
     def __init__(self, box: Toolbox, turn: tool_history.Turn, config: RunnableConfig, call: ToolCall) -> None:
         self._box, self._turn, self._frame = box, turn, running()
         self._decisions: dict[str, Decision | None] = {}
+        self._proposed = call["args"]
         self._edit: dict[str, Any] | None = None
         run: Runtime[Any] = Runtime()
         if (frame := self._frame) is not None:
@@ -69,7 +71,7 @@ class Call:
         runtime = ToolRuntime(turn.state, run.context, config, run.stream_writer, call["id"], run.store)
         runtime.tools, runtime.execution_info = list(box.tools.values()), run.execution_info
         # A wrapper that changes the call in place must not change the history.
-        own: ToolCall = {**call, "args": dict(call["args"])}
+        own: ToolCall = {**call, "args": deepcopy(call["args"])}
         self._request = ToolCallRequest(own, box.tools.get(call["name"]), turn.state, runtime)
 
     def make(self) -> list[Any]:
@@ -125,13 +127,14 @@ class Call:
             known = ", ".join(self._box.tools)
             return failure(call, f"Error: {call['name']} is not a valid tool, try one of [{known}].")
         injections = self._injections(tool)
-        hidden = injected(injections, replace(request.runtime, state=request.state), tool.name)
+        # A wrapper may fill in a hidden parameter, and the model may not.
+        hidden = {name: value for name, value in call["args"].items() if name in injections}
+        hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed.items()}
+        hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
         if (decision := self._decision(tool, call, args, hidden)) is not None:
             if not decision:
                 return tool_approval.refusal(call, decision)
-            if decision.args is not args and decision.args != args:
-                self._edit = decision.args
             args = decision.args
         return tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}
 
@@ -146,7 +149,9 @@ class Call:
             return None
         if (key := fingerprint(asked)) not in self._decisions:
             fixed = tool_history.why_not_editable(self._turn, frame, rules) if frame else None
-            self._decisions[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
+            decision = self._decisions[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
+            if decision and decision.args is not args:
+                self._edit = decision.args
         return self._decisions[key]
 
     @contextmanager
