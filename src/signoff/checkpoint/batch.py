@@ -85,13 +85,13 @@ def write_step(tx: Tx, holder: str, row: Row) -> bool:
     return tx.count(_STEP, (*row, row[0], holder)) == 1
 
 
-def _claim(tx: Tx, seen: ThreadRow, holder: str) -> int:
+def _claim(tx: Tx, seen: ThreadRow, holder: str) -> bool:
     now, lease = tx.db.now(), tx.db.lease()
     if seen.fence == 0:
         row = (*seen[:3], "running", 1, 0, 1, holder, lease, now, 0, 0, None, seen.settings, now, now)
-        return tx.count(_INSERT_THREAD, row)
+        return tx.likely(_INSERT_THREAD, row)
     unchanged = (seen.thread_id, seen.fence, seen.stamp, seen.batch)
-    return tx.count(_CLAIM, (seen.graph, holder, lease, now, seen.crashes, seen.settings, *unchanged))
+    return tx.likely(_CLAIM, (seen.graph, holder, lease, now, seen.crashes, seen.settings, *unchanged))
 
 
 def _released(ending: Ending, now: float) -> Row:
@@ -111,9 +111,9 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
         if usual and ending is not None:
             tx.run(_RELEASE, (*_released(ending, tx.db.now()), *mine))
     elif ending is None:
-        usual = tx.count(_CHECK_AS_USUAL, (*mine, number))
+        usual = tx.likely(_CHECK_AS_USUAL, (*mine, number))
     else:
-        usual = tx.count(_RELEASE_AS_USUAL, (*_released(ending, tx.db.now()), *mine, number))
+        usual = tx.likely(_RELEASE_AS_USUAL, (*_released(ending, tx.db.now()), *mine, number))
     if not usual:
         try:
             thread = threads.lock(tx, thread_id)

@@ -23,6 +23,13 @@ class Tx(ABC):
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
         """Run a statement and say how many rows it changed."""
 
+    def likely(self, sql: str, params: Sequence[Any]) -> bool:
+        """Run a statement that nearly always changes a row, and say whether it did.
+
+        A dialect may say yes without waiting, and start the whole transaction again if that proves wrong.
+        """
+        return self.count(sql, params) > 0
+
     @abstractmethod
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
         """Run a statement. It may travel with the next one, so its error may surface there."""

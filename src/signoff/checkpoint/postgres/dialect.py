@@ -32,7 +32,7 @@ _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
 _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over.
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 10000"
+_BEGIN = ["BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL idle_in_transaction_session_timeout = 10000"]
 
 
 @lru_cache(maxsize=512)
@@ -43,8 +43,8 @@ def _in_psycopg_style(sql: str) -> str:
 class _Session(Tx):
     """Statements whose result nobody needs travel with the next one, so a transaction takes few round trips."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any]) -> None:
-        self.db, self.connection = db, connection
+    def __init__(self, db: Database, connection: psycopg.Connection[Any], hopeful: bool) -> None:
+        self.db, self.connection, self._hopeful = db, connection, hopeful
         self._cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
         self.waiting: list[str] = []
 
@@ -65,6 +65,12 @@ class _Session(Tx):
 
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
         return self._send(sql, params).rowcount
+
+    def likely(self, sql: str, params: Sequence[Any]) -> bool:
+        if not self._hopeful:
+            return super().likely(sql, params)
+        self.run(f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed", params)
+        return True
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
         self.waiting.append(self._cursor.mogrify(_in_psycopg_style(sql), params) if params else sql)
@@ -170,7 +176,7 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(True, lambda tx: work(tx, *args, **kwargs))
 
-    def _use(self, transaction: bool, work: Callable[[Tx], T], again: bool = True) -> T:
+    def _use(self, transaction: bool, work: Callable[[Tx], T], hopeful: bool = True, again: bool = True) -> T:
         if self._pid != os.getpid():
             self._start()
         try:
@@ -181,14 +187,16 @@ class PostgresDatabase(Database):
         try:
             if not was_autocommit:
                 connection.autocommit = True
-            tx = _Session(self, connection)
+            tx = _Session(self, connection, hopeful)
             if time.monotonic() - self._synced_at > _CLOCK_SECONDS:
                 ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
                 self._synced_at = time.monotonic()
                 self._offset = server - self._synced_at
-            tx.waiting = [_BEGIN] if transaction else []
+            tx.waiting = [*_BEGIN] if transaction else []
             result = work(tx)
             committing = transaction
+            if tx.waiting[:2] == _BEGIN:
+                del tx.waiting[1]  # It all goes in one message, so it is never idle.
             tx.waiting += ["COMMIT"] if transaction else []
             tx.send()
             return result
@@ -198,15 +206,17 @@ class PostgresDatabase(Database):
                 connection.rollback()
             if not (isinstance(error, psycopg.Error) or isinstance(error.__cause__, psycopg.Error)):
                 raise
-            if not (broken and again and not committing):
+            unlucky = hopeful and isinstance(error, psycopg.errors.DivisionByZero)
+            if not (unlucky or (broken and again and not committing)):
                 raise self.failure(error.__cause__ or error) from error
         finally:
             if not was_autocommit and not connection.closed:
                 connection.autocommit = False
             self._pool.putconn(connection)
-        # The server may have restarted since the connection was last used. Nothing was committed on it.
-        self._pool.check()
-        return self._use(transaction, work, again=False)
+        # Nothing was committed: a likely statement changed no row, or the connection had gone stale in the pool.
+        if broken:
+            self._pool.check()
+        return self._use(transaction, work, hopeful=False, again=again and not broken)
 
     def is_set_up(self, tx: Tx) -> bool:
         # The catalogue and not to_regclass(), whose cache may not show a table made while this waited for the lock.

@@ -30,6 +30,9 @@ class _Cursor(Tx):
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
         return self.execute(sql, params).rowcount
 
+    def likely(self, sql: str, params: Sequence[Any]) -> bool:
+        return self.execute(sql, params).rowcount > 0
+
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
         self.execute(sql, params)
 
