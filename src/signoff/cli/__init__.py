@@ -72,7 +72,7 @@ def _warning(message: Warning | str, *_: object, **__: object) -> str:
 
 
 def main() -> None:
-    warnings.formatwarning = _warning  # type: ignore[assignment]
+    warnings.formatwarning = _warning
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -56,14 +56,17 @@ def standing(thread: ThreadRow) -> dict[str, Any]:
 def list_failed(db: str | None, graph: str | None, limit: int, after: str | None, as_json: bool) -> None:
     from signoff.checkpoint import threads
     from signoff.checkpoint.base import database_of
+    from signoff.model.text import checked_name
     from signoff.model.threads import ThreadRow
 
+    graph = None if graph is None else checked_name(graph, "--graph")
+    after = "" if after is None else checked_name(after, "--after")
     sql = (
         f"SELECT {threads.COLUMNS} FROM signoff_threads WHERE status = 'failed' AND due_at IS NULL"
         " AND graph = coalesce(?, graph) AND thread_id > ? ORDER BY thread_id LIMIT ?"
     )
     with open_db(db) as saver:
-        rows = database_of(saver).read(lambda tx: tx.rows(sql, (graph, after or "", limit + 1)))
+        rows = database_of(saver).read(lambda tx: tx.rows(sql, (graph, after, limit + 1)))
     failed = [standing(ThreadRow._make(row)) for row in rows[:limit]]
     if as_json:
         output.print_json(failed)

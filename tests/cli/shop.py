@@ -1,0 +1,79 @@
+"""The application that the command line's tests run. Its graphs have no checkpointer."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from signoff import approve
+from signoff.graph import START, StateGraph
+from signoff.runtime import Runtime
+from signoff.types import interrupt
+
+
+class State(TypedDict, total=False):
+    args: Any
+    terms: dict
+    value: Any
+    schema: dict
+    path: str
+    result: Any
+
+
+@dataclass
+class Shop:
+    name: str
+
+
+def one_node(node, **options):
+    builder = StateGraph(State, context_schema=Shop).add_node("work", node).add_edge(START, "work")
+    return builder.compile(name=node.__name__.strip("_"), **options)
+
+
+def _refund(state):
+    decision = approve("refund", state["args"], **state.get("terms", {}))
+    return {"result": [decision.outcome, decision.args]}
+
+
+def _ask(state):
+    return {"result": interrupt(state["value"], response_schema=state.get("schema"))}
+
+
+def _echo(state):
+    print("chatter from the node")
+    return {"result": state.get("value")}
+
+
+async def _awaited(state):
+    return {"result": interrupt("Go on?")}
+
+
+def _fragile(state):
+    if not os.path.exists(state["path"]):
+        raise RuntimeError("the bank is \x1b[31mdown")
+    return {"result": "mended"}
+
+
+def _slow(state):
+    Path(state["path"]).touch()
+    while os.path.exists(state["path"]):
+        time.sleep(0.02)
+
+
+def _greet(state, runtime: Runtime[Shop]):
+    interrupt("Go on?") if state.get("value") else None
+    return {"result": runtime.context.name}
+
+
+def _stop(state):
+    return {"result": "went on"}
+
+
+refund, ask, echo, awaited, fragile, slow, greet = map(
+    one_node, [_refund, _ask, _echo, _awaited, _fragile, _slow, _greet]
+)
+stop = one_node(_stop, interrupt_before=["work"])
+renamed = StateGraph(State).add_node("other", _ask).add_edge(START, "other").compile(name="ask")
+nested = StateGraph(State).add_node("inner", ask).add_edge(START, "inner").compile(name="nested")
+unbuilt = StateGraph(State)
