@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from signoff.checkpoint import codec
 from signoff.engine import asking, calls, drivers
 from signoff.engine.calls import Record
-from signoff.engine.effects import Steps
+from signoff.engine.effects import Steps, io
 from signoff.engine.frame import Frame, current, running
 from signoff.engine.program import Work
 from signoff.engine.working import check_claim
@@ -49,6 +49,8 @@ def at_most_once(name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kw
 def idempotency_key() -> str:
     """32 hex digits that are the same in every attempt of the current call or node, and differ for any other."""
     frame = current("idempotency_key()")
+    if frame.run.journal is not None:
+        frame.run.journal.fix_keys()
     place = f"{frame.run.thread_id}\0{frame.run.nonce}\0{frame.scope}\0{frame.generation}"
     return sha256(place.encode()).hexdigest()[:32]
 
@@ -181,6 +183,8 @@ def _run(
     if at_most:
         yield from check_claim(frame)
         yield from calls.keep(frame, record)
+    if (journal := frame.run.journal) is not None and journal.unsaved:
+        yield io(journal.db, journal.fix_keys)
     frame.generation = record.generation
     # The questions about its earlier generations have had their effect.
     frame.visited = {

@@ -45,15 +45,33 @@ def _digest(tx: Tx, tables: list[_Table]) -> str:
     return sha256(repr([[table.total for table in tables], marks, items]).encode()).hexdigest()
 
 
-def _begin(tx: Tx, tables: list[_Table], source: str, digest: str) -> bool:
+def _only_copies(tx: Tx, source: Database) -> bool:
+    """Whether no thread here has been started or taken further than the source has it."""
+    after = ""
+    while page := threads.page(tx, after, _PAGE):
+        for thread in page:
+            original = source.read(threads.find, thread.thread_id)
+            if (
+                not original
+                or original.nonce != thread.nonce
+                or original.fence < thread.fence
+                or original.stamp < thread.stamp
+            ):
+                return False
+        after = page[-1].thread_id
+    return True
+
+
+def _begin(tx: Tx, tables: list[_Table], origin: Database, digest: str) -> bool:
     """Get the target ready. False if it already has this copy, whole."""
     tx.db.lock_schema(tx)
     state, _, mark = (schema.get_meta(tx, _MARK) or "").partition(" ")
-    if mark == f"{digest} {source}":
-        return state != "done"
-    ours = [table.name for table in tables if table.name != "signoff_meta"]
-    if state == "begun" and mark.partition(" ")[2] == source:
-        for name in ours:  # The source was used after the break, so what arrived before it is out of date.
+    source, ours = origin.location, [table.name for table in tables if table.name != "signoff_meta"]
+    if (state, mark) == ("done", f"{digest} {source}"):
+        return False
+    if state == "begun" and mark.partition(" ")[2] == source and _only_copies(tx, origin):
+        # If the source was used after the break, what arrived before it is out of date.
+        for name in () if mark.startswith(digest) else ours:
             tx.run(f"DELETE FROM {name}")
     elif any(tx.rows(f"SELECT 1 FROM {name} LIMIT 1") for name in ours):
         raise StorageError(
@@ -92,7 +110,7 @@ def copy(source: Database, target: Database) -> Iterator[tuple[str, int, int]]:
         raise _in_use(source, "has a run under way")
     tables = source.read(_tables)
     digest = source.read(_digest, tables)
-    if not target.write(_begin, tables, source.location, digest):
+    if not target.write(_begin, tables, source, digest):
         yield from ((table.name, table.total, table.total) for table in tables)
         return
     for table in tables:

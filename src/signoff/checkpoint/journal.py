@@ -178,9 +178,9 @@ class Journal:
             try:
                 self._patiently(self._write, self._sealed[0])
             except StorageError:
-                if not self.claimed:
-                    self._forget()
-                elif self.ended:
+                if self._sealed[0].number == 1:
+                    self._doubt_claim()
+                if self.ended:
                     self._retry_later()
                 raise
             except (ThreadBusy, batch.Stale) as error:
@@ -199,6 +199,12 @@ class Journal:
             self.cancel()
         self.claimed = True
 
+    def _doubt_claim(self) -> None:
+        """The claim may have been committed although that was reported to fail. All that is left is to release it."""
+        release = Batch(2)
+        release.ending = Ending("paused", due=True)
+        self._sealed, self.ended = deque([release]), True
+
     def _forget(self) -> None:
         self.ended = True
         self._sealed.clear()
@@ -215,7 +221,7 @@ class Journal:
 
     def abandon(self) -> None:
         """Release the claim of a run that nobody will finish here, if the database allows."""
-        if self.claimed:
+        if self.claimed or self._sealed:
             with suppress(SignoffError):
                 self.flush(Ending("paused", due=self.owed))
         else:
@@ -240,6 +246,11 @@ class Journal:
 
     def needs_check(self) -> bool:
         return time.monotonic() - self._checked_at > _RECHECK_SECONDS
+
+    def fix_keys(self) -> None:
+        """Commit the checkpoints that wait. Idempotency keys are made from their numbers, so a rerun must find them."""
+        if self.unsaved:
+            self.flush()
 
     def check(self) -> None:
         """Raise unless the run still holds its thread and may start more work."""

@@ -32,6 +32,7 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
     for ask in asks:
         if name := missing_node(graph, ask.path):
             return f"it waits at node {name!r}, which this code does not have"
+    records = checkpoints.records(tx, thread.thread_id, head.round)
     for ns in {"", *(ask.ns for ask in asks)}:
         program, point = subgraph_at(graph, ns), checkpoints.latest(tx, thread.thread_id, ns) if ns else head
         if program is None or point is None:
@@ -41,8 +42,19 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
             if name not in blueprint.nodes:
                 return f"it waits at node {name!r}{where}, which this code does not have"
         blobs = [blob for key, blob in point.blobs.items() if key in blueprint.layout.reducers]
+        blobs += [arg for _, _, arg in point.tasks if arg is not None]
+        blobs += [ask.answer for ask in asks if ask.ns == ns and ask.answer is not None]
+        scope = ids.step_scope(point.owner, point.round)
+        for key, body in records.items():
+            if key.startswith(scope) and "/graph#" not in (rest := key.removeprefix(scope)):
+                stored = codec.unpack(body)[0]
+                blobs += (
+                    [stored]
+                    if "/" in rest and stored
+                    else [b for k, b in stored or () if k in blueprint.layout.reducers]
+                )
         try:
-            for blob in [*blobs, *(arg for _, _, arg in point.tasks if arg is not None)]:
+            for blob in blobs:
                 codec.loads(blob, blueprint.classes)
         except GraphChanged as error:
             return str(error)
