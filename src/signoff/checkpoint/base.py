@@ -70,18 +70,18 @@ def is_postgres(location: str) -> bool:
     return location.startswith(("postgresql://", "postgres://"))
 
 
-def open_saver(location: str | os.PathLike[str]) -> BaseCheckpointSaver:
-    """Open a `postgresql://` URL, a `sqlite:///` URL or a SQLite file's path."""
+def open_saver(location: str | os.PathLike[str], *, create: bool = True) -> BaseCheckpointSaver:
+    """Open a `postgresql://` URL, a `sqlite:///` URL or a SQLite file's path. Without `create` it must be in use."""
     location = os.fspath(location)
     if is_postgres(location):
-        from signoff.checkpoint.postgres import PostgresSaver
+        from signoff.checkpoint.postgres.dialect import PostgresDatabase
 
-        return PostgresSaver(location)
-    from signoff.checkpoint.sqlite import SqliteSaver
+        return BaseCheckpointSaver(PostgresDatabase(location, create=create))
+    from signoff.checkpoint.sqlite.dialect import SqliteDatabase
 
     path = location.removeprefix("sqlite:///")
     if "://" in path:
         raise ValueError(
             f"Cannot open a {path.partition('://')[0]}:// URL. Give a file's path, sqlite:///PATH or postgresql://..."
         )
-    return SqliteSaver(path)
+    return BaseCheckpointSaver(SqliteDatabase(path, create=create))

@@ -44,6 +44,13 @@ def version(tx: Tx) -> int:
     return found
 
 
+def require(tx: Tx) -> None:
+    if not version(tx):
+        raise StorageError(
+            f"The database {tx.db.location} holds no signoff data. It was left untouched. Check its name."
+        )
+
+
 def migrate(db: Database) -> None:
     if db.read(version) < len(migrations()):
         db.write(_upgrade)

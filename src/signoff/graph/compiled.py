@@ -212,6 +212,10 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     async def aget_graph(self, config: Config | None = None, *, xray: bool | int = False) -> Graph:
         return self.get_graph(config, xray=xray)
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """A notebook draws the Mermaid text itself, so nothing is sent to a drawing service."""
+        return {"text/plain": repr(self), "text/vnd.mermaid": self.get_graph().draw_mermaid()}
+
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         if self.cache is None:
             raise ValueError("This graph has no cache to clear. Compile it with cache=InMemoryCache().")

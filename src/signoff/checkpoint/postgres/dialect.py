@@ -124,7 +124,7 @@ class PostgresDatabase(Database):
     patience = 20.0
     durable = True
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, *, create: bool = True) -> None:
         self.location = "at that address"
         try:
             given = conninfo_to_dict(_conninfo(source))
@@ -141,6 +141,8 @@ class PostgresDatabase(Database):
         self._offset, self._synced_at = 0.0, -_CLOCK_SECONDS
         self._start()
         try:
+            if not create:
+                self.read(schema.require)
             schema.migrate(self)
             if not self.read(jobs.is_installed):
                 self.write(self._install_jobs)

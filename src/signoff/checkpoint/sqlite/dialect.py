@@ -48,12 +48,12 @@ class SqliteDatabase(Database):
     for_update = ""  # A write transaction has the whole file to itself.
     patience = 0.0
 
-    def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
+    def __init__(self, path: str | os.PathLike[str] = MEMORY, *, create: bool = True) -> None:
         path = os.fspath(path)
         self.durable = path not in (MEMORY, "")
         self.location = os.path.realpath(os.path.expanduser(path)) if self.durable else MEMORY
         self.token = os.urandom(8).hex()
-        self.recent = {}
+        self.recent, self._create = {}, create
         self._lock = threading.RLock()
         self._tx: _Cursor | None = None
         self._presence: Presence | None = None
@@ -72,7 +72,8 @@ class SqliteDatabase(Database):
         tx = _Cursor(weakref.proxy(self), connection)
         try:
             if self.durable:
-                schema.version(tx)  # Before the journal mode changes: a newer database is left untouched.
+                # Before the journal mode changes, so that a database that is refused is left untouched.
+                (schema.version if self._create else schema.require)(tx)
                 _enter_wal(tx)
                 tx.run("PRAGMA synchronous = FULL")
                 # A short log is soon written over in place, which syncs faster than a log that grows.
