@@ -6,7 +6,8 @@ from contextlib import suppress
 import pytest
 from pydantic import BaseModel, ValidationError, field_validator
 
-from signoff import approve
+from signoff import Inbox, approve
+from signoff.checkpoint.base import open_saver
 from signoff.errors import AlreadyDecided, InvalidAnswer, QuestionChanged, ThreadBusy, UnknownQuestion
 from signoff.types import Command, interrupt
 from tests.approvals.support import Hold, T, ask, asked, chain, finish, gate, ids, kinds, side_by_side, thread, until
@@ -306,3 +307,18 @@ def test_a_schemas_reference_to_another_document_is_never_followed(saver, inbox,
     question = ask(chain(saver, ("node", lambda state: interrupt("?", response_schema={"$ref": anything.as_uri()}))))
     with pytest.raises(InvalidAnswer, match="never fetches"):
         inbox.answer(question, 1, actor="ana")
+
+
+def test_two_savers_on_one_database_always_see_each_others_work(db_url, saver):
+    def node(state):
+        return {"result": [interrupt(n) for n in range(4)]}
+
+    with open_saver(db_url) as other:
+        here, there = chain(saver, node), chain(other, node)
+        ask(here)
+        for graph, answer in [(there, "a"), (here, "b")]:
+            question = asked(graph.invoke(Command(resume=answer), T))
+        Inbox(other).answer(question, "c", actor="ana")
+        asked(here.invoke(None, T))
+        there.update_state(T, {"amount": 1})
+        assert here.invoke(Command(resume="d"), T) == {"log": [], "amount": 1, "result": list("abcd")}

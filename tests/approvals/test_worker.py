@@ -2,15 +2,17 @@
 
 import asyncio
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
 
-from signoff import Inbox, Worker, approve, once
+from signoff import Inbox, Worker, approve, idempotency_key, once
 from signoff.checkpoint.memory import InMemorySaver
-from signoff.errors import InvalidAnswer, SignoffError
+from signoff.errors import GraphDrained, InvalidAnswer, SignoffError, ThreadBusy
 from signoff.func import entrypoint
-from signoff.runtime import get_runtime
+from signoff.runtime import RunControl, get_runtime
+from signoff.types import Command
 from tests.approvals.support import (
     DAY,
     HOUR,
@@ -201,3 +203,51 @@ def test_a_worker_that_is_stopped_ends_its_step_and_leaves_the_rest_due(saver, i
         worker.stop()
     assert graph.get_state(T).values["log"] == ["approved", None]
     assert finish(graph)["log"] == ["approved", None, "two"]
+
+
+def test_a_worker_finishes_a_resume_whose_caller_walked_away(saver):
+    graph = chain(saver, ("one", lambda s: {"log": [approve("go").outcome]}), ("two", lambda s: {"log": ["two"]}))
+    ask(graph)
+    with closing(graph.stream(Command(resume=True), T)) as chunks:
+        next(chunks)
+    assert finish(graph)["log"] == ["approved", "two"]
+
+
+def test_a_worker_finishes_a_resume_whose_task_was_cancelled(saver):
+    keys = []
+
+    async def pay():
+        keys.append(idempotency_key())
+        await asyncio.sleep(PATIENCE if len(keys) == 1 else 0)
+        return "paid"
+
+    async def node(state):
+        return {"result": approve("pay") and await once("pay", pay)}
+
+    async def hang_up():
+        await graph.ainvoke({"log": []}, T)
+        request = asyncio.create_task(graph.ainvoke(Command(resume=True), T))
+        await asyncio.to_thread(until, lambda: keys)
+        request.cancel()
+        await asyncio.wait([request])
+
+    graph = chain(saver, node)
+    asyncio.run(hang_up())
+    assert finish(graph)["result"] == "paid" and keys[0] == keys[1]
+
+
+def test_new_input_does_not_drop_the_steps_that_an_approval_still_has_to_run(saver, inbox):
+    control = RunControl()
+
+    def review(state):
+        decision = approve("pay")
+        control.request_drain("a deploy")
+        return {"log": [decision.outcome]}
+
+    graph = chain(saver, review, ("pay", lambda state: {"log": ["paid"]}))
+    ask(graph)
+    with pytest.raises(GraphDrained):
+        graph.invoke(Command(resume=True), T, control=control)
+    with pytest.raises(ThreadBusy):
+        ask(graph)
+    assert finish(graph)["log"] == ["approved", "paid"]

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypedDict
 
-from signoff import approve, idempotency_key, once
+from signoff import approve, at_most_once, idempotency_key, once
 from signoff.graph import START, StateGraph
 
 
@@ -20,6 +20,7 @@ class State(TypedDict, total=False):
     name: str
     trap: list[str]
     delay: float
+    at_most_once: bool
     log: Annotated[list, operator.add]
 
 
@@ -49,7 +50,7 @@ def review(state):
 
 
 def pay(state):
-    paid = once("pay", reach, state, "pay")
+    paid = (at_most_once if state.get("at_most_once") else once)("pay", reach, state, "pay")
     reach(state, "between")
     return {"log": [paid, once("mail", reach, state, "mail")]}
 

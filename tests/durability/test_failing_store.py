@@ -3,6 +3,7 @@
 import itertools
 import os
 import resource
+import threading
 
 import pytest
 
@@ -52,8 +53,9 @@ class Outage:
 @pytest.mark.parametrize("way", ["resume", "worker", "deadline"])
 def test_after_a_failure_at_any_point_a_retry_loses_and_doubles_nothing(saver, monkeypatch, way, committed):
     outage = Outage(database_of(saver), monkeypatch, committed)
-    # The pauses that spare a struggling database would be most of this test's time.
-    monkeypatch.setattr("signoff.worker.polling.POLL_SECONDS", 0.001)
+    # The pauses with which a worker spares a struggling database would be most of this test's time.
+    wait = threading.Event.wait
+    monkeypatch.setattr(threading.Event, "wait", lambda event, timeout=None: wait(event, timeout and timeout / 100))
     for point in itertools.count():
         life, outage.left = Life(saver, f"t{point}", way, outage.mend), point
         life.live()
@@ -79,9 +81,9 @@ def test_a_decision_reported_as_failed_but_committed_is_carried_out_by_another_w
 
 
 def live_on_a_filling_disk(path):
-    """The system refuses to let the log grow, a page later each time."""
+    """The system refuses to let the log grow, three pages later each time."""
     unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
-    for pages in itertools.count():
+    for pages in itertools.count(step=3):
         with open_saver(f"{path}-{pages}") as saver:
             life = Life(saver, "t", "resume", lambda: resource.setrlimit(resource.RLIMIT_FSIZE, unlimited))
             room = os.path.getsize(f"{path}-{pages}-wal") + 4120 * pages

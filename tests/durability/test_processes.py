@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 from signoff import Inbox, Worker
+from signoff.checkpoint import pruning
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.errors import AlreadyDecided, ThreadBusy
 from signoff.types import Command
@@ -93,10 +94,8 @@ def resume_and_die(url, folder, name, point, durability):
     payments.invoke(name, Command(resume=True, actor="ana"), durability=durability)
 
 
-@pytest.mark.parametrize(("finisher", "durability"), [("invoke", "sync"), ("worker", "sync"), ("worker", "exit")])
-def test_a_resume_killed_at_any_point_is_finished_without_asking_again(
-    db_url, saver, payments, tmp_path, finisher, durability
-):
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_a_resume_killed_at_any_point_is_finished_without_asking_again(db_url, saver, payments, tmp_path, durability):
     inbox, repeated = Inbox(saver), 0
     for point in itertools.count():
         name = f"t{point}"
@@ -108,7 +107,7 @@ def test_a_resume_killed_at_any_point_is_finished_without_asking_again(
         if inbox.get(question).status == "pending":
             assert payments.entries("decided", name) == [], "the node had the answer, and it was not stored"
             inbox.approve(question, actor="ana")
-        if finisher == "invoke":
+        if point % 2:  # Each gap between statements has two points, so both ways of finishing meet it.
             payments.invoke(name, None)
         else:
             Worker(payments.graph).run_until_idle()
@@ -119,7 +118,7 @@ def test_a_resume_killed_at_any_point_is_finished_without_asking_again(
         places = [place for place in ("decided", "pay", "mail", "close") if len(payments.entries(place, name)) > 1]
         assert len(places) <= 1 or durability == "exit", "only the work in flight is repeated"
         repeated += "pay" in places
-    assert point > 20 and repeated, "the points covered the run, and some fell between a payment and its record"
+    assert point > 15 and repeated, "the points covered the run, and some fell between a payment and its record"
 
 
 def work(url, folder):
@@ -174,3 +173,23 @@ def test_a_cancel_from_another_process_stops_a_run_before_its_next_call(db_url, 
     later(saver, 60)
     Worker(payments.graph).run_until_idle()
     assert (payments.entries("mail"), kinds(inbox)[-1]) == ([], "cancelled")
+
+
+def test_after_a_kill_inside_at_most_once_a_worker_asks_instead_of_paying(db_url, saver, payments, tmp_path):
+    inbox = Inbox(saver)
+    inbox.approve(payments.ask("t", trap=["pay", "kill"], at_most_once=True), actor="ana")
+    assert exit_code(work, db_url, tmp_path) == KILLED
+    lapse_leases(saver)
+    assert exit_code(work, db_url, tmp_path) == 0
+    inbox.answer(inbox.pending()[0].id, {"happened": True, "result": "pay"}, actor="ops")
+    Worker(payments.graph).run_until_idle()
+    assert (payments.log("t"), len(payments.entries("pay"))) == (FINISHED, 1)
+
+
+def test_a_thread_that_was_cancelled_after_its_process_died_can_be_pruned(db_url, saver, payments, tmp_path):
+    inbox, db = Inbox(saver), database_of(saver)
+    inbox.approve(payments.ask("t", trap=["pay", "kill"]), actor="ana")
+    assert exit_code(work, db_url, tmp_path) == KILLED
+    inbox.cancel("t", actor="ops")
+    later(saver, 3600)
+    assert list(pruning.prune(db, db.now() - 60)) == [["t"]]

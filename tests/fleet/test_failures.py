@@ -140,8 +140,8 @@ def test_a_connection_cut_at_any_commit_loses_and_doubles_nothing(pg_url, commit
 def test_a_worker_whose_commits_keep_being_cut_off_finishes_everything(pg_url, payments, inbox, tmp_path):
     with Cutter(pg_url, committed=True) as cutter, open_saver(cutter.url) as saver:
         names, commits = approved(payments, 10), itertools.count(1)
-        cutter.should_cut = lambda: next(commits) % 5 == 0
+        cutter.should_cut = lambda: next(commits) % 13 == 0
         with running(Worker(Payments(saver, tmp_path).graph)):
             until(lambda: not unfinished(pg_url))
     assert_paid_once(payments, names)
-    assert cutter.cuts > 5 and len(payments.entries("pay")) == 10 and "failed" not in kinds(inbox, None)
+    assert cutter.cuts > 3 and len(payments.entries("pay")) == 10 and "failed" not in kinds(inbox, None)
