@@ -55,8 +55,10 @@ def lost(thread_id: str) -> ThreadBusy:
     )
 
 
+# Constants stand in the statements, because binding a parameter, and above all None, is a good part of their cost.
 _INSERT_THREAD = (
-    f"INSERT INTO signoff_threads VALUES ({', '.join('?' * len(ThreadRow._fields))}) ON CONFLICT DO NOTHING"
+    "INSERT INTO signoff_threads VALUES (?, ?, ?, 'running', 1, 0, 1, ?, ?, ?, 0, 0, NULL, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING"
 )
 _STEP = (
     "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads"
@@ -75,7 +77,12 @@ _RELEASE = (
     " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
 )
 _AS_USUAL = " AND batch < ? AND status = 'running'"
-_CHECK_AS_USUAL, _RELEASE_AS_USUAL = _CHECK + _AS_USUAL, _RELEASE + _AS_USUAL + " AND woken = 0"
+_CHECK_AS_USUAL = _CHECK + _AS_USUAL
+_RELEASE_AS_USUAL = (
+    _RELEASE.replace("due_at = ?", "due_at = NULL").replace("failure = ?", "failure = NULL")
+    + _AS_USUAL
+    + " AND woken = 0"
+)
 
 
 def write_step(tx: Tx, holder: str, row: Row) -> bool:
@@ -88,8 +95,7 @@ def write_step(tx: Tx, holder: str, row: Row) -> bool:
 def _claim(tx: Tx, seen: ThreadRow, holder: str) -> bool:
     now, lease = tx.db.now(), tx.db.lease()
     if seen.fence == 0:
-        row = (*seen[:3], "running", 1, 0, 1, holder, lease, now, 0, 0, None, seen.settings, now, now)
-        return tx.likely(_INSERT_THREAD, row)
+        return tx.likely(_INSERT_THREAD, (*seen[:3], holder, lease, now, seen.settings, now, now))
     unchanged = (seen.thread_id, seen.fence, seen.stamp, seen.batch)
     return tx.likely(_CLAIM, (seen.graph, holder, lease, now, seen.crashes, seen.settings, *unchanged))
 
@@ -113,7 +119,8 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     elif ending is None:
         usual = tx.likely(_CHECK_AS_USUAL, (*mine, number))
     else:
-        usual = tx.likely(_RELEASE_AS_USUAL, (*_released(ending, tx.db.now()), *mine, number))
+        plain = not ending.due and ending.failure is None
+        usual = plain and tx.likely(_RELEASE_AS_USUAL, (ending.status, tx.db.now(), *mine, number))
     if not usual:
         try:
             thread = threads.lock(tx, thread_id)

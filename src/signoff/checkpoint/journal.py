@@ -6,7 +6,6 @@ flush takes the claim, so a call that is refused before then leaves no trace.
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
@@ -54,7 +53,7 @@ class Journal:
         self._holder = claims.new_holder(db)
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
         self._open = Batch(1)
-        self._sealed: deque[Batch] = deque()
+        self._sealed: list[Batch] = []
         self._flushing = threading.Lock()
         self._checked_at = 0.0
 
@@ -91,9 +90,8 @@ class Journal:
             staged.dropped.append(round)
 
     def note(self, question_id: str | None, notes: list[Note]) -> None:
-        rows = audit.event_rows(self.thread_id, question_id, notes, self.db.now())
         with self.lock:
-            self._open.events += rows
+            self._open.events += audit.event_rows(self.thread_id, question_id, notes, self.db.now())
 
     def ask(self, ask: Ask) -> None:
         with self.lock:
@@ -125,7 +123,12 @@ class Journal:
             if not self.ended:
                 if ending is None and self.claimed and not self._sealed and self._flush_step():
                     return
-                self._seal(ending)
+                with self.lock:
+                    if self.unsaved and (self.claimed or ending):
+                        self.pin()
+                    staged, self._open = self._open, Batch(self._open.number + 1)
+                staged.ending, self.ended = ending, ending is not None
+                self._sealed.append(staged)
             elif not self._sealed:
                 raise self.stop or batch.lost(self.thread_id)
             self._drain()
@@ -152,14 +155,6 @@ class Journal:
         self._checked_at = time.monotonic()
         return written
 
-    def _seal(self, ending: Ending | None) -> None:
-        with self.lock:
-            if self.unsaved and (self.claimed or ending):
-                self.pin()
-            staged, self._open = self._open, Batch(self._open.number + 1)
-        staged.ending, self.ended = ending, ending is not None
-        self._sealed.append(staged)
-
     def _patiently(self, work: Callable[..., T], *args: object) -> T:
         """Wait out a database that is away for a while. If it stays away, the run stops."""
         give_up = None
@@ -175,8 +170,11 @@ class Journal:
 
     def _drain(self) -> None:
         while self._sealed:
+            if not self.claimed:
+                claims.local[self._holder] = self
             try:
-                self._patiently(self._write, self._sealed[0])
+                if self._patiently(self.db.write, batch.write, self.thread, self._holder, self._sealed[0]):
+                    self.cancel()
             except StorageError:
                 if self._sealed[0].number == 1:
                     self._doubt_claim()
@@ -187,23 +185,17 @@ class Journal:
                 self.stop = error if isinstance(error, ThreadBusy) else None
                 self._forget()
                 raise
-            self._sealed.popleft()
+            self.claimed = True
+            del self._sealed[0]
         self._checked_at = time.monotonic()
         if self.ended:
             self._forget()
-
-    def _write(self, staged: Batch) -> None:
-        if staged.number == 1:
-            claims.local[self._holder] = self
-        if self.db.write(batch.write, self.thread, self._holder, staged):
-            self.cancel()
-        self.claimed = True
 
     def _doubt_claim(self) -> None:
         """The claim may have been committed although that was reported to fail. All that is left is to release it."""
         release = Batch(2)
         release.ending = Ending("paused", due=True)
-        self._sealed, self.ended = deque([release]), True
+        self._sealed, self.ended = [release], True
 
     def _forget(self) -> None:
         self.ended = True

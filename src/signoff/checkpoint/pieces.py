@@ -19,7 +19,7 @@ ITEMS = 48
 def dumps_list(items: list[Any], old: object, key: str) -> Pieces | bytes:
     """Encode the list under a state key, sharing with `old` the pieces that have not changed."""
     before = old.pieces if isinstance(old, Pieces) else []
-    pieces = []
+    pieces: list[bytes] = []
     try:
         for start in range(0, len(items), ITEMS):
             some, known = items[start : start + ITEMS], before[len(pieces) : len(pieces) + 1]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from signoff.checkpoint import audit, desk
+from signoff.checkpoint import audit, claims, desk, threads
 from signoff.checkpoint.database import Database, Tx
 
-_ENDED = "status IN ('done', 'cancelled') AND holder IS NULL AND due_at IS NULL AND updated_at < ?"
+_ENDED = "status IN ('done', 'cancelled') AND due_at IS NULL AND updated_at < ?"
 _BATCH = 200
 
 
@@ -14,23 +14,25 @@ def count(db: Database, before: float) -> int:
     return int(db.read(lambda tx: tx.rows(f"SELECT count(*) FROM signoff_threads WHERE {_ENDED}", (before,)))[0][0])
 
 
-def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -> list[str]:
-    sql = f"SELECT thread_id FROM signoff_threads WHERE thread_id > ? AND {_ENDED} ORDER BY thread_id LIMIT ?"
-    found = [
-        thread_id for (thread_id,) in tx.rows(sql + ("" if dry_run else tx.db.for_update), (after, before, _BATCH))
-    ]
+def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -> tuple[list[str], str | None]:
+    """The ids of the threads removed, and where to go on from."""
+    where = f"thread_id > ? AND {_ENDED} ORDER BY thread_id LIMIT ?{'' if dry_run else tx.db.for_update}"
+    page = threads.select(tx, where, after, before, _BATCH)
+    # A cancelled thread's last node may still be running.
+    found = [thread.thread_id for thread in page if not claims.is_held(tx.db, thread)]
     for thread_id in () if dry_run else found:
         desk.erase(tx, thread_id)
         if keep_audit:
             audit.record(tx, thread_id, None, [("pruned", None, {})])
         else:
             tx.run("DELETE FROM signoff_events WHERE thread_id = ?", (thread_id,))
-    return found
+    return found, page[-1].thread_id if page else None
 
 
 def prune(db: Database, before: float, *, keep_audit: bool = True, dry_run: bool = False) -> Iterator[list[str]]:
     """Remove those threads, a short transaction at a time, yielding the ids of each batch."""
-    after = ""
-    while found := (db.read if dry_run else db.write)(_batch, before, after, keep_audit, dry_run):
-        yield found
-        after = found[-1]
+    after: str | None = ""
+    while after is not None:
+        found, after = (db.read if dry_run else db.write)(_batch, before, after, keep_audit, dry_run)
+        if found:
+            yield found

@@ -73,24 +73,24 @@ def wake(tx: Tx, thread: ThreadRow) -> None:
     tx.announce(thread.thread_id, thread.graph)
 
 
-def _select(tx: Tx, where: str, *params: Any) -> list[ThreadRow]:
+def select(tx: Tx, where: str, *params: Any) -> list[ThreadRow]:
     return list(map(ThreadRow._make, tx.rows(f"SELECT {COLUMNS} FROM signoff_threads WHERE {where}", params)))
 
 
 def due(tx: Tx, graph: str, limit: int, offset: int = 0) -> list[ThreadRow]:
     """A graph's threads with work to do, longest waiting first. Some may be held by a live run."""
-    return _select(tx, "graph = ? AND due_at IS NOT NULL ORDER BY due_at LIMIT ? OFFSET ?", graph, limit, offset)
+    return select(tx, "graph = ? AND due_at IS NOT NULL ORDER BY due_at LIMIT ? OFFSET ?", graph, limit, offset)
 
 
 def page(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
-    return _select(tx, "thread_id > ? ORDER BY thread_id LIMIT ?", after, limit)
+    return select(tx, "thread_id > ? ORDER BY thread_id LIMIT ?", after, limit)
 
 
 def unfinished(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
     """Threads that run, wait or have failed, in the order of their ids."""
-    return _select(tx, "thread_id > ? AND status NOT IN ('done', 'cancelled') ORDER BY thread_id LIMIT ?", after, limit)
+    return select(tx, "thread_id > ? AND status NOT IN ('done', 'cancelled') ORDER BY thread_id LIMIT ?", after, limit)
 
 
 def claimed(tx: Tx) -> list[ThreadRow]:
     """Threads with a holder, alive or not."""
-    return _select(tx, "holder IS NOT NULL")
+    return select(tx, "holder IS NOT NULL")

@@ -9,6 +9,7 @@ from signoff.engine.program import Program
 from signoff.model.text import checked_name
 
 _OPTIONS = frozenset(["tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit"])
+_SIMPLE = frozenset(["configurable", "recursion_limit"])
 PLACE_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", FRAME_KEY)
 
 
@@ -38,7 +39,10 @@ def merge(base: Mapping[str, Any] | None, over: Mapping[str, Any] | None, *, add
 
 def resolve(program: Program, given: Mapping[str, Any] | None) -> tuple[dict[str, Any], Frame | None]:
     """The config of a call, and the frame that it runs inside if it is a subgraph's."""
-    config = merge(None, given, add_callbacks=False)
+    if given and "configurable" in given and given.keys() <= _SIMPLE and given["configurable"]:
+        config = {**given, "configurable": dict(given["configurable"])}
+    else:
+        config = merge(None, given, add_callbacks=False)
     own = config["configurable"]
     carried = own.get(FRAME_KEY)
     caller = running() or (carried if carried and not carried.ended else None)
@@ -58,7 +62,9 @@ def resolve(program: Program, given: Mapping[str, Any] | None) -> tuple[dict[str
         if around and "recursion_limit" in program.config and "recursion_limit" not in (given or ()):
             config["recursion_limit"] = program.config["recursion_limit"]
     for limit in ("recursion_limit", "max_concurrency"):
-        if limit in config and (not isinstance(config[limit], int) or config[limit] < 1):
+        if limit in config and config[limit] is None:
+            del config[limit]
+        elif limit in config and (not isinstance(config[limit], int) or config[limit] < 1):
             raise ValueError(f"{limit} must be a whole number of at least 1, not {config[limit]!r}.")
     return config, caller
 

@@ -17,7 +17,16 @@ from signoff.engine.calls import Child
 from signoff.engine.editing import amend
 from signoff.engine.effects import Abandoned, Steps, io
 from signoff.engine.loop import supersteps, tasks_of
-from signoff.engine.opening import Found, begin, check_nodes, leave, open_thread, remember, turn_away
+from signoff.engine.opening import (
+    Found,
+    begin,
+    check_nodes,
+    check_nothing_owed,
+    leave,
+    open_thread,
+    remember,
+    turn_away,
+)
 from signoff.engine.program import Program
 from signoff.engine.run import NOWHERE, NodeMissing, Run
 from signoff.engine.streams import Sink
@@ -127,6 +136,8 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
         raise EmptyInputError("The Command is empty. Nothing ran. Give it `resume`, `update` or `goto`, or pass None.")
     if found.held:
         yield from turn_away(run, found)
+    if found.thread.due_at is not None and (past is not None or (input is not None and command is None)):
+        yield io(db, check_nothing_owed, db, found.thread)
     if input is not None and command is None:
         if past is not None:
             travel.branch_off(run, found, head := past.levels[0])

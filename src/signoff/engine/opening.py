@@ -1,9 +1,10 @@
 """Reading a thread and getting ready to claim it. Nothing here is committed until the run's first flush."""
 
 import os
+from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn
 
-from signoff.checkpoint import checkpoints, claims, codec, questions, threads
+from signoff.checkpoint import checkpoints, claims, codec, questions, threads, tuples
 from signoff.checkpoint.batch import Stale
 from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.checkpoint.database import Database, Tx
@@ -145,11 +146,24 @@ def leave(run: Run, found: Found, scope: str, reason: str) -> None:
     for ask in asks:
         owed = ask.outcome is not None if thread.due_at is not None else thread.status == "failed" and ask.approved
         if ask.kind == "approval" and owed and not is_finished(run.ledger.records.get(ask.key.partition("/")[0])):
-            raise ThreadBusy(
-                f"Approval {ask.id} on thread {run.thread_id!r} is {ask.outcome} and has not been carried out. "
-                "Nothing was changed. Let a worker or invoke(None) finish the run, or cancel the thread."
-            )
+            raise _not_carried_out(ask)
     run.ledger.supersede(asks, reason)
+
+
+def _not_carried_out(ask: Ask) -> ThreadBusy:
+    return ThreadBusy(
+        f"Approval {ask.id} on thread {ask.thread_id!r} is {ask.outcome} and has not been carried out. "
+        "Nothing was changed. Let a worker or invoke(None) finish the run, or cancel the thread."
+    )
+
+
+def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
+    """Refuse to drop a run that died or was stopped after an approval, since a later node may be the one to act."""
+    ask = db.read(questions.latest_on, thread.thread_id)
+    if ask is not None and ask.approved:
+        since = takewhile(lambda point: point.seq > ask.round, tuples.points(db, thread, ""))
+        if all(point.source in ("loop", "update") for point in since):
+            raise _not_carried_out(ask)
 
 
 def begin(run: Run, input: Any) -> None:

@@ -42,16 +42,16 @@ def as_vote(reply: Reply, action: str) -> Reply:
     if isinstance(value, Mapping) and set(value) == {"decisions"}:
         decisions = value["decisions"]
         value = decisions[0] if isinstance(decisions, list | tuple) and len(decisions) == 1 else None
-    rest: dict[Any, Any]
+    said: Any = value
     match value:
         case bool():
             return reply._replace(verdict="approve" if value else "reject")
         case {"approved": True, **rest} if set(rest) <= {"args", "comment"}:
-            return reply._replace(verdict="approve", args=rest.get("args"), comment=rest.get("comment"))
+            return reply._replace(verdict="approve", args=said.get("args"), comment=said.get("comment"))
         case {"approved": False, **rest} if set(rest) <= {"comment"}:
-            return reply._replace(verdict="reject", comment=rest.get("comment"))
+            return reply._replace(verdict="reject", comment=said.get("comment"))
         case {"type": "approve" | "reject" as verdict, **rest} if set(rest) <= {"message"}:
-            return reply._replace(verdict=verdict, comment=rest.get("message"))
+            return reply._replace(verdict=verdict, comment=said.get("message"))
         case {"type": "edit", "edited_action": {"args": Mapping() as args} as edit} if (
             edit.get("name", action) == action
         ):

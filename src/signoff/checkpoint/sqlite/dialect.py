@@ -80,6 +80,7 @@ class SqliteDatabase(Database):
                 tx.rows("PRAGMA wal_autocheckpoint = 256")
             else:
                 tx.rows("PRAGMA locking_mode = EXCLUSIVE")
+                tx.run("PRAGMA page_size = 1024")  # A transaction copies every page that it touches.
         except BaseException:
             connection.close()
             raise
