@@ -64,6 +64,64 @@ def test_a_sync_node_does_not_block_the_loop():
     assert run(main()) == {"trail": ["free"]}
 
 
+class Client:
+    """Stands for anything that blocks. It reports the thread that called it."""
+
+    def get(self, *_):
+        return threading.get_ident()
+
+
+SHARED = Client()
+opened_later = None
+
+
+def uses_a_global(state):
+    return {"trail": [SHARED.get("/tides")]}
+
+
+def uses_a_global_that_is_set_at_start_up(state):
+    return {"trail": [opened_later.get("/tides")]}
+
+
+def uses_a_default(state, client=SHARED):
+    return {"trail": [client.get("/tides")]}
+
+
+def uses_its_config(state, config):
+    return {"trail": [config["configurable"]["client"].get("/tides")]}
+
+
+def uses_its_context(state, runtime):
+    return {"trail": [runtime.context.get("/tides")]}
+
+
+def uses_a_module(state):
+    return {"trail": [threading.get_ident()]}
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        uses_a_global,
+        uses_a_global_that_is_set_at_start_up,
+        uses_a_default,
+        uses_its_config,
+        uses_its_context,
+        uses_a_module,
+    ],
+)
+def test_however_a_short_sync_node_reaches_its_client_it_runs_off_the_loop(memory, monkeypatch, node):
+    graph = line(fetch=node).compile(memory)
+    monkeypatch.setitem(globals(), "opened_later", SHARED)
+    (caller,) = run(graph.ainvoke({}, thread("t", client=SHARED), context=SHARED))["trail"]
+    assert caller != threading.get_ident()
+
+
+def test_a_sync_node_whose_unstored_state_holds_a_client_runs_off_the_loop():
+    graph = line(fetch=lambda state: {"trail": [state["port"].get("/tides")]}).compile()
+    assert run(graph.ainvoke({"port": SHARED}))["trail"] != [threading.get_ident()]
+
+
 @pytest.mark.parametrize(
     "write",
     [
