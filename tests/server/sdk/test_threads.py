@@ -1,5 +1,6 @@
 """Threads, their state and assistants, through LangGraph's own client."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -176,3 +177,28 @@ def test_only_operators_read_or_change_threads_and_nobody_gets_in_without_a_key(
         for method, path in routes:
             response = client.request(method, path.format(**names), json={"assistant_id": "letter"})
             assert response.status_code == status, (name, method, path)
+
+
+@pytest.mark.filterwarnings("ignore:The state has no key")
+def test_odd_values_in_any_field_are_taken_or_refused_and_never_a_server_error(bank):
+    client, thread, run = bank.site.client("operator"), bank.started("letter"), {"assistant_id": "letter"}
+    for odd in ("\0", "\ud800", 10**40, float("nan"), [[1, 2]], [[[], 2]], {"\0\ud800": [None]}):
+        for route, body in [
+            ("runs/wait", run | {"command": {"resume": odd}}),
+            ("runs/wait", run | {"command": {"update": odd}}),
+            ("runs/wait", run | {"command": {"goto": odd}}),
+            ("runs/wait", run | {"input": odd}),
+            ("runs/wait", {"assistant_id": odd, "input": {}}),
+            ("runs/wait", run | {"checkpoint": {"checkpoint_ns": odd}, "command": {"resume": 1}}),
+            ("runs/wait", run | {"input": {}, "metadata": {"k": odd}, "config": {"configurable": {"k": odd}}}),
+            ("runs/stream", run | {"input": {"note": odd}, "stream_mode": ["values", "debug"]}),
+            ("state", {"values": odd}),
+            ("state", {"values": {}, "as_node": odd}),
+            ("state/checkpoint", {"checkpoint": {"checkpoint_ns": odd, "checkpoint_id": odd}}),
+            ("history", {"before": {"checkpoint_id": odd}}),
+            ("history", {"metadata": {"k": odd}}),
+        ]:
+            headers = {"content-type": "application/json"}
+            response = client.post(f"/threads/{thread}/{route}", content=json.dumps(body), headers=headers)
+            assert response.status_code < 500, (route, body)
+        assert bank.threads.get(thread)["thread_id"] == bank.runs.list(thread)[0]["thread_id"]

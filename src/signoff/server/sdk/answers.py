@@ -7,9 +7,8 @@ from typing import Any
 
 from signoff.checkpoint import checkpoints, questions, threads
 from signoff.checkpoint.database import Tx
-from signoff.engine import ids
 from signoff.errors import AmbiguousAnswer, UnknownQuestion
-from signoff.model import rules
+from signoff.model import ids, rules
 from signoff.model.answers import Reply
 from signoff.model.questions import Ask
 from signoff.server.people import Principal, is_open_to

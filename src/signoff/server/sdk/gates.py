@@ -61,7 +61,7 @@ def _imported(function: FunctionType, code: CodeType) -> Iterator[Any]:
     around = [".".join(parts[:depth]) for depth in range(len(parts) + 1)]
     for name in (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"):
         candidates = [_package(name), *(f"{package}.{name}".strip(".") for package in around)]
-        loaded = [sys.modules[candidate] for candidate in candidates if candidate in sys.modules]
+        loaded: list[Any] = [sys.modules[candidate] for candidate in candidates if candidate in sys.modules]
         yield from loaded or ([] if _is_library(name) else [approve])
 
 

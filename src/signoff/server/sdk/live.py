@@ -67,8 +67,7 @@ class Live:
         self._cancelled = run.journal is not None and isinstance(run.journal.stop, ThreadCancelled)
 
     def _put(self, chunk: Any) -> None:
-        path, mode, data = chunk if len(chunk) == 3 else ((), *chunk)
-        self.feed.put_chunk(path, mode, data)
+        self.feed.put_chunk(chunk[0] if len(chunk) == 3 else (), chunk[-2], chunk[-1])
 
     async def _run(self) -> None:
         chunks: Any = aio.stream(self._steps)

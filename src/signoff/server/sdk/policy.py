@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from signoff.checkpoint import questions, threads
 from signoff.constants import START
-from signoff.engine import ids
 from signoff.engine.opening import Found
 from signoff.engine.program import Blueprint
+from signoff.model import ids
 from signoff.model.questions import Ask
 from signoff.server.problems import Problem
 from signoff.server.sdk.gates import Gates, gates_of

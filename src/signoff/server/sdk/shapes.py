@@ -8,8 +8,8 @@ from signoff.checkpoint import checkpoints, codec, questions, threads
 from signoff.checkpoint.database import Tx
 from signoff.checkpoint.served import Listed, RunRow
 from signoff.constants import INTERRUPT
-from signoff.engine import ids
 from signoff.errors import GraphChanged
+from signoff.model import ids
 from signoff.model.control import Interrupt
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment

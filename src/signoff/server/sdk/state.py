@@ -9,8 +9,9 @@ from fastapi import APIRouter, Query
 
 from signoff.checkpoint import threads
 from signoff.constants import END
-from signoff.engine import aio, editing, ids
+from signoff.engine import aio, editing
 from signoff.engine.run import Options
+from signoff.model import ids
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.server.auth import Operator
 from signoff.server.people import Principal
