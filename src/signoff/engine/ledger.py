@@ -3,16 +3,21 @@
 A key is a path: the task, then each call, subgraph and task inside it, down to a question or result.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from signoff.checkpoint import codec, questions
 from signoff.checkpoint.classes import Classes
-from signoff.checkpoint.journal import Journal
 from signoff.errors import GraphChanged
 from signoff.model import rules
 from signoff.model.control import Interrupt
 from signoff.model.questions import Ask
+
+if TYPE_CHECKING:
+    from signoff.checkpoint.journal import Journal
 
 
 class Ledger:

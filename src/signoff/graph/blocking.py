@@ -17,7 +17,7 @@ _ATTRIBUTES = _OURS | {"END", "get", "content", "tool_calls", "lower", "strip", 
 
 
 def _is_harmless(value: Any) -> bool:
-    if value is None or type(value) in (bool, int, float, str) or any(value is known for known in _BUILTINS):
+    if type(value) in (bool, int, float, str) or any(value is known for known in _BUILTINS):
         return True
     if inspect.ismodule(value):
         return value.__name__.startswith("signoff.")
@@ -36,7 +36,8 @@ def cannot_block(action: Any) -> bool:
         named = [cell.cell_contents for cell in action.__closure__ or ()]
     except ValueError:  # A variable has no value yet.
         return False
-    named += [*(action.__defaults__ or ()), *(action.__kwdefaults__ or {}).values()]
+    # A variable that holds None may be given a client later. A default stays as it is.
+    named += [v for v in (*(action.__defaults__ or ()), *(action.__kwdefaults__ or {}).values()) if v is not None]
     for instruction in dis.get_instructions(action):
         operation, name = instruction.opname, instruction.argval
         if any(part in operation for part in _UNBOUNDED):

@@ -17,6 +17,7 @@ from signoff.errors import StorageError
 from signoff.worker.runner import Runner, logger
 
 _SWEEP = "signoff-sweep"
+_PASS_ON_SECONDS = 2.0
 _POLL_SECONDS = 1.0
 _POLL_SECONDS_UNHEARD = 0.1
 """Behind a pooler no notification arrives, so polling is all there is."""
@@ -52,8 +53,13 @@ def _app(
 
     @app.task(name=jobs.RUN_TASK, retry=retry)
     async def run(thread_id: str) -> None:
-        # A thread that this code cannot run stays due, and the sweep offers it to the fleet again.
-        await asyncio.wrap_future(pool.submit(runner.run, thread_id))
+        # A thread that needs other code is passed on at once for a while, and after that by the sweep.
+        if (
+            not await asyncio.wrap_future(pool.submit(runner.run, thread_id))
+            and runner.shunned_for(thread_id) < _PASS_ON_SECONDS
+        ):
+            await asyncio.sleep(0.02)
+            await asyncio.wrap_future(pool.submit(db.write, jobs.announce_again, thread_id))
 
     @app.periodic(cron="* * * * * *")
     @app.task(name="signoff.sweep", queue=_SWEEP, queueing_lock=_SWEEP)

@@ -70,6 +70,10 @@ class Runner:
             and not claims.is_held(self.db, thread)
         )
 
+    def shunned_for(self, thread_id: str) -> float:
+        """Seconds since it found that it cannot run a thread."""
+        return time.monotonic() + _SHUN_SECONDS - self._shunned.get(thread_id, (0, 0.0))[1]
+
     def runnable(self, graph: str, wanted: int) -> list[ThreadRow]:
         """Up to `wanted` of a graph's due threads that nobody holds, longest waiting first."""
         found: list[ThreadRow] = []

@@ -5,6 +5,7 @@ from functools import cache
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+from signoff.checkpoint import threads
 from signoff.checkpoint.database import Tx
 from signoff.errors import StorageError
 
@@ -51,6 +52,11 @@ def schema_script() -> str:
     from procrastinate.schema import SchemaManager
 
     return SchemaManager.get_schema()
+
+
+def announce_again(tx: Tx, thread_id: str) -> None:
+    if thread := threads.find(tx, thread_id):
+        tx.announce(thread_id, thread.graph)
 
 
 def announce_forgotten(tx: Tx) -> None:

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from signoff.model.ids import *  # noqa: F403
