@@ -99,7 +99,9 @@ def _pack_tagged(value: Any) -> bytes:
     return packed
 
 
-def _holds_bytes(packed: bytes) -> bool:
+def holds_bytes(packed: bytes) -> bool:
+    if not (0xC4 in packed or 0xC5 in packed or 0xC6 in packed):
+        return False
     try:
         _unpack(packed, max_bin_len=0, use_list=False, object_pairs_hook=len)
     except ValueError:
@@ -114,7 +116,7 @@ def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
     try:
         # The list around it uses up the one level of nesting that MessagePack writes but cannot read.
         packed = pack([value])[1:]
-        if (0xC4 in packed or 0xC5 in packed or 0xC6 in packed) and _holds_bytes(packed):
+        if holds_bytes(packed):
             packed = _pack_carefully(value)
     except TypeError as error:
         path, culprit = _culprit(value)

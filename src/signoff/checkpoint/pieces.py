@@ -16,14 +16,21 @@ ITEMS = 48
 """No fewer than `deltas.SMALL`, so that a list in pieces is never taken for a small value."""
 
 
+class _Binary(bytes):
+    """A piece that holds bytes. It is encoded afresh each time, since a quick comparison takes a bytearray for them."""
+
+
 def dumps_list(items: list[Any], old: object, key: str) -> Pieces | bytes:
     """Encode the list under a state key, sharing with `old` the pieces that have not changed."""
     before = old.pieces if isinstance(old, Pieces) else []
     pieces: list[bytes] = []
     try:
         for start in range(0, len(items), ITEMS):
-            some, known = items[start : start + ITEMS], before[len(pieces) : len(pieces) + 1]
-            pieces.append(known[0] if known and codec.pack(some) == known[0] else codec.dumps(some))
+            some, known = items[start : start + ITEMS], before[len(pieces)] if len(pieces) < len(before) else None
+            if type(known) is not bytes or codec.pack(some) != known:
+                known = codec.dumps(some)
+                known = _Binary(known) if codec.holds_bytes(known) else known
+            pieces.append(known)
     except (TypeError, ValueError):
         return codec.dumps(items, "key", key)  # It raises the error with the item's place in the whole list.
     encoded = Pieces(Packer(buf_size=16).pack_array_header(len(items)), pieces)

@@ -29,6 +29,7 @@ from signoff.engine.opening import (
 )
 from signoff.engine.program import Program
 from signoff.engine.run import NOWHERE, NodeMissing, Run
+from signoff.engine.state import refuse_langgraphs
 from signoff.engine.streams import Sink
 from signoff.engine.task import take_input
 from signoff.errors import (
@@ -77,7 +78,8 @@ def call(run: Run, input: Any, sinks: list[Sink]) -> Steps[Any]:
 
 
 def _output(run: Run, paused: bool) -> Any:
-    return run.output.pick(run.values) if run.shown and not (paused and run.blueprint.entry != START) else None
+    shown = run.shown or run.interrupts
+    return run.output.pick(run.values) if shown and not (paused and run.blueprint.entry != START) else None
 
 
 def _carry_on(run: Run, input: Command[Any] | None) -> None:
@@ -97,6 +99,8 @@ def _carry_on(run: Run, input: Command[Any] | None) -> None:
 
 
 def _take_input(run: Run, input: Any) -> None:
+    if type(input) is not dict:
+        refuse_langgraphs(input, "the graph's caller")
     begin(run, input)
     if run.blueprint.entry == START and run.blueprint.nodes[START].routers:
         # The input is committed before its conditional edges run, so it is tried on the state first.

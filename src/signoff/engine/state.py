@@ -87,6 +87,7 @@ class Layout:
         if update is None:
             return []
         if ROOT_KEY in known:
+            refuse_langgraphs(update, author)
             return [(ROOT_KEY, update)]
         if type(update) is dict and update.keys() <= known.keys():
             return [*update.items()]
@@ -130,14 +131,27 @@ class Layout:
         return after
 
 
+def refuse_langgraphs(value: Any, source: str) -> None:
+    """One import left unchanged would otherwise turn an answer into new input, or a command into nothing."""
+    if type(value).__module__.startswith("langgraph."):
+        raise InvalidUpdateError(
+            f"LangGraph's {type(value).__name__} came from {source}. Nothing was written. "
+            "Change that import from `langgraph.` to `signoff.`."
+        )
+
+
 def items_of(update: Any, author: str) -> Iterable[tuple[str, Any]]:
     if isinstance(update, Mapping):
         return update.items()
+    refuse_langgraphs(update, author)
     if hasattr(update, "model_fields_set"):
         # A None that was never set is the model's default, not a wish to clear the key.
         return [(key, value) for key, value in update if value is not None or key in update.model_fields_set]
     if is_dataclass(update):
         return [(f.name, getattr(update, f.name)) for f in fields(update)]
+    if isinstance(update, list | tuple):
+        for item in update:
+            refuse_langgraphs(item, author)
     if isinstance(update, list | tuple) and all(type(item) is tuple and len(item) == 2 for item in update):
         return update
     raise InvalidUpdateError(

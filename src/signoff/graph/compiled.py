@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
 
 from signoff.cache.base import BaseCache
 from signoff.checkpoint.database import Database
@@ -104,6 +104,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
 
         modes = options.get("stream_mode") or self.stream_mode
         return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1])
+
+    def stream_events(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError('signoff has no stream_events(). Use stream(version="v2") or astream_events().')
 
     def _database(self) -> Database:
         if (db := entry.database(self)) is None:

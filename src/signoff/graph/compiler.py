@@ -5,13 +5,15 @@ from typing import Any
 from signoff.checkpoint.classes import Classes
 from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Router, Work
-from signoff.engine.state import Layout, View
+from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
 from signoff.graph.state import NodeOptions, NodeSpec, StateGraph
 from signoff.model.options import retry_policies, timeout_policy
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:
+    for option in (options.retry_policy, options.cache_policy, options.timeout, *retry_policies(options.retry_policy)):
+        refuse_langgraphs(option, f"the options of {name!r}")
     work = callables.as_work(name, action, handles_errors=handles_errors)
     work.retry, work.cache = retry_policies(options.retry_policy), options.cache_policy
     work.timeout = timeout_policy(options.timeout)
