@@ -136,7 +136,7 @@ def refuse_langgraphs(value: Any, source: str) -> None:
     if type(value).__module__.startswith("langgraph."):
         raise InvalidUpdateError(
             f"LangGraph's {type(value).__name__} came from {source}. Nothing was written. "
-            "Change that import from `langgraph.` to `signoff.`."
+            f"Import it from signoff.{type(value).__module__.partition('.')[2]} instead."
         )
 
 

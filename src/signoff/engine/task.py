@@ -10,7 +10,7 @@ from typing import Any
 
 from signoff.checkpoint import codec
 from signoff.checkpoint.classes import Classes
-from signoff.constants import END, ROOT_KEY, START
+from signoff.constants import END, INTERRUPT, ROOT_KEY, START
 from signoff.engine.effects import Steps
 from signoff.engine.frame import ROUTING, Frame
 from signoff.engine.program import Router
@@ -197,6 +197,8 @@ def perform(task: Task, alone: bool) -> Steps[None]:
                         result = _received(task, command)
                     if run.ledger.asks:
                         settle(task)
+                if type(result) is dict and result.get(INTERRUPT):
+                    raise _foreign_pause(task)
                 task.take(result)
         if task.handled:
             task.routes = []
@@ -212,6 +214,14 @@ def perform(task: Task, alone: bool) -> Steps[None]:
         task.error = error
     finally:
         task.end()
+
+
+def _foreign_pause(task: Task) -> InvalidUpdateError:
+    return InvalidUpdateError(
+        f"Node {task.node.name!r} returned the pause of a graph that is LangGraph's or has a thread of its own, so "
+        "nobody would be asked. The step was not committed. Build that graph with signoff, and call it without a "
+        "thread_id."
+    )
 
 
 def _received(task: Task, signal: ParentCommand) -> list[Command[Any]]:
