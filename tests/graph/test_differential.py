@@ -41,14 +41,9 @@ def transcript(plan, library, seed):
     for _ in range(500):
         seen, asked = observe(graph.stream(given, THREAD, stream_mode=["updates", "values"], subgraphs=True))
         state = graph.get_state(THREAD)
-        # LangGraph leaves a node out of `next` while it waits on its second question.
-        waiting = [task.name for task in state.tasks if task.result is None] if asked else list(state.next)
-        yield {
-            **seen,
-            "ran": sorted(ran),
-            "values": state.values,
-            "next": waiting if library != "signoff" else list(state.next),
-        }
+        # LangGraph goes on listing an answered question whose subgraph has since stopped at a breakpoint.
+        assert library == "langgraph" or {question.id for question in state.interrupts} == asked.keys()
+        yield {**seen, "ran": sorted(ran), "values": state.values, "next": state.next}
         if not state.tasks:
             return
         ran.clear()

@@ -5,7 +5,11 @@ from importlib import import_module
 from typing import TypedDict
 
 import pytest
+from langgraph.graph import StateGraph as LangGraph
+from langgraph.types import Command as LangGraphCommand
+from langgraph.types import interrupt as langgraph_interrupt
 
+from signoff.errors import InvalidUpdateError
 from signoff.func import entrypoint, task
 from signoff.graph import START, StateGraph
 from signoff.runtime import RunControl
@@ -107,3 +111,28 @@ def test_a_node_can_see_that_a_drain_was_requested():
         return {"trail": [before, runtime.drain_requested, runtime.drain_reason]}
 
     assert single(look).compile().invoke({}, control=control) == {"trail": [False, True, "deploy"]}
+
+
+def test_a_left_over_langgraph_command_is_refused_as_input_and_the_question_stays(memory):
+    graph = line(clear=ask("Clear it?")).compile(memory)
+    (question,) = graph.invoke({}, THREAD)["__interrupt__"]
+    with pytest.raises((InvalidUpdateError, TypeError), match=r"signoff\.types"):
+        graph.invoke(LangGraphCommand(resume="ok"), THREAD)
+    assert graph.get_state(THREAD).interrupts == (question,)
+
+
+def test_a_left_over_langgraph_command_is_refused_from_a_node():
+    with pytest.raises((InvalidUpdateError, TypeError), match=r"signoff\.types"):
+        single(lambda state: LangGraphCommand(update={"port": "Kiel"})).compile().invoke({})
+
+
+def test_an_inner_langgraph_graph_runs_as_a_node_but_its_pause_is_never_taken_for_its_end(memory):
+    def around(node):
+        inner = LangGraph(Trip).add_node("inner", node).add_edge(START, "inner").compile()
+        return line(inner=inner, sail=mark("sail", ran)).compile(memory)
+
+    ran = []
+    with pytest.raises(InvalidUpdateError, match="'inner'"):
+        around(lambda state: langgraph_interrupt("Clear it?")).invoke({"port": "Kiel"}, THREAD)
+    assert ran == []
+    assert around(mark("inner")).invoke(None, THREAD)["trail"] == ["inner", "sail"]

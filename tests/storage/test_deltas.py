@@ -69,6 +69,41 @@ def test_every_checkpoint_and_fork_of_a_long_run_that_mutates_in_place_loads_as_
     assert [everything[state.config["configurable"]["checkpoint_id"]] for state in history] == expected
 
 
+def reshape(state):
+    """Grow, shrink or alter a long list in place: at its front, in its middle or at its end."""
+    rng, rows = random.Random(state["turn"]), state["rows"]
+    place, many = rng.choice([0, len(rows) // 2, 47, 48, len(rows) - 1, len(rows)]), rng.choice([1, 1, 47, 48, 49, 130])
+    match rng.randrange(7):
+        case 0 | 1:
+            rows += [[state["turn"], n] for n in range(many)]
+        case 2:
+            rows[place:place] = [[state["turn"]] for _ in range(many)]
+        case 3:
+            del rows[place : place + many]
+        case 4:
+            del rows[many:]
+        case _:
+            for row in rows[place : place + 1]:
+                row[0] = bytes(row[0]) if isinstance(row[0], bytearray) else bytearray(b"same bytes")
+    return {"rows": rows, "turn": state["turn"] + 1}
+
+
+@pytest.mark.parametrize("steps_a_call", [150, 7])
+def test_a_long_list_loads_as_it_was_wherever_it_grows_shrinks_or_changes(saver, steps_a_call):
+    states = [{"turn": 0, "rows": [[n] for n in range(200)]}]
+    while len(states) <= 150:
+        states.append(reshape(copy.deepcopy(states[-1])))
+    graph = looping(Ledger, reshape, lambda state: state["turn"] % steps_a_call == 0 or state["turn"] == 150, saver)
+    result = graph.invoke(copy.deepcopy(states[0]), THREAD)
+    while result["turn"] < 150:
+        result = graph.invoke({}, THREAD)
+    for state in list(graph.get_state_history(THREAD))[:-1]:
+        turn = state.values["turn"]
+        # As text, because a bytearray equals the same bytes.
+        assert repr(state.values["rows"]) == repr(states[turn]["rows"])
+        assert state.next != ("turn",) or repr(state.tasks[0].result["rows"]) == repr(states[turn + 1]["rows"])
+
+
 def test_an_old_item_that_a_node_changed_in_place_is_stored_with_the_new_ones(saver):
     def amend(state):
         state["trail"][0]["paid"] = True
