@@ -2,19 +2,27 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
+import re
+import weakref
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 
 from signoff.approvals.inbox import Inbox
 from signoff.checkpoint import users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
-from signoff.server import problems
+from signoff.errors import NoCheckpointer
+from signoff.graph.compiled import CompiledStateGraph
+from signoff.model.people import names
+from signoff.model.runtime import RunControl
+from signoff.server import api, monitoring, problems, sdk
 from signoff.server.guards import Guards
 from signoff.server.people import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
@@ -34,30 +42,98 @@ def create_app(
     cors_origins: Iterable[str] = (),
     public_metrics: bool = False,
 ) -> FastAPI:
-    """The inbox, the API and the SDK's routes for these graphs, or for `db` alone."""
-    saver = db if isinstance(db, BaseCheckpointSaver) else open_saver(db) if db else graphs[0].checkpointer
-    database = database_of(saver)
-    settings = Settings(authenticate, proxy, public_metrics)
-    named = {graph.name: graph for graph in graphs}
-    services = Services(saver, database, Inbox(saver), named, context, settings, database.write(users.csrf_secret))
+    """The inbox, the API and the SDK's routes for these graphs, or for `db` alone.
+
+    `db` is attached to graphs that have no checkpointer. `authenticate(request)`, sync or async, gives a `Principal`
+    or None, and takes the place of keys and sessions. A worker runs for the application's lifespan, which a mounted
+    application gets only from its parent: `FastAPI(lifespan=inbox.router.lifespan_context)`.
+    """
+    if authenticate is not None and proxy is not None:
+        raise ValueError("Give authenticate= or proxy=, not both: each says who is calling.")
+    if notifier is not None and not worker:
+        raise ValueError("Notices are sent by a worker. With worker=False, give the notifier to your own Worker.")
+    origins = [_origin(origin) for origin in names(cors_origins, "An origin")]
+    saver = _saver_of(graphs, db)
+    graphs = tuple(_on(saver, graph) for graph in graphs)
+    new_worker = partial(Worker, *graphs, concurrency=concurrency, context=context, notifier=notifier, db=saver)
+    new_worker()  # What it refuses is refused now, and not when the server starts.
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
-        crew = Worker(*graphs, concurrency=concurrency, context=context, notifier=notifier, db=saver)
-        running = asyncio.create_task(asyncio.to_thread(crew.run if worker else crew.stop))
-        try:
+        if app.state.services.control.drain_requested:
+            app.state.services = replace(app.state.services, control=RunControl())
+        async with _working(new_worker() if worker else None, app.state.services.control):
             yield
-        finally:
-            services.control.request_drain("the server is stopping")
-            crew.stop()
-            await running
 
+    # FastAPI's pages for the OpenAPI document load their scripts from a CDN.
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
-    app.state.services = services
+    if isinstance(db, str | os.PathLike):
+        weakref.finalize(app, saver.close)
+    database, named = database_of(saver), {graph.name: graph for graph in graphs}
+    settings, secret = Settings(authenticate, proxy, public_metrics), database.write(users.csrf_secret)
+    app.state.services = Services(saver, database, Inbox(saver), named, context, settings, secret)
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, problems.refuse)
-    for part in ("api", "sdk", "web"):
-        if find_spec(name := f"signoff.server.{part}") and hasattr(module := import_module(name), "router"):
-            app.include_router(module.router)
-    app.add_middleware(Guards, hosts=allowed_hosts)
+    for part in (api, monitoring, sdk, import_module("signoff.server.web")):
+        if hasattr(part, "router"):
+            app.include_router(part.router)
+    app.add_middleware(Guards, hosts=None if allowed_hosts is None else names(allowed_hosts, "A host"))
+    if origins:
+        # Cookies are not allowed across origins, so a listed front end needs a key and cannot read a CSRF token.
+        exposed = ["content-location", "location", "retry-after"]
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
+        )
     return app
+
+
+def _origin(given: str) -> str:
+    origin = given.lower().removesuffix("/")
+    if not re.fullmatch(r"https?://[^/*\s?#@]+", origin):
+        raise ValueError(f"{given!r} is not an origin. List each one in full, such as https://app.example.com.")
+    return origin
+
+
+def _saver_of(graphs: Sequence[Graph], db: BaseCheckpointSaver | str | os.PathLike[str] | None) -> BaseCheckpointSaver:
+    for graph in graphs:
+        if not isinstance(graph, CompiledStateGraph):
+            raise TypeError(f"create_app takes compiled graphs, not {graph!r:.100}. Give a database as db=.")
+    if isinstance(db, str | os.PathLike):
+        return open_saver(db)
+    for saver in (db, *(graph.checkpointer for graph in graphs)):
+        if isinstance(saver, BaseCheckpointSaver):
+            return saver
+    raise NoCheckpointer("create_app needs a database. Give db=, or a graph that was compiled with a checkpointer.")
+
+
+def _on(saver: BaseCheckpointSaver, graph: Graph) -> Graph:
+    if not isinstance(graph.checkpointer, BaseCheckpointSaver):
+        return graph.copy({"checkpointer": saver})
+    own, served = database_of(graph.checkpointer), database_of(saver)
+    if own is not served and not (own.durable and own.location == served.location):
+        raise ValueError(
+            f"Graph {graph.name!r} keeps its threads in {own.location}, which is not the application's database, "
+            f"{served.location}. Give all the graphs one checkpointer, or make an application for each."
+        )
+    return graph
+
+
+@asynccontextmanager
+async def _working(worker: Worker | None, control: RunControl) -> AsyncIterator[None]:
+    def work() -> None:
+        try:
+            if worker is not None:
+                worker.run()
+        except Exception:
+            # Decisions would be taken and never carried out, so the health check has to fail.
+            problems.logger.exception("The server's worker died.")
+            control.request_drain("the server's worker died")
+
+    running = asyncio.create_task(asyncio.to_thread(work))
+    try:
+        yield
+    finally:
+        control.request_drain("the server is stopping")
+        if worker is not None:
+            worker.stop()
+        await running

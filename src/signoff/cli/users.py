@@ -1,0 +1,73 @@
+"""`signoff users`: who may sign in to the server."""
+
+from typing import Annotated
+
+import typer
+
+from signoff.cli import output, reading
+from signoff.cli.options import Db, Json, actor_of, open_db
+from signoff.cli.output import Refusal
+
+users = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list and remove the server's users.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="As it appears in approvers= and the audit trail.")]
+
+
+@users.command()
+def add(
+    name: Name,
+    group: Annotated[list[str] | None, typer.Option("--group", metavar="GROUP", help="Repeatable.")] = None,
+    role: Annotated[
+        str, typer.Option("--role", metavar="approver|operator", help="An operator also starts runs and reads threads.")
+    ] = "approver",
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Add a user, and print their API key on the last line. It is not shown again."""
+    from signoff.checkpoint import users as stored
+    from signoff.checkpoint.base import database_of
+
+    if (role := reading.folded(role)) not in ("approver", "operator"):
+        raise Refusal(f"--role takes approver or operator, not {role!r:.80}. Nobody was added.")
+    actor = actor_of(name, group)
+    user = stored.User(actor.name, "operator" if role == "operator" else "approver", tuple(actor.groups))
+    with open_db(db, create=True) as saver:
+        key = database_of(saver).write(stored.add, user)
+    if as_json:
+        output.print_json({"name": user.name, "role": user.role, "groups": user.groups, "key": key})
+    else:
+        within = f" in {', '.join(user.groups)}" if user.groups else ""
+        output.say(f"Added {user.name}, an {user.role}{within}. Their key is shown only now:", key)
+
+
+@users.command("list")
+def list_users(db: Db = None, as_json: Json = False) -> None:
+    """List the users."""
+    from signoff.checkpoint import users as stored
+    from signoff.checkpoint.base import database_of
+    from signoff.model.text import moment
+
+    with open_db(db) as saver:
+        found = database_of(saver).read(stored.everyone)
+    if as_json:
+        output.print_json([user._asdict() | {"created_at": moment(user.created_at)} for user in found])
+    elif found:
+        rows = ([user.name, user.role, ", ".join(user.groups), output.when(moment(user.created_at))] for user in found)
+        output.table(["NAME", "ROLE", "GROUPS", "ADDED"], rows)
+    else:
+        output.say("There are no users. Add one with `signoff users add NAME`.")
+
+
+@users.command()
+def remove(name: Name, db: Db = None, as_json: Json = False) -> None:
+    """Remove a user. Their key and sessions stop working at once; their past decisions stand."""
+    from signoff.checkpoint import users as stored
+    from signoff.checkpoint.base import database_of
+
+    name = actor_of(name).name
+    with open_db(db) as saver:
+        database_of(saver).write(stored.remove, name)
+    if as_json:
+        output.print_json({"name": name, "removed": True})
+    else:
+        output.say(f"Removed {name} and ended their sessions.")

@@ -1,0 +1,189 @@
+"""The HTTP API. It says who is calling and what they may see; every decision is the `Inbox`'s."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi.security import APIKeyHeader, HTTPBearer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from signoff.checkpoint import audit, threads
+from signoff.constants import MAX_COMMENT_LENGTH
+from signoff.errors import UnknownThread
+from signoff.model.questions import Event, Question
+from signoff.model.text import checked_name
+from signoff.server.auth import Operator, SignedIn, csrf_token
+from signoff.server.people import visible_question
+from signoff.server.problems import Json, Problem
+from signoff.server.services import Served
+
+Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
+ThreadId = Annotated[Name, Path()]
+Comment = Annotated[str | None, Field(max_length=MAX_COMMENT_LENGTH)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Strict(BaseModel):
+    """An unknown field is refused, so that nobody believes that an `actor` in a request counts."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Approval(Strict):
+    revision: int = Field(0, ge=0, strict=True, description="The revision that the approver saw; 0 is the original.")
+    args: dict[str, Any] | None = Field(None, description="Other arguments, if the question is editable.")
+    comment: Comment = None
+
+
+class Rejection(Strict):
+    comment: Comment = None
+
+
+class Answer(Strict):
+    value: Any
+
+
+class QuestionFilter(Strict):
+    status: Literal["pending", "decided"] = "pending"
+    graph: Name | None = None
+    thread_id: Name | None = None
+    mine: bool = Field(False, description="Show an operator only their own questions, as it is for an approver.")
+    limit: Limit = 100
+    after: str | None = Field(None, description="The `next` of the page before.")
+
+
+class AuditFilter(Strict):
+    thread_id: Name | None = None
+    limit: Limit = 100
+    after: int = Field(0, ge=0, le=10**15, description="The `next` of the page before.")
+
+
+class Me(BaseModel):
+    name: str
+    groups: list[str]
+    role: Literal["approver", "operator"]
+    csrf_token: str | None
+
+
+class QuestionPage(BaseModel):
+    questions: list[Question]
+    next: str | None
+
+
+class EventPage(BaseModel):
+    events: list[Event]
+    next: int | None
+
+
+class Refusal(BaseModel):
+    error: str = Field(description="A name to match, such as AlreadyDecided.")
+    detail: str = Field(description="The cause, what was kept, and what to do.")
+
+
+_CAUSES = {
+    401: "No credentials, or wrong ones",
+    403: "The role or the question's policy forbids it, or the CSRF token is missing",
+    404: "No such question or thread, or not one for the caller",
+    409: "Already decided, edited since it was seen, or the thread is in another state",
+    410: "The deadline has passed",
+    413: "The body is too large",
+    422: "The request or the answer does not fit; the question is still open",
+    429: "Too many failed sign-ins",
+    503: "The database cannot be reached",
+}
+
+router = APIRouter(
+    prefix="/api",
+    tags=["Inbox"],
+    responses={status: {"model": Refusal, "description": cause} for status, cause in _CAUSES.items()},
+    # These only describe the credentials in the OpenAPI document.
+    dependencies=[Depends(APIKeyHeader(name="x-api-key", auto_error=False)), Depends(HTTPBearer(auto_error=False))],
+)
+
+
+@router.get("/me")
+async def me(request: Request, who: SignedIn) -> Me:
+    """Whom the credentials stand for."""
+    token = csrf_token(request, who) if who.needs_csrf else None
+    return Me(name=who.name, groups=list(who.groups), role=who.role, csrf_token=token)
+
+
+@router.get("/questions", response_model=QuestionPage)
+def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFilter, Query()]) -> Json:
+    """What waits for the caller, oldest first, or what was decided, latest first. An operator sees everybody's."""
+    inbox = services.inbox
+    found = (inbox.pending if wanted.status == "pending" else inbox.decided)(
+        actor=None if who.is_operator and not wanted.mine else who.actor,
+        thread_id=wanted.thread_id,
+        graph=wanted.graph,
+        limit=wanted.limit + 1,
+        after=None if wanted.after is None else visible_question(inbox, who, wanted.after),
+    )
+    page = found[: wanted.limit]
+    return Json({"questions": page, "next": page[-1].id if len(found) > len(page) else None})
+
+
+@router.get("/questions/{id}", response_model=Question)
+def get_question(id: str, who: SignedIn, services: Served) -> Json:
+    return Json(visible_question(services.inbox, who, id))
+
+
+@router.post("/questions/{id}/approve", response_model=Question)
+def approve(id: str, who: SignedIn, services: Served, body: Approval | None = None) -> Json:
+    """Approve, or let a breakpoint go. Sending the same vote again changes nothing."""
+    question, body = visible_question(services.inbox, who, id), body or Approval.model_validate({})
+    return Json(services.inbox.approve(question.id, actor=who.actor, **dict(body)))
+
+
+@router.post("/questions/{id}/reject", response_model=Question)
+def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
+    question = visible_question(services.inbox, who, id)
+    return Json(services.inbox.reject(question.id, actor=who.actor, comment=body.comment if body else None))
+
+
+@router.post("/questions/{id}/answer", response_model=Question)
+def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
+    """Answer a plain `interrupt()`."""
+    question = visible_question(services.inbox, who, id)
+    if question.kind == "approval":
+        # An answer names no revision, so it could approve an edit that its sender never saw.
+        detail = f"Question {question.id} is an approval and is unchanged. Post to its /approve or /reject."
+        raise Problem(422, "InvalidAnswer", detail)
+    return Json(services.inbox.answer(question.id, body.value, actor=who.actor))
+
+
+@router.get("/questions/{id}/audit", response_model=EventPage)
+def question_audit(id: str, who: SignedIn, services: Served) -> Json:
+    """What happened to one question."""
+    question = visible_question(services.inbox, who, id)
+    events = [event for event in services.inbox.audit(question.thread_id) if event.question_id == question.id]
+    return Json({"events": events, "next": None})
+
+
+@router.get("/audit", response_model=EventPage)
+def whole_audit(who: Operator, services: Served, wanted: Annotated[AuditFilter, Query()]) -> Json:
+    """The audit trail of one thread or of all, in order. For operators."""
+    rows = services.db.read(audit.page, wanted.thread_id, wanted.after, wanted.limit + 1)
+    page = rows[: wanted.limit]
+    return Json({"events": list(map(audit.as_event, page)), "next": page[-1][0] if len(rows) > len(page) else None})
+
+
+def _known_thread(thread_id: ThreadId, who: Operator, services: Served) -> str:
+    """The library's own refusal would name the database."""
+    if services.db.read(threads.find, thread_id) is None:
+        raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id.")
+    return thread_id
+
+
+KnownThread = Annotated[str, Depends(_known_thread)]
+
+
+@router.post("/threads/{thread_id:path}/cancel", status_code=204)
+def cancel(thread: KnownThread, who: Operator, services: Served) -> None:
+    """Close a thread's questions and stop its run. For operators."""
+    services.inbox.cancel(thread, actor=who.actor)
+
+
+@router.post("/threads/{thread_id:path}/retry", status_code=204)
+def retry(thread: KnownThread, who: Operator, services: Served) -> None:
+    """Hand a failed thread back to the workers. For operators."""
+    services.inbox.retry(thread, actor=who.actor)

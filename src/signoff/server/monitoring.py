@@ -1,0 +1,67 @@
+"""`/healthz` and `/metrics`."""
+
+import math
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from signoff.checkpoint import figures, schema
+from signoff.server import auth
+from signoff.server.problems import Problem
+from signoff.server.services import Served, Services
+
+router = APIRouter(tags=["Monitoring"])
+
+
+@router.get("/healthz")
+def health(services: Served) -> dict[str, str]:
+    """200 while the database answers and the server is not stopping, else 503."""
+    if services.control.drain_requested:
+        raise Problem(503, "Stopping", "The server is stopping, or its worker has died. Its log says which.")
+    services.db.read(schema.version)
+    return {"status": "ok"}
+
+
+def _gauge(name: str, meaning: str, by_graph: dict[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"signoff_{name}", meaning, labels=["graph"])
+    for graph, value in by_graph.items():
+        family.add_metric([graph], value)
+    return family
+
+
+class _Figures(Collector):
+    def __init__(self, services: Services) -> None:
+        self._db = services.db
+        self._zeros: dict[str, float] = dict.fromkeys(services.graphs, 0.0)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        db, zeros = self._db, self._zeros
+        backlog, waits = db.read(figures.backlog), db.read(figures.recent_waits)
+        counts, ages = ({graph: pair[place] for graph, pair in backlog.items()} for place in (0, 1))
+        yield _gauge("pending_questions", "Questions that wait for a person.", zeros | counts)
+        yield _gauge("oldest_pending_age_seconds", "How long the oldest of them has waited.", zeros | ages)
+        yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | db.read(figures.failed))
+        decided = {graph: len(seconds) for graph, seconds in waits.items()}
+        yield _gauge("recent_decisions", "Decisions of the past day, up to the latest 10,000.", zeros | decided)
+        meaning = "From question to decision, over the recent decisions."
+        family = GaugeMetricFamily("signoff_time_to_decision_seconds", meaning, labels=["graph", "quantile"])
+        for graph, seconds in waits.items():
+            seconds.sort()
+            for quantile in (0.5, 0.9, 0.99):
+                family.add_metric([graph, str(quantile)], seconds[math.ceil(quantile * len(seconds)) - 1])
+        yield family
+
+
+async def _may_scrape(request: Request, services: Served) -> None:
+    if not services.settings.public_metrics:
+        await auth.operator(await auth.signed_in(request))
+
+
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(_may_scrape)])
+def metrics(services: Served) -> Response:
+    """Figures for Prometheus. For operators, unless the server makes them public."""
+    return Response(generate_latest(_Figures(services)), media_type=CONTENT_TYPE_LATEST)
