@@ -1,8 +1,10 @@
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import unicodedata
+from contextlib import closing
 from importlib.metadata import version
 
 import pytest
@@ -98,6 +100,19 @@ def test_what_is_no_database_is_refused(cli, tmp_path, db, cause):
     (tmp_path / "notes.txt").write_text("notes " * 100)
     assert cause in cli("inbox", "--db", db).refusal()
     assert (tmp_path / "notes.txt").read_text() == "notes " * 100
+
+
+def test_reading_leaves_another_applications_database_untouched(cli, tmp_path):
+    with closing(sqlite3.connect("other.db")) as other:
+        other.execute("CREATE TABLE orders (id)")
+    before = (tmp_path / "other.db").read_bytes()
+    assert "signoff data" in cli("inbox", "--db", "other.db").refusal()
+    assert (tmp_path / "other.db").read_bytes() == before
+
+
+def test_reading_sets_up_no_postgres_database(cli, pg_url):
+    for _ in range(2):
+        assert "signoff data" in cli("audit", "--db", pg_url).refusal()
 
 
 def test_the_option_outranks_the_variable_which_outranks_the_default(cli, monkeypatch):

@@ -64,13 +64,13 @@ def sqlite_file(location: str) -> str | None:
 
 
 def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
-    """Open `--db`; use the result in `with`. Without `create`, a file that is not there is refused."""
+    """Open `--db`; use the result in `with`. Without `create`, one that signoff has never used is refused."""
     from signoff.checkpoint.base import open_saver
 
     location = db_location(db)
     if not create and (file := sqlite_file(location)) and not os.path.exists(file):
         raise Refusal(f"There is no database at {file}, and none was made. Name yours with --db or SIGNOFF_DB.")
-    return open_saver(location)
+    return open_saver(location, create=create)
 
 
 def db_flag(db: str | None) -> str:

@@ -121,7 +121,7 @@ def _lineage(db: Database, thread_id: str) -> Iterator[tuple[Checkpoint, Checkpo
 def _step(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> dict[str, Any]:
     from signoff.checkpoint.checkpoints import META
     from signoff.checkpoint.codec import loads_plain
-    from signoff.engine import ids
+    from signoff.model import ids
     from signoff.model.text import moment
 
     before = {} if parent is None else parent.blobs

@@ -56,7 +56,7 @@ def copy(
     if not is_postgres(target.strip()) or is_postgres((source or "").strip()):
         raise Refusal("A copy goes --from a SQLite file --to a postgresql:// URL. Nothing was changed.")
     rows: dict[str, int] = {}
-    with open_db(source) as old, open_db(target) as new, output.progress() as report:
+    with open_db(source) as old, open_db(target, create=True) as new, output.progress() as report:
         here, there = database_of(old), database_of(new)
         try:
             for table, done, total in copying.copy(here, there):
