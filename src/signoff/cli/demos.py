@@ -15,6 +15,7 @@ from signoff.cli.loading import fault
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
 from signoff.cli.reading import folded, trimmed
+from signoff.cli.serve import demo_web
 from signoff.cli.threads import find_thread, known_thread, standing
 from signoff.errors import AlreadyDecided, SignoffError
 
@@ -158,8 +159,6 @@ def demo(
     if web:
         if name is not None or model is not None or as_json:
             raise Refusal("--web brings its own questions, so it takes no demo's name, --model or --json.")
-        from signoff.cli.serve import demo_web
-
         demo_web(db, 8000 if port is None else port)
         return
     name = "transfer" if name is None else folded(name)
