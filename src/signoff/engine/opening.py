@@ -1,6 +1,7 @@
 """Reading a thread and getting ready to claim it. Nothing here is committed until the run's first flush."""
 
 import os
+import time
 from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn
 
@@ -119,11 +120,17 @@ def turn_away(run: Run, found: Found) -> Steps[NoReturn]:
     It comes after every other refusal, so that a call that would fail anyway takes nothing from the stream.
     """
     assert run.journal is not None
-    if (wait := claims.unread_in(found.thread)) is not None:
-        yield sleep(wait)
-        if (yield io(run.journal.db, claims.make_way, found.thread)):
-            raise Stale
+    thread, give_up = found.thread, time.monotonic() + claims.UNREAD_SECONDS
+    while (wait := claims.unread_in(thread)) and time.monotonic() < give_up:
+        yield sleep(min(wait, 0.005))
+    if (yield io(run.journal.db, _is_free_now, run.journal.db, thread)):
+        raise Stale
     raise threads.busy(run.thread_id)
+
+
+def _is_free_now(db: Database, thread: ThreadRow) -> bool:
+    now = db.read(threads.find, thread.thread_id)
+    return claims.make_way(thread) or now is None or not claims.is_held(db, now)
 
 
 def crashes_of(thread: ThreadRow, head: Checkpoint | None) -> int:

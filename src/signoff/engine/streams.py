@@ -112,11 +112,9 @@ def deliver(run: Run) -> Steps[None]:
         if type(item) is Emit:
             if journal is not None:
                 journal.suspended_at = time.monotonic()
-            try:
-                yield item
-            finally:
-                if journal is not None:
-                    journal.resume()
+            yield item  # If the stream is closed here, it stays suspended while it winds up.
+            if journal is not None:
+                journal.resume()
     if journal is not None and journal.gave_way:
         raise lost(run.thread_id)
 
