@@ -36,7 +36,7 @@ class Notifier:
                 raise TypeError(f"A notifier takes Channel(url) and Webhook(url, secret=), not a {type(one).__name__}.")
             if self._by_key.setdefault(one.key, one).delivery != one.delivery:
                 raise ValueError(f"Two destinations that differ are both called {one.key!r}. Give each its own `name`.")
-        self._public_url = None if public_url is None else _base_of_links(public_url)
+        self.public_url = None if public_url is None else _base_of_links(public_url)
         self._timeout = seconds(timeout, "timeout")
         if not self._timeout:
             raise ValueError("timeout must be more than 0, or no notice could be sent.")
@@ -68,7 +68,7 @@ class Notifier:
             lane.join(None)
 
     def _lanes(self, db: Database, stopping: threading.Event) -> dict[str, Lane]:
-        return {key: Lane(db, to, self._public_url, self._timeout, stopping) for key, to in self._by_key.items()}
+        return {key: Lane(db, to, self.public_url, self._timeout, stopping) for key, to in self._by_key.items()}
 
     def _begin(self, db: Database) -> float:
         """The time from which this database's events are sent."""
