@@ -4,6 +4,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pytest
 
 
@@ -80,6 +81,16 @@ def test_the_review_waits_at_its_breakpoint_and_publishes_the_edit(cli, each_db)
 def test_the_email_is_sent_only_if_approved(cli, typed, ending):
     ran = cli("demo", "email", input=typed)
     assert "scripted, and no mail moves" in ran.ok() and "send_email" in ran.out and last_line(ran) == ending
+
+
+def test_the_web_demo_serves_an_inbox_with_waiting_questions(cli, process):
+    child = process.start("demo", "--web", "--port", 0)
+    url = child.stdout.readline().decode().split()[-1]
+    assert url.startswith("http://127.0.0.1:")
+    assert httpx.get(f"{url}/healthz", trust_env=False, timeout=60).status_code == 200
+    assert cli.json("inbox")
+    child.terminate()
+    assert "Traceback" not in process.end(child).err
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from signoff.checkpoint.sqlite import SqliteSaver
 from tests.cli import shop
-from tests.cli.conftest import SHOP
+from tests.cli.conftest import ROOT, SHOP
 
 ODD = "\x1b[2J\x9b31m\x07\u202e\u2066\u200b\r[bold]x[/bold] :smile:"
 ESCAPED = r"\x1b[2J\x9b31m\x07\u202e\u2066\u200b\r[bold]x[/bold] :smile:"
@@ -129,6 +129,12 @@ def test_a_suggested_command_never_repeats_a_password(cli, pg_url):
     url = f"{pg_url}{'&' if '?' in pg_url else '?'}password=hunter2"
     printed = cli("run", f"{SHOP}:stop", "--input", "{}", "--db", url).ok()
     assert "--db URL" in printed and "hunter2" not in printed
+
+
+def test_the_manual_names_every_command(cli):
+    commands = [line.split()[0] for line in cli("--help").ok().partition("Commands:\n")[2].splitlines()]
+    manual = (ROOT / "docs/cli.md").read_text("utf-8")
+    assert {"serve", "users"} < set(commands) and [name for name in commands if f"`{name}" not in manual] == []
 
 
 def test_the_version_is_printed(process):

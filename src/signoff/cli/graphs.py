@@ -166,7 +166,7 @@ def worker(
 
 
 def check(specs: Graphs, db: Db = None, as_json: Json = False) -> None:
-    """List the waiting threads that this code cannot resume; if any, exit 1."""
+    """List the waiting threads that this code cannot resume."""
     from signoff.checkpoint.base import database_of
     from signoff.worker.check import unresumable
 
