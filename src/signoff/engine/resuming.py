@@ -71,7 +71,7 @@ def answer(run: Run, found: Found, command: Command[Any]) -> Steps[None]:
     """Decide questions at the thread's present. They are committed with the claim."""
     journal, asks = run.journal, list(run.ledger.asks.values())
     assert journal is not None
-    now, answers = journal.db.now(), _by_id(command.resume, asks)
+    now, answers = journal.db.now(), run.addressed or _by_id(command.resume, asks)
     if answers is None:
         pending = [ask for ask in asks if ask.status == "pending"]
         asking = [ask for ask in pending if ask.kind != "breakpoint"]
@@ -84,7 +84,7 @@ def answer(run: Run, found: Found, command: Command[Any]) -> Steps[None]:
             raise _ambiguous(asking)
         if not asking:
             raise (yield from _refusal(run, found))
-        answers = {asking[0].id: command.resume}
+        answers = run.addressed = {asking[0].id: command.resume}
     known, decided = {ask.id: ask for ask in asks}, []
     for question_id, value in answers.items():
         if (ask := known.get(question_id)) is None:

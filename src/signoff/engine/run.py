@@ -90,6 +90,8 @@ class Run:
     unread: Sequence[Any] = ()
     """Chunks taken from the mailbox that the reader has yet to get."""
     unreported: Sequence[Task] = ()
+    addressed: dict[str, Any] | None = None
+    """The question that a bare answer found open. If the call loses a race, it does not go on to the next one."""
     decided: Sequence[Ask] = ()
     """The questions that this call answered."""
     blamed: Sequence[Task] = ()
