@@ -184,10 +184,13 @@ def test_a_stream_left_suspended_gives_way_to_a_newer_call_and_runs_nothing_more
     assert graph.get_state(THREAD).values["trail"] == ran == ["load", "sail"]
 
 
-def test_breaking_out_of_an_async_stream_lets_the_next_call_edit_and_carry_on(saver):
+@pytest.mark.parametrize("turns", range(4))
+def test_breaking_out_of_an_async_stream_lets_the_next_call_edit_and_carry_on(saver, turns):
     async def main(graph):
         async for _ in graph.astream({}, THREAD):
             break
+        for _ in range(turns):  # The loop closes the stream in a task of its own, which gets this far.
+            await asyncio.sleep(0)
         await graph.aupdate_state(THREAD, {"port": "Lima"})
         return await graph.ainvoke(None, THREAD)
 
