@@ -1,0 +1,146 @@
+"""The HTTP API, on a real server."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.server.running import until
+
+
+def decide(client, question, verb, **body):
+    return client.post(f"/api/questions/{question.id}/{verb}", json=body)
+
+
+def refusal(response):
+    return response.status_code, response.json()["error"]
+
+
+def ids(response):
+    return [question["id"] for question in response.json()["questions"]]
+
+
+def test_an_edited_approval_is_carried_out_under_the_name_of_the_keys_owner(site):
+    question, ana = site.ask(), site.client("ana")
+    shown = ana.get(f"/api/questions/{question.id}").json()
+    assert shown["value"]["args"] == {"order": "A-17", "amount": 120}
+    reply = decide(ana, question, "approve", args={"order": "A-17", "amount": 80}, revision=shown["revision"])
+    assert reply.json()["outcome"] == "approved"
+    result = {"outcome": "approved", "args": {"order": "A-17", "amount": 80}, "by": ["ana"]}
+    assert site.finished(question)["result"] == result
+    events = ana.get(f"/api/questions/{question.id}/audit").json()["events"]
+    assert [(e["kind"], e["actor"]) for e in events[:3]] == [("asked", None), ("edited", "ana"), ("approved", "ana")]
+
+
+def test_of_simultaneous_decisions_one_wins_and_the_rest_are_told_who(site):
+    question, names = site.ask(), [f"clerk{number}" for number in range(8)]
+    clients = [site.client(name) for name in names if site.add_user(name, groups=["finance"])]
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda client: decide(client, question, "approve"), clients))
+    assert sorted(reply.status_code for reply in replies) == [200] + [409] * 7
+    (winner,) = site.finished(question)["result"]["by"]
+    assert all(f"{winner} already approved" in r.json()["detail"] for r in replies if r.status_code == 409)
+    assert decide(clients[names.index(winner)], question, "approve").status_code == 200
+
+
+def test_nobody_approves_an_edit_that_they_have_not_seen(site):
+    question, ben = site.ask(terms={"quorum": 2}), site.client("ben")
+    decide(site.client("ana"), question, "approve", args={"order": "A-17", "amount": 9000})
+    assert refusal(decide(ben, question, "approve", revision=0)) == (409, "QuestionEdited")
+    assert refusal(decide(ben, question, "approve")) == (409, "QuestionEdited")
+    assert refusal(decide(ben, question, "answer", value=True)) == (422, "InvalidAnswer")
+    assert decide(ben, question, "approve", revision=1).json()["outcome"] == "approved"
+
+
+def test_a_refused_decision_names_its_cause_and_leaves_the_question_open(site):
+    question, ana = site.ask(terms={"requester": "ben", "timeout": 3600}), site.client("ana")
+    assert refusal(decide(ana, question, "approve", actor="ben")) == (422, "InvalidRequest")
+    assert refusal(decide(ana, question, "approve", args={"order": "A", "amount": "x"})) == (422, "InvalidAnswer")
+    assert refusal(decide(site.client("ben"), question, "approve")) == (403, "NotAllowed")
+    assert refusal(decide(site.client("operator"), question, "approve")) == (403, "NotAllowed")
+    assert site.inbox.get(question.id).status == "pending"
+    site.db.skew = 3601
+    assert refusal(decide(ana, question, "approve")) == (410, "QuestionExpired")
+
+
+def test_an_outsider_cannot_tell_another_persons_question_from_none(site):
+    question, outsider, absent = site.ask(), site.client("outsider"), "0" * 32
+    for path in ("/api/questions/{}", "/api/questions/{}/audit", "/api/questions?after={}"):
+        real, unreal = outsider.get(path.format(question.id)), outsider.get(path.format(absent))
+        assert (real.status_code, real.text.replace(question.id, absent)) == (404, unreal.text)
+    assert site.client("ana").get(f"/api/questions/{question.id[:8]}").status_code == 404
+    assert ids(outsider.get("/api/questions", params={"thread_id": question.thread_id})) == []
+    decide(site.client("ana"), question, "reject", comment="No receipt")
+    assert refusal(decide(outsider, question, "approve")) == (404, "UnknownQuestion")
+    assert ids(outsider.get("/api/questions?status=decided")) == []
+    assert ids(site.client("ben").get("/api/questions?status=decided")) == [question.id]
+
+
+def test_escalation_opens_a_question_to_more_people_only_while_it_waits(site):
+    waiting, closed = (site.ask(terms={"escalate": (60, "outsider")}) for _ in range(2))
+    decide(site.client("ana"), closed, "approve")
+    site.db.skew = 61
+    outsider = site.client("outsider")
+    assert [outsider.get(f"/api/questions/{q.id}").status_code for q in (waiting, closed)] == [200, 404]
+
+
+def test_lists_are_paged_and_filtered(site):
+    refunds, survey, operator = [site.ask().id for _ in range(3)], site.ask("survey"), site.client("operator")
+    first = operator.get("/api/questions?limit=2")
+    second = operator.get(f"/api/questions?limit=2&after={first.json()['next']}")
+    assert (ids(first) + ids(second), second.json()["next"]) == ([*refunds, survey.id], None)
+    assert ids(operator.get("/api/questions?graph=refund")) == refunds
+    assert ids(operator.get("/api/questions?mine=true")) == [survey.id]
+    assert refusal(operator.get("/api/questions?graph=%00")) == (422, "InvalidRequest")
+    assert refusal(operator.get("/api/questions?colour=red")) == (422, "InvalidRequest")
+    trail = operator.get("/api/audit?limit=3").json()
+    rest = operator.get(f"/api/audit?after={trail['next']}").json()
+    assert [e["question_id"] for e in trail["events"] + rest["events"]] == [*refunds, survey.id]
+
+
+@pytest.mark.parametrize("value", [None, False, {"颜色": ["红", 1.5]}])
+def test_any_json_value_answers_a_plain_question(site, value):
+    question = site.ask("survey")
+    assert decide(site.client("outsider"), question, "answer", value=value).status_code == 200
+    assert site.finished(question)["result"] == value
+
+
+def test_values_that_json_lacks_are_shown_all_the_same(site):
+    value = {"nan": float("nan"), "raw": b"\xff", "half": "\ud800", (1, 2): Decimal("1.10"), "on": date(2030, 1, 2)}
+    site.ask("survey", value=value)
+    (shown,) = json.loads(site.client("ana").get("/api/questions").text, parse_constant=pytest.fail)["questions"]
+    assert shown["value"] == {"nan": "NaN", "raw": "_w==", "half": "?", "[1, 2]": "1.10", "on": "2030-01-02"}
+
+
+def test_an_operator_cancels_a_thread_whatever_its_id_holds(site):
+    question, operator = site.ask(thread_id="订单/17"), site.client("operator")
+    assert operator.post("/api/threads/订单/17/cancel").status_code == 204
+    assert site.inbox.get(question.id).reason == "operator cancelled its thread"
+    assert refusal(decide(site.client("ana"), question, "approve")) == (409, "AlreadyDecided")
+    missing = operator.post("/api/threads/none/cancel")
+    assert refusal(missing) == (404, "UnknownThread")
+    assert site.db.location not in missing.text
+
+
+def figures(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def test_metrics_count_what_waits_and_what_failed_and_a_failed_run_can_be_retried(site):
+    operator, failing = site.client("operator"), site.ask("survey")
+    site.ask(), site.ask(), site.ask(terms={"timeout": 10})
+    site.db.skew = 1000
+    assert operator.post(f"/api/threads/{failing.thread_id}/retry").status_code == 409
+    decide(operator, failing, "answer", value="fail")
+    until(lambda: figures(operator)["signoff_failed_runs", "survey"] == 1)
+    found = figures(operator)
+    assert (found["signoff_pending_questions", "refund"], found["signoff_pending_questions", "survey"]) == (2, 0)
+    assert 1000 <= found["signoff_oldest_pending_age_seconds", "refund"] < 1200
+    assert 1000 <= found["signoff_time_to_decision_seconds", "survey", "0.5"] < 1200
+    assert found["signoff_recent_decisions", "survey"] == 1
+    assert operator.post(f"/api/threads/{failing.thread_id}/retry").status_code == 204
+    until(lambda: [event.kind for event in site.inbox.audit(failing.thread_id)].count("failed") == 2)
