@@ -91,7 +91,7 @@ def serve(
                 public_metrics=public_metrics,
             )
             is_first_start = proxy is None and not app.state.services.db.read(users.everyone)
-            advice = f"There are no users yet. Add one with `signoff users add NAME{db_flag(db)}`."
+            advice = [f"There are no users yet. Add one with `signoff users add NAME{db_flag(db)}`."]
             guest = users.User(_login_name(), "operator") if is_first_start else None
             _run(app, listener, guest, advice, as_json)
 
@@ -105,7 +105,12 @@ def demo_web(db: str | None, port: int) -> None:
     with process.listen("127.0.0.1", port) as listener, open_db(db, create=True) as saver:
         app = create_app(*web.prepare(saver), allowed_hosts=LOOPBACK)
         guest = User(web.GUEST, "operator", web.GROUPS)
-        _run(app, listener, guest, "A few questions wait there. No money moves and no mail is sent.", False)
+        advice = [
+            "A few questions wait there. No money moves and no mail is sent.",
+            "The refund needs two votes and has Ana's. If you edit it, she has to vote again:",
+            f"  signoff approve ID --as ana --group {web.GROUPS[0]}{db_flag(db)}",
+        ]
+        _run(app, listener, guest, advice, False)
 
 
 def _login_name() -> str:
@@ -142,7 +147,7 @@ def _hosts(listener: socket.socket, host: str, allowed: list[str], public_url: s
     return [*LOOPBACK, address, host, *allowed, *filter(None, [urlsplit((public_url or "").strip()).hostname])]
 
 
-def _run(app: "FastAPI", listener: socket.socket, guest: "User | None", advice: str, as_json: bool) -> None:
+def _run(app: "FastAPI", listener: socket.socket, guest: "User | None", advice: list[str], as_json: bool) -> None:
     """Serve. With a `guest`, print `advice` and a one-time link that signs them in."""
     from signoff.checkpoint import users
     from signoff.cli.logs import start_logging
@@ -152,7 +157,7 @@ def _run(app: "FastAPI", listener: socket.socket, guest: "User | None", advice: 
     link = guest and f"{url}/sign-in?link={services.db.write(users.issue, 'link', guest)}"
     lines = [f"Serving {', '.join(services.graphs) or 'the inbox'} from {services.db.location} at {url}"]
     if guest:
-        lines += [advice, f"This link signs you in as {guest.name}, once, within an hour:", f"  {link}"]
+        lines += [*advice, f"This link signs you in as {guest.name}, once, within an hour:", f"  {link}"]
 
     def announce() -> None:
         shown = [output.dumps({"url": url, "sign_in_link": link})] if as_json else map(output.safe, lines)
