@@ -45,9 +45,9 @@ def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
 def _app(
     runner: Runner, db: PostgresDatabase, stopping: threading.Event, pool: ThreadPoolExecutor
 ) -> procrastinate.App:
-    connector = procrastinate.PsycopgConnector(
-        conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs={"prepare_threshold": None} if db.pooled else {}
-    )
+    # Its queries are single statements. Without autocommit, a worker frozen before a COMMIT would keep their locks.
+    options: dict[str, Any] = {"autocommit": True, **({"prepare_threshold": None} if db.pooled else {})}
+    connector = procrastinate.PsycopgConnector(conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs=options)
     app = procrastinate.App(connector=connector)
     retry = procrastinate.RetryStrategy(max_attempts=5, wait=1, retry_exceptions=[StorageError])
 
