@@ -1,26 +1,16 @@
 """The inbox: reading and deciding questions, with none of the application's code."""
 
 import os
-from collections.abc import Callable, Coroutine, Iterator
-from functools import wraps
-from typing import Any, Concatenate, Self
+from collections.abc import Iterator
+from typing import Any, Self
 
 from signoff.checkpoint import audit, codec, desk, listing, questions
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
-from signoff.checkpoint.database import P, T
-from signoff.checkpoint.handle import off_loop
+from signoff.checkpoint.handle import async_twin
 from signoff.model.answers import Reply
 from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import checked_name
-
-
-def _twin(method: Callable[Concatenate["Inbox", P], T]) -> Callable[Concatenate["Inbox", P], Coroutine[Any, Any, T]]:
-    @wraps(method)
-    async def twin(self: "Inbox", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await off_loop(self._db, method, self, *args, **kwargs)
-
-    return twin
 
 
 def _thread(thread_id: Any) -> str:
@@ -126,9 +116,9 @@ class Inbox:
         """What was asked, decided and run on a thread, or on all, in order."""
         return list(events(self, thread_id))
 
-    apending, adecided, aget = _twin(pending), _twin(decided), _twin(get)
-    aapprove, areject, aanswer = _twin(approve), _twin(reject), _twin(answer)
-    acancel, aretry, aaudit = _twin(cancel), _twin(retry), _twin(audit)
+    apending, adecided, aget = async_twin(pending), async_twin(decided), async_twin(get)
+    aapprove, areject, aanswer = async_twin(approve), async_twin(reject), async_twin(answer)
+    acancel, aretry, aaudit = async_twin(cancel), async_twin(retry), async_twin(audit)
 
 
 def events(inbox: Inbox, thread_id: Any = None) -> Iterator[Event]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from signoff.checkpoint import desk, tuples
 from signoff.checkpoint.database import Database
-from signoff.checkpoint.handle import Handle, each_off_loop, off_loop
+from signoff.checkpoint.handle import Handle, async_twin, each_off_loop
 from signoff.checkpoint.tuples import CheckpointTuple
 
 __all__ = ["BaseCheckpointSaver", "CheckpointTuple"]
@@ -41,14 +41,8 @@ class BaseCheckpointSaver(Handle):
             raise ValueError('Name the thread, as in {"configurable": {"thread_id": "order-1"}}.')
         return next(self.list(config), None)
 
-    async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
-        return await off_loop(self._db, self.get_tuple, config)
-
     def get(self, config: Config) -> dict[str, Any] | None:
         return found.checkpoint if (found := self.get_tuple(config)) else None
-
-    async def aget(self, config: Config) -> dict[str, Any] | None:
-        return await off_loop(self._db, self.get, config)
 
     def get_next_version(self, current: int | None, channel: None = None) -> int:
         """The version after `current`, for code that numbers versions through LangGraph's saver API."""
@@ -58,8 +52,7 @@ class BaseCheckpointSaver(Handle):
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
         desk.delete_thread(self._db, str(thread_id))
 
-    async def adelete_thread(self, thread_id: Any) -> None:
-        await off_loop(self._db, self.delete_thread, thread_id)
+    aget, aget_tuple, adelete_thread = async_twin(get), async_twin(get_tuple), async_twin(delete_thread)
 
 
 def database_of(saver: BaseCheckpointSaver) -> Database:

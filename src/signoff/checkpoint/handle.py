@@ -1,9 +1,10 @@
 """What savers and long-term stores share: owning a database, and using it from async code."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import wraps
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Concatenate, Self
 
 from signoff.checkpoint.database import Database, P, T
 from signoff.checkpoint.schema import migrate
@@ -59,6 +60,18 @@ async def off_loop(db: Database, work: Callable[P, T], /, *args: P.args, **kwarg
     import asyncio
 
     return await asyncio.to_thread(work, *args, **kwargs)
+
+
+def async_twin(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """The async form of a method that may block."""
+
+    @wraps(method)
+    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(method, self, *args, **kwargs)
+
+    return twin
 
 
 async def each_off_loop(db: Database, begin: Callable[[], Iterator[T]]) -> AsyncIterator[T]:

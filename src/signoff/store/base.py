@@ -1,15 +1,14 @@
 """The long-term store, the same on every database."""
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import wraps
 from itertools import islice
-from typing import Any, Concatenate, Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from signoff.checkpoint import codec
-from signoff.checkpoint.database import Database, P, Row, T, Tx
-from signoff.checkpoint.handle import Handle
+from signoff.checkpoint.database import Database, Row, Tx
+from signoff.checkpoint.handle import Handle, async_twin
 from signoff.model.text import checked_name, moment
 from signoff.store import items
 from signoff.store.items import Namespace
@@ -46,16 +45,6 @@ class SearchItem(Item):
 def _fields(row: Row) -> dict[str, Any]:
     times = {"created_at": moment(row[3]), "updated_at": moment(row[4])}
     return {"namespace": items.namespace_of(row[0]), "key": row[1], "value": codec.loads(row[2]), **times}
-
-
-def _twin(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    @wraps(method)
-    async def twin(self: "BaseStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        import asyncio
-
-        return await asyncio.to_thread(method, self, *args, **kwargs)
-
-    return twin
 
 
 class BaseStore(Handle):
@@ -132,8 +121,8 @@ class BaseStore(Handle):
         }
         return sorted(found)[offset : offset + limit]
 
-    aget, aput, adelete = _twin(get), _twin(put), _twin(delete)
-    asearch, alist_namespaces = _twin(search), _twin(list_namespaces)
+    aget, aput, adelete = async_twin(get), async_twin(put), async_twin(delete)
+    asearch, alist_namespaces = async_twin(search), async_twin(list_namespaces)
 
 
 def _starts(namespace: Namespace, labels: Sequence[str]) -> bool:
