@@ -175,5 +175,6 @@ def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
 
 def begin(run: Run, input: Any) -> None:
     """Start from the top with new input, on the state as it stands."""
-    joins = run.head.trace[2]
+    # Nodes of a run that is being abandoned must not count at this one's joins: one of them may have been an approval.
+    joins = {} if run.head.tasks else run.head.trace[2]
     run.move(run.values, (), [(0, run.blueprint.entry, input)], [*NO_TRACE[:2], joins, [], 1], "input")

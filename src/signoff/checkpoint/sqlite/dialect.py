@@ -77,7 +77,7 @@ class SqliteDatabase(Database):
                 _enter_wal(tx)
                 tx.run("PRAGMA synchronous = FULL")
                 # A short log is soon written over in place, which syncs faster than a log that grows.
-                tx.rows("PRAGMA wal_autocheckpoint = 256")
+                tx.rows("PRAGMA wal_autocheckpoint = 512")
             else:
                 tx.rows("PRAGMA locking_mode = EXCLUSIVE")
                 tx.run("PRAGMA page_size = 1024")  # A transaction copies every page that it touches.
