@@ -51,7 +51,7 @@ def test_the_saver_and_the_store_take_a_url_a_connection_or_a_pool(pg_url, sourc
 
 
 @pytest.mark.parametrize("source", ["url", "connection", "pool"])
-def test_so_do_their_async_twins(pg_url, source):
+def test_the_async_saver_and_store_take_a_url_a_connection_or_a_pool(pg_url, source):
     async def main():
         async with AsyncExitStack() as stack:
             enter, given = stack.enter_async_context, None

@@ -38,7 +38,7 @@ def test_in_a_rolling_deploy_each_thread_goes_to_a_worker_that_has_its_node(pg_u
     assert set(kinds(inbox, None)) == {"asked", "approved", "ran"}
 
 
-def test_threads_that_no_worker_serves_do_not_keep_the_others_from_being_recovered(pg_url, saver, inbox):
+def test_a_lost_job_is_queued_again_once_even_for_a_graph_that_no_worker_serves(pg_url, saver, inbox):
     graph, absent = gate(saver), gate(saver, name="absent")
     inbox.approve(ask(absent, thread("other")), actor="ana")
     inbox.approve(ask(graph), actor="ana")
@@ -162,11 +162,11 @@ def test_a_copy_never_undoes_work_done_in_the_target(source, saver, inbox):
     assert contents(saver) == before
 
 
-def test_nor_does_it_when_the_target_was_used_after_a_break(source, saver, inbox):
+def test_a_copy_run_again_never_erases_what_was_asked_in_the_target_after_a_break(pg_url, source, saver, inbox):
     next(copying(source, saver))
     Inbox(source).cancel("paused", actor="ops")
     try:
-        with open_saver(saver.conn) as newcomer:
+        with open_saver(pg_url) as newcomer:
             question = ask(gate(newcomer), thread("asked in the target"))
     except StorageError:
         question = None

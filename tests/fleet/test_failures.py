@@ -11,7 +11,7 @@ from signoff import Inbox, Worker
 from signoff.checkpoint.base import open_saver
 from signoff.errors import ThreadBusy
 from tests import postgres
-from tests.approvals.support import PATIENCE, kinds, running, until
+from tests.approvals.support import PATIENCE, Hold, ask, gate, kinds, running, thread, until
 from tests.conftest import need
 from tests.durability.life import Life
 from tests.durability.payments import FINISHED, Payments
@@ -37,9 +37,8 @@ def assert_paid_once(payments, names):
 def test_three_workers_finish_200_payments_though_one_is_killed(pg_url, payments, tmp_path, record_property):
     with workers(pg_url, tmp_path) as start:
         fleet = {str(worker.pid): worker for worker in start(3)}
-        names = approved(payments, 199, delay=0.005)
-        names.append("held")
         began = time.monotonic()
+        names = [*approved(payments, 199, delay=0.005), "held"]
         Inbox(payments.graph.checkpointer).approve(payments.ask("held", trap=["pay", "wait"]), actor="ana")
         (caught,) = until(lambda: payments.entries("pay", "held"))
         fleet[caught.pid].kill()
@@ -83,7 +82,7 @@ def test_a_frozen_worker_that_wakes_after_a_takeover_writes_and_starts_nothing(p
     assert_paid_once(payments, ["t0", "next"])
 
 
-def test_a_run_that_outlasts_its_lease_keeps_its_thread(pg_url, payments, tmp_path, monkeypatch):
+def test_a_long_run_renews_its_lease_and_keeps_its_thread(pg_url, payments, tmp_path, monkeypatch):
     def lease():
         return sql(pg_url, "SELECT lease_until FROM signoff_threads")[0][0]
 
@@ -145,3 +144,19 @@ def test_a_worker_whose_commits_keep_being_cut_off_finishes_everything(pg_url, p
             until(lambda: not unfinished(pg_url))
     assert_paid_once(payments, names)
     assert cutter.cuts > 3 and len(payments.entries("pay")) == 10 and "failed" not in kinds(inbox, None)
+
+
+def test_a_worker_frozen_at_a_commit_does_not_hold_up_the_fleets_deadlines(pg_url, saver):
+    hold, graph = Hold(), gate(saver, timeout=0)
+    with Cutter(pg_url, committed=False) as cutter, open_saver(cutter.url) as stalled, running(Worker(gate(stalled))):
+        ask(graph, thread("before"))
+        until(lambda: not unfinished(pg_url))
+        cutter.should_cut = hold
+        with hold.holding():
+            time.sleep(1.5)  # Long enough for each of its periodic chores to come to a commit.
+            ask(graph, thread("during"))
+            with running(Worker(graph)):
+                try:
+                    until(lambda: not unfinished(pg_url), 25)
+                finally:
+                    hold.released.set()
