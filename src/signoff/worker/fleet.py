@@ -42,12 +42,18 @@ def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
     db.write(jobs.announce_forgotten)
 
 
+async def _autocommit(connection: psycopg.AsyncConnection[Any]) -> None:
+    """The queue's queries are single statements, and a worker frozen before a COMMIT would keep their locks."""
+    await connection.set_autocommit(True)
+
+
 def _app(
     runner: Runner, db: PostgresDatabase, stopping: threading.Event, pool: ThreadPoolExecutor
 ) -> procrastinate.App:
-    # Its queries are single statements. Without autocommit, a worker frozen before a COMMIT would keep their locks.
-    options: dict[str, Any] = {"autocommit": True, **({"prepare_threshold": None} if db.pooled else {})}
-    connector = procrastinate.PsycopgConnector(conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs=options)
+    options = {"prepare_threshold": None} if db.pooled else {}
+    connector = procrastinate.PsycopgConnector(
+        conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs=options, configure=_autocommit
+    )
     app = procrastinate.App(connector=connector)
     retry = procrastinate.RetryStrategy(max_attempts=5, wait=1, retry_exceptions=[StorageError])
 
