@@ -29,9 +29,28 @@ def body(**fields):
     return lambda question: {"json": fields}
 
 
+def form(**fields):
+    return lambda question: {"data": fields}
+
+
+def on_thread(**fields):
+    return lambda question: {"params": {"id": question.thread_id}, "data": fields}
+
+
 THREAD, RUN = "/threads/{thread_id}", "/threads/{thread_id}/runs/{run_id}"
 # A route's statuses for the four callers, and its request. Each caller meets a fresh question for the group "finance".
 TABLE = {
+    "GET /static/{file}": (OPEN, None),
+    "GET /sign-in": ((200, 303, 303, 303), None),
+    "POST /sign-in": ((401, 401, 401, 401), form(key="not a key")),
+    "POST /sign-out": ((303, 303, 303, 303), None),
+    "GET /": ((303, 200, 200, 200), None),
+    "GET /decided": ((303, 200, 200, 200), None),
+    "GET /failed": ((303, 403, 403, 200), None),
+    "GET /questions/{id}": ((303, 404, 200, 200), None),
+    "POST /questions/{id}": ((401, 404, 303, 403), form(**{"p0.verb": "approve", "revision": "0"})),
+    "GET /thread": ((303, 403, 403, 200), on_thread()),
+    "POST /thread": (operators(303), on_thread(verb="cancel")),
     "GET /openapi.json": (OPEN, None),
     "GET /healthz": (OPEN, None),
     "GET /metrics": (operators(), None),
@@ -100,7 +119,7 @@ def paused(site, operator):
     (question,), (run,) = site.inbox.pending(thread_id=thread), operator.get(f"/threads/{thread}/runs").json()
     checkpoint = operator.get(f"/threads/{thread}/state").json()["checkpoint"]["checkpoint_id"]
     gaps = {"thread_id": thread, "run_id": run["run_id"], "checkpoint_id": checkpoint, "assistant_id": "refund"}
-    return question, gaps | {"id": question.id, "question_id": question.id}
+    return question, gaps | {"id": question.id, "question_id": question.id, "file": "inbox.css"}
 
 
 def test_each_route_lets_in_only_those_whom_it_should(site):

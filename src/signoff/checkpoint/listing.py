@@ -4,12 +4,13 @@ from heapq import merge
 from itertools import groupby, islice
 from typing import Any
 
-from signoff.checkpoint import questions
+from signoff.checkpoint import questions, threads
 from signoff.checkpoint.database import Row, Tx
 from signoff.errors import UnknownQuestion
 from signoff.model import rules
 from signoff.model.people import Actor, principals
 from signoff.model.questions import Ask
+from signoff.model.threads import ThreadRow
 
 
 def unknown(question_id: str) -> UnknownQuestion:
@@ -95,3 +96,9 @@ def closed(
             break
         position = rows[-1][:2]
     return found[:limit]
+
+
+def failed(tx: Tx, graph: str | None, limit: int, after: str) -> list[ThreadRow]:
+    """Threads that have failed and wait for a retry, in the order of their ids. No index serves this one."""
+    where = "status = 'failed' AND due_at IS NULL AND graph = coalesce(?, graph) AND thread_id > ?"
+    return threads.select(tx, f"{where} ORDER BY thread_id LIMIT ?", graph, after, limit)

@@ -86,7 +86,7 @@ def serve(
                 context=run_context,
                 concurrency=concurrency,
                 notifier=notifier,
-                allowed_hosts=_hosts(listener, host, allow_host or [], public_url),
+                allowed_hosts=_hosts(listener, host, allow_host or [], notifier.public_url if notifier else public_url),
                 cors_origins=cors_origin or (),
                 public_metrics=public_metrics,
             )

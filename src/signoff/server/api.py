@@ -11,10 +11,11 @@ from signoff.constants import MAX_COMMENT_LENGTH
 from signoff.errors import UnknownThread
 from signoff.model.questions import Event, Question
 from signoff.model.text import checked_name
+from signoff.model.threads import ThreadRow
 from signoff.server.auth import Operator, SignedIn, csrf_token
 from signoff.server.people import visible_question
 from signoff.server.problems import Json, Problem
-from signoff.server.services import Served
+from signoff.server.services import Served, Services
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]
@@ -167,11 +168,15 @@ def whole_audit(who: Operator, services: Served, wanted: Annotated[AuditFilter, 
     return Json({"events": list(map(audit.as_event, page)), "next": page[-1][0] if len(rows) > len(page) else None})
 
 
-def _known_thread(thread_id: ThreadId, who: Operator, services: Served) -> str:
+def stored_thread(services: Services, thread_id: str) -> ThreadRow:
     """The library's own refusal would name the database."""
-    if services.db.read(threads.find, thread_id) is None:
+    if (thread := services.db.read(threads.find, thread_id)) is None:
         raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id.")
-    return thread_id
+    return thread
+
+
+def _known_thread(thread_id: ThreadId, who: Operator, services: Served) -> str:
+    return stored_thread(services, thread_id).thread_id
 
 
 KnownThread = Annotated[str, Depends(_known_thread)]

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -22,7 +21,7 @@ from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.people import names
 from signoff.model.runtime import RunControl
-from signoff.server import api, monitoring, problems, sdk
+from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.guards import Guards
 from signoff.server.people import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
@@ -74,13 +73,12 @@ def create_app(
     app.state.services = Services(saver, database, Inbox(saver), named, context, settings, secret)
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, problems.refuse)
-    for part in (api, monitoring, sdk, import_module("signoff.server.web")):
-        if hasattr(part, "router"):
-            app.include_router(part.router)
+    for part in (api, monitoring, sdk, web):
+        app.include_router(part.router)
     app.add_middleware(Guards, hosts=None if allowed_hosts is None else names(allowed_hosts, "A host"))
     if origins:
         # Cookies are not allowed across origins, so a listed front end needs a key and cannot read a CSRF token.
-        exposed = ["content-location", "location", "retry-after"]
+        exposed = ["content-location", "location", "retry-after", "x-pagination-next"]
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
         )

@@ -82,12 +82,18 @@ async def signed_in(request: Request) -> Principal:
         own = services_of(request).settings.authenticate is not None
         how = "Sign in first." if own else "Send a key in `x-api-key` or as a bearer token, or sign in."
         raise Problem(401, "NotSignedIn", f"This needs to know who you are. {how}", _CHALLENGE)
+    request.state.signoff_principal = who
     if who.needs_csrf and request.method not in ("GET", "HEAD", "OPTIONS"):
         await _check_csrf(request, who)
     return who
 
 
 SignedIn = Annotated[Principal, Depends(signed_in)]
+
+
+def known_caller(request: Request) -> Principal | None:
+    """Whom `signed_in` found for this request, even if it then refused them."""
+    return getattr(request.state, "signoff_principal", None)
 
 
 async def operator(who: SignedIn) -> Principal:

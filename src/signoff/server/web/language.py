@@ -1,0 +1,51 @@
+"""English and Chinese. A phrase's key is its English text; `zh.json` holds the Chinese."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.resources import files
+from typing import Any
+
+_CHINESE: dict[str, str] = json.loads(files(__package__).joinpath("zh.json").read_bytes())
+_RANGE = re.compile(r"\s*(en|zh)(?:-[\w-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?)\s*)?", re.IGNORECASE)
+
+
+class Phrase:
+    """Words that are put into the reader's language when a page shows them."""
+
+    def __init__(self, text: str, /, **gaps: Any) -> None:
+        self.text, self.gaps = text, gaps
+
+
+def verbatim(text: str) -> Phrase:
+    """Somebody's own words, which are the same in every language."""
+    return Phrase("{text}", text=text)
+
+
+@dataclass(frozen=True)
+class Language:
+    tag: str
+
+    def __call__(self, words: str | Phrase, /, **gaps: Any) -> str:
+        if isinstance(words, Phrase):
+            return self(words.text, **words.gaps)
+        return (_CHINESE.get(words, words) if self.tag == "zh-Hans" else words).format(**gaps)
+
+    def span(self, seconds: float) -> str:
+        minutes = max(1, round(seconds / 60))
+        if minutes < 60:
+            return self("{n} min", n=minutes)
+        hours = round(minutes / 60)
+        return self("{n} h", n=hours) if hours < 48 else self("{n} days", n=round(hours / 24))
+
+    def ago(self, then: datetime, now: datetime) -> str:
+        seconds = (now - then).total_seconds()
+        return self("just now") if seconds < 60 else self("{span} ago", span=self.span(seconds))
+
+
+def preferred(accept_language: str) -> Language:
+    """The language that an Accept-Language header ranks highest, and English if it names neither."""
+    ranges = filter(None, map(_RANGE.fullmatch, accept_language.split(",")))
+    weight, code = max(((float(r[2] or 1), r[1].lower()) for r in ranges), key=lambda r: r[0], default=(0, "en"))
+    return Language("zh-Hans" if code == "zh" and weight > 0 else "en")

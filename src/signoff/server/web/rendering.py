@@ -1,0 +1,67 @@
+"""Turning a template into a response, in the reader's language, with links that hold wherever the app is mounted."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from signoff.model.text import moment
+from signoff.server import auth
+from signoff.server.services import prefix_of, services_of
+from signoff.server.web import assets, values, visible
+from signoff.server.web.language import preferred
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(
+    text=visible.marked,
+    plain=visible.plain,
+    json=visible.json_text,
+    label=values.label,
+    brief=values.brief,
+    sort_of=values.sort_of,
+    moment=moment,
+)
+
+
+def address(request: Request, path: str, **query: Any) -> str:
+    """A link to one of these pages. Parameters without a value are left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return prefix_of(request) + path + (f"?{given}" if given else "")
+
+
+def see(request: Request, path: str, **query: Any) -> RedirectResponse:
+    return RedirectResponse(address(request, path, **query), 303)
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    services, who = services_of(request), auth.known_caller(request)
+    page = _TEMPLATES.get_template(template).render(
+        t=preferred(request.headers.get("accept-language", "")),
+        url=partial(address, request),
+        now=moment(services.db.now()),
+        who=who,
+        csrf=who and auth.csrf_token(request, who),
+        has_session=services.settings.authenticate is None and auth.SESSION_COOKIE in request.cookies,
+        version=assets.VERSION,
+        **context,
+    )
+    # Stored text may hold half a surrogate pair, which UTF-8 cannot carry.
+    return HTMLResponse(page.encode(errors="replace"), status, {"Vary": "Accept-Language"})
+
+
+async def _posted(request: Request) -> Mapping[str, str]:
+    return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
+
+
+Posted = Annotated[Mapping[str, str], Depends(_posted)]

@@ -1,0 +1,125 @@
+"""The form on a question's page: what it offers, what was typed into it, and the call to the inbox that it makes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from signoff.approvals.inbox import Inbox
+from signoff.model.people import Actor
+from signoff.model.questions import Question
+from signoff.server.web import typed
+from signoff.server.web.forms import form
+from signoff.server.web.language import Phrase
+from signoff.server.web.schemas import Schema
+from signoff.server.web.shapes import Choice, Proposal, Review, review_of
+from signoff.server.web.values import MISSING, changes, digest
+
+_YES = ("approve", "accept", "edit")
+
+
+class Item:
+    """One proposal's part of the form. An edit is no button of its own: it is a yes with changed fields."""
+
+    def __init__(self, name: str, proposal: Proposal, posted: Mapping[str, str]) -> None:
+        self.name, self.proposal, self.args = name, proposal, proposal.args
+        self.yes = next((verb for verb in _YES if verb in proposal.verbs), None)
+        self.verbs = [verb for verb in proposal.verbs if verb == self.yes or verb not in _YES]
+        self.verb, self.note = posted.get(f"{name}.verb"), typed.newlines(posted.get(f"{name}.note", "")).strip()
+        self.edit = form(f"{name}.args", proposal.schema, proposal.args) if "edit" in proposal.verbs else None
+        if self.edit is not None:
+            self.edit.fill(posted)
+            self.args = self.edit.read()
+            if not isinstance(self.args, Mapping):
+                self.args, self.edit.error = proposal.args, Phrase("Enter a JSON object, in braces.")
+        self.changes = changes(proposal.args, self.args)
+
+    @property
+    def fault(self) -> Phrase | None:
+        if self.verb not in self.verbs:
+            return Phrase("Choose one.")
+        return Phrase("Write the reply to send.") if self.verb == "respond" and not self.note else None
+
+    @property
+    def mistyped(self) -> bool:
+        return self.edit is not None and self.edit.refused and self.verb in (None, self.yes)
+
+    @property
+    def choice(self) -> Choice:
+        return Choice("edit" if self.verb == self.yes and self.changes else str(self.verb), self.note, self.args)
+
+
+class ReviewSheet:
+    """Verdicts on proposed actions. An edit is sent only from a page that showed it, before and after."""
+
+    def __init__(self, question: Question, review: Review, posted: Mapping[str, str]) -> None:
+        self.question, self.review = question, review
+        self.items = [Item(f"p{n}", proposal, posted) for n, proposal in enumerate(review.proposals)]
+        self.shown = digest([item.args for item in self.items if item.changes])
+        self.deciding = bool(posted) and "preview" not in posted
+        revision = posted.get("revision", "")
+        self._revision = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
+        self._unseen = posted.get("shown") != self.shown and any(i.changes and i.verb == i.yes for i in self.items)
+
+    @property
+    def refused(self) -> bool:
+        return any(item.mistyped or (self.deciding and item.fault) for item in self.items)
+
+    def send(self, inbox: Inbox, actor: Actor) -> bool:
+        """Decide, or return False if the person has something to mend or to look at first."""
+        question = self.question
+        # A vote on another revision goes on to the inbox, whose refusal says so.
+        if self.refused or not self.deciding or (self._unseen and self._revision == question.revision):
+            return False
+        choices = [item.choice for item in self.items]
+        verb, note, args = choices[0]
+        if self.review.answer is not None:
+            inbox.answer(question.id, self.review.answer(choices), actor=actor)
+        elif verb == "reject":
+            inbox.reject(question.id, actor=actor, comment=note or None)
+        else:
+            edit = args if verb == "edit" else None
+            inbox.approve(question.id, actor=actor, args=edit, comment=note or None, revision=self._revision)
+        return True
+
+
+class AnswerSheet:
+    """A value for a plain `interrupt()`: from its schema, or else as text or JSON."""
+
+    def __init__(self, question: Question, posted: Mapping[str, str]) -> None:
+        self.question, self.is_free = question, question.schema is None
+        self.field = form("answer", Schema.of(question.schema))
+        if self.is_free and posted.get("format") != "json":
+            self.field = replace(self.field, kind="text")
+        self.field.fill(posted)
+        self._value = self.field.read() if posted else MISSING
+
+    @property
+    def refused(self) -> bool:
+        return self.field.refused
+
+    def send(self, inbox: Inbox, actor: Actor) -> bool:
+        if self.refused or self._value is MISSING:
+            return False
+        inbox.answer(self.question.id, self._value, actor=actor)
+        return True
+
+
+class BreakpointSheet:
+    refused = False
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+    def send(self, inbox: Inbox, actor: Actor) -> bool:
+        inbox.approve(self.question.id, actor=actor)
+        return True
+
+
+Sheet = ReviewSheet | AnswerSheet | BreakpointSheet
+
+
+def sheet_for(question: Question, posted: Mapping[str, str]) -> Sheet:
+    """The question's form, holding what was `posted`; with nothing posted, as it is first shown."""
+    if question.kind == "breakpoint":
+        return BreakpointSheet(question)
+    review = review_of(question)
+    return AnswerSheet(question, posted) if review is None else ReviewSheet(question, review, posted)

@@ -1,0 +1,44 @@
+// Shows times in the reader's zone, and keeps the element #live up to date. Pages work without it.
+// What a person is deciding is never inside #live: it must not change under their eyes.
+"use strict";
+
+const REFRESH_MS = 3000;
+const clock = new Intl.DateTimeFormat(document.documentElement.lang, {
+  month: "short", day: "numeric", year: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
+});
+const live = document.getElementById("live");
+let served = live?.innerHTML;
+
+function localizeTimes() {
+  for (const time of document.querySelectorAll("time")) {
+    time.title = new Date(time.dateTime).toLocaleString(document.documentElement.lang, { timeZoneName: "short" });
+    if (time.matches(".exact")) time.textContent = clock.format(new Date(time.dateTime));
+  }
+}
+
+function replaceLive(fresh) {
+  const focused = live.contains(document.activeElement) && document.activeElement.id;
+  const opened = [...live.querySelectorAll("details[open]")].map((details) => details.id);
+  served = fresh.innerHTML;
+  live.replaceChildren(...fresh.childNodes);
+  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  localizeTimes();
+}
+
+async function fetchLive() {
+  const reply = await fetch(location.href, { redirect: "error", signal: AbortSignal.timeout(30000) });
+  return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("live");
+}
+
+async function refresh() {
+  if (!document.hidden) {
+    const fresh = await fetchLive().catch(() => null);
+    document.getElementById("stale").hidden = fresh !== null;
+    if (fresh && fresh.innerHTML !== served) replaceLive(fresh);
+  }
+  setTimeout(refresh, REFRESH_MS);
+}
+
+localizeTimes();
+if (live) setTimeout(refresh, REFRESH_MS);
