@@ -13,6 +13,7 @@ from signoff.server.web.schemas import Schema
 from signoff.server.web.values import brief, label
 
 _DECISIONS = ("approve", "edit", "respond", "reject")
+_NOTED = ("respond", "reject")
 _PERMISSIONS = {"accept": "allow_accept", "edit": "allow_edit", "respond": "allow_respond", "ignore": "allow_ignore"}
 _HEADLINES = ("question", "message", "prompt", "title")
 
@@ -68,7 +69,7 @@ def _besides(value: Mapping[str, Any], *known: str) -> dict[str, Any]:
 def _decision(proposal: Proposal, choice: Choice) -> dict[str, Any]:
     if choice.verb == "edit":
         return {"type": "edit", "edited_action": {"name": proposal.action, "args": choice.args}}
-    return {"type": choice.verb, **({"message": choice.note} if choice.note else {})}
+    return {"type": choice.verb, **({"message": choice.note} if choice.note and choice.verb in _NOTED else {})}
 
 
 def _batch(requests: Sequence[Any], configs: Sequence[Any], context: Mapping[str, Any]) -> Review | None:
@@ -94,7 +95,7 @@ def _batch(requests: Sequence[Any], configs: Sequence[Any], context: Mapping[str
                 check_schema(dict(proposal.schema.root), as_json(choice.args), "The edited arguments do not fit")
         return {"decisions": list(map(_decision, proposals, choices))}
 
-    return Review(proposals, ("respond", "reject"), answer, context)
+    return Review(proposals, _NOTED, answer, context)
 
 
 def _tool_call(value: Mapping[str, Any], schema: Schema) -> Review:
@@ -104,7 +105,7 @@ def _tool_call(value: Mapping[str, Any], schema: Schema) -> Review:
     edit = allowed.get("edit", Schema.of(None)).child("edited_action").child("args")
     proposal = Proposal(value["name"], value["args"], value.get("description"), verbs, edit)
     context = _besides(value, "type", "tool_call_id", "name", "args", "description")
-    return Review([proposal], ("respond", "reject"), lambda choices: _decision(proposal, choices[0]), context)
+    return Review([proposal], _NOTED, lambda choices: _decision(proposal, choices[0]), context)
 
 
 def _response(proposal: Proposal, choice: Choice) -> dict[str, Any]:

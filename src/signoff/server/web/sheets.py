@@ -90,16 +90,16 @@ class AnswerSheet:
         if self.is_free and posted.get("format") != "json":
             self.field = replace(self.field, kind="text")
         self.field.fill(posted)
-        self._value = self.field.read() if posted else MISSING
+        self.value = self.field.read() if posted else MISSING
 
     @property
     def refused(self) -> bool:
         return self.field.refused
 
     def send(self, inbox: Inbox, actor: Actor) -> bool:
-        if self.refused or self._value is MISSING:
+        if self.refused or self.value is MISSING:
             return False
-        inbox.answer(self.question.id, self._value, actor=actor)
+        inbox.answer(self.question.id, self.value, actor=actor)
         return True
 
 

@@ -6,6 +6,7 @@ import re
 from datetime import date
 from typing import Any, NoReturn
 
+from signoff.checkpoint import codec
 from signoff.server.web.language import Phrase
 
 # Not NFKC, which would read 10² as 102.
@@ -72,11 +73,12 @@ def json_value(text: str) -> Any:
     try:
         value = json.loads(text.strip(), parse_constant=_no_constant, parse_float=number)
         json.dumps(value, ensure_ascii=False).encode()
+        codec.dumps_answer(value)
     except json.JSONDecodeError as error:
         problem = Phrase(
             "This is not valid JSON: see line {line}, column {column}.", line=error.lineno, column=error.colno
         )
         raise Mistyped(problem) from None
     except (ValueError, RecursionError):
-        raise Mistyped(Phrase("This JSON is nested too deeply, or holds a broken number or character.")) from None
+        raise Mistyped(Phrase("This JSON is too large or deep, or holds a broken number or character.")) from None
     return value

@@ -1,0 +1,157 @@
+"""The inbox in a real Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import need
+from tests.server.running import refund_graph, survey_graph
+from tests.server.web.pages import agent_graph, hitl
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+MARKUP = '"><img src=x onerror="document.title=1"></textarea><b id="injected">{{ 7*7 }}</b>'
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(program, "Chromium")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=OFFLINE) as opened:
+        yield opened
+
+
+@pytest.fixture
+def site(memory, serve):
+    return serve(refund_graph(memory), survey_graph(memory), agent_graph(memory))
+
+
+@pytest.fixture
+def tab(browser, site):
+    """`tab(name, path)` signs in by keyboard, in a browser of its own. No page may have a script or CSP error."""
+    faults = []
+
+    def sign_in(name, path="/", **options):
+        page = browser.new_context(base_url=site.url, **{"locale": "en-US", **options}).new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto(path)
+        page.locator("#key").fill(site.keys[name])
+        page.keyboard.press("Enter")
+        page.wait_for_url(site.url + path)
+        return page
+
+    yield sign_in
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, tab):
+    question, page = site.ask(), tab("ana")
+    page.get_by_role("link", name="Refund").click()
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Amount").fill("90")
+    page.keyboard.press("Enter")
+    expect(page.locator(".changes td")).to_have_text(["120", "90"])
+    page.get_by_label("Amount").fill("80")
+    press(page, "Review changes")
+    expect(page.locator(".changes td")).to_have_text(["120", "80"])
+    with page.expect_navigation():
+        page.get_by_label("Amount").press("Enter")
+    assert site.inbox.get(question.id).status == "pending"
+    press(page, "Approve with changes")
+    expect(page.locator("#live")).to_have_text("Finished")
+    assert site.finished(question)["result"]["args"] == {"order": "A-17", "amount": 80}
+
+
+def test_the_loser_of_a_race_sees_who_decided_and_how_without_javascript(site, tab):
+    question = site.ask()
+    ana, ben = (tab(name, f"/questions/{question.id}", java_script_enabled=False) for name in ("ana", "ben"))
+    ben.get_by_label("Comment").fill("Paid already")
+    press(ben, "Reject")
+    press(ana, "Approve")
+    expect(ana.get_by_role("alert")).to_contain_text("yours was not saved")
+    expect(ana.locator("#outcome")).to_have_text("Rejected by ben Paid already")
+    assert site.finished(question)["result"]["outcome"] == "rejected"
+
+
+def test_markup_shows_as_text_and_hidden_characters_are_spelled_out(site, tab):
+    site.add_user(MARKUP, "operator", ["finance"])
+    args = {MARKUP: MARKUP, "short": '"><b id="injected">', "account": "12\u202e34"}
+    question = site.ask("refund", MARKUP, args=args, terms={"message": MARKUP, "quorum": 2})
+    survey = site.ask("survey", value=MARKUP, terms={"response_schema": {"enum": [MARKUP], "description": MARKUP}})
+    page = tab(MARKUP, f"/questions/{question.id}")
+    expect(page.locator(".fields dd").last).to_have_text("12U+202E34")
+    page.get_by_label("Comment").fill(MARKUP)
+    press(page, "Approve")
+    assert site.inbox.get(question.id).revision == 0
+    thread = page.locator(".facts a").get_attribute("href")
+    for path in (page.url, thread, "/?everybody=1", f"/questions/{survey.id}"):
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.locator("#injected, main img").count() == 0
+
+
+def test_a_new_question_appears_without_a_reload_and_an_ended_session_is_noticed(site, tab):
+    page = tab("ana")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    page.get_by_label("Thread id").fill("half typed")
+    site.ask()
+    page.get_by_role("link", name="Refund").focus()
+    site.ask("survey")
+    expect(page.get_by_role("link", name="Which colour?")).to_be_visible()
+    expect(page.get_by_role("link", name="Refund")).to_be_focused()
+    expect(page.get_by_label("Thread id")).to_have_value("half typed")
+    page.context.clear_cookies()
+    expect(page.get_by_role("status")).to_contain_text("may be out of date")
+
+
+def test_the_picture_marks_the_paused_node_and_follows_the_run(site, tab):
+    question = site.ask("agent", "article")
+    page = tab("operator", "/thread?id=article")
+    expect(page.locator(".node")).to_have_count(7)
+    expect(page.locator(".node.current text")).to_have_text("review")
+    expect(page.locator(".node.visited text")).to_have_text(["plan", "draft"])
+    site.inbox.answer(question.id, "yes", actor="ana")
+    expect(page.locator("#standing")).to_have_text("Finished")
+    expect(page.locator(".node.current")).to_have_count(0)
+
+
+def test_a_one_time_link_signs_in_at_a_press_and_signing_out_leads_back(site, browser):
+    with browser.new_context(locale="zh-CN") as context:
+        page = context.new_page()
+        page.goto(site.link())
+        press(page, "登录")
+        expect(page.get_by_role("heading", level=1)).to_have_text("我的待办")
+        press(page, "退出")
+        expect(page.get_by_label("密钥")).to_be_visible()
+
+
+@pytest.mark.parametrize("locale", ["en-US", "zh-CN"])
+def test_no_page_is_wider_than_a_phone(site, tab, locale):
+    long = "x" * 200
+    site.add_user(long, "operator", ["finance"])
+    asked = [
+        site.ask("refund", long, args={long: long, "a": {"b": [{"c": {"d": long}}]}}, terms={"timeout": 60_000}),
+        site.ask("survey", value=hitl(["approve", "edit"], ["respond", "reject"])),
+        site.ask("survey", value=long, terms={"response_schema": {"enum": [long, "b"]}}),
+        site.ask("agent", "article"),
+    ]
+    page = tab(long, locale=locale, viewport={"width": 340, "height": 640})
+    paths = ["/", "/decided", "/failed", "/thread?id=article", f"/thread?id={long}", "/questions/x"]
+    for path in [*paths, *(f"/questions/{question.id}" for question in asked)]:
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") == 340, path
