@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -70,6 +71,18 @@ def test_one_process_takes_a_decision_and_finishes_the_run(shell, db_url, saver)
             assert until(lambda: graph.get_state(config).values.get("result"))["by"] == ["张三"]
             assert shell.run("users", "remove", "张三", "--db", db_url).returncode == 0
             assert http.get("/api/me").status_code == 401
+
+
+def test_the_server_answers_to_the_host_in_its_notices_links(shell, tmp_path):
+    room = 'public_url = "https://signoff.test"\n[[channel]]\nurl = "json://127.0.0.1:{port}"\n'
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        (tmp_path / "notify.toml").write_text(room.format(port=unused.getsockname()[1]))
+        with (
+            shell.serving("serve", "--notify-config", "notify.toml", "--json") as printed,
+            client(json.loads(printed.readline())["url"]) as http,
+        ):
+            replies = [http.get("/healthz", headers={"host": host}) for host in ("signoff.test", "other.test")]
+    assert [reply.status_code for reply in replies] == [200, 400]
 
 
 def test_a_first_start_prints_a_link_that_previews_cannot_use_up(shell):

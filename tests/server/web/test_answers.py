@@ -118,7 +118,20 @@ def test_any_value_can_be_read_and_answered(quick):
     deep = "bottom"
     for _ in range(50):
         deep = {"in": deep}
-    odd = [None, "", 0, float("nan"), b"\xff", {(1, 2): {3}}, OrderedDict(a=1), "x" * 5000, "{n} \ud800", deep, []]
+    odd = [
+        None,
+        "",
+        0,
+        10**5000,
+        float("nan"),
+        b"\xff",
+        {(1, 2): {3}},
+        OrderedDict(a=1),
+        "x" * 5000,
+        "{n} \ud800",
+        deep,
+        [],
+    ]
     near_misses = [hitl([]), {"action_requests": [1], "review_configs": [2]}, [HUMAN, 1], {"message": 5}]
     for value in [*odd, *near_misses]:
         question = quick.ask("survey", value=value)

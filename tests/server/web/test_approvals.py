@@ -2,9 +2,14 @@
 
 from datetime import date
 from decimal import Decimal
+from typing import Literal
+
+from langchain_core.tools import tool
 
 from signoff import Actor
-from tests.server.web.pages import opened
+from signoff.prebuilt import ToolNode
+from tests.agents.kit import alone, call, replies, turn
+from tests.server.web.pages import opened, visit
 
 BEN = Actor("ben", ["finance"])
 
@@ -109,3 +114,19 @@ def test_people_are_offered_only_what_would_count(site):
     assert (list(page.buttons), "After 1 h of waiting, also cfo." in page.text) == (["Reject"], True)
     page.buttons["Approve"] = {"p0.verb": "approve"}
     assert page.press("Approve").status == 403
+
+
+def test_a_tools_call_is_edited_by_its_schema_with_arguments_that_the_model_left_out(memory, serve):
+    @tool
+    def pay(amount: int, currency: Literal["usd", "eur"] = "usd", memo: str | None = None):
+        """Pay a bill."""
+        return f"{amount} {currency} {memo}"
+
+    site = serve(alone(ToolNode([pay], approval={"pay": True}), memory))
+    question = site.ask("alone", **turn(call("pay", amount=5)))
+    page = opened(site, "ana", question).press("Review changes", {"Currency": "1"})
+    assert ("Pay a bill." in page.text, "Currency Not set eur" in page.text) == (True, True)
+    page.press("Approve with changes")
+    assert replies(site.finished(question)) == {"1": "5 eur None"}
+    state = visit(site.client("operator"), "/thread", id=question.thread_id).text
+    assert ("Content 5 eur None" in state, "Additional kwargs" in state) == (True, False)

@@ -15,7 +15,7 @@ from signoff.server.web import typed
 from signoff.server.web.language import Phrase
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import MISSING, digest, label
-from signoff.server.web.visible import has_hidden, json_text
+from signoff.server.web.visible import has_hidden, json_text, written
 
 MAX_FIELDS = 100
 MAX_DEPTH = 4
@@ -230,4 +230,4 @@ def _text(kind: str, options: list[Any], shown: Any, nullable: bool) -> str:
         return str(next(n for n, option in enumerate(options) if same_json(as_json(option), shown)))
     if kind == "json":
         return json_text(shown)
-    return "\n".join(shown) if kind == "lines" else typed.newlines(str(shown))
+    return "\n".join(shown) if kind == "lines" else typed.newlines(written(shown))

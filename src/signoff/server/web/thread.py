@@ -29,10 +29,17 @@ def _whole(graph: Graph, current: list[str]) -> Picture | None:
     return lay_out([*drawn.nodes, *current], [Link(edge.source, edge.target, edge.conditional) for edge in drawn.edges])
 
 
+def _trimmed(value: Any) -> Any:
+    """A list of LangChain's messages without their empty fields, which are most of them."""
+    if isinstance(value, list) and all(isinstance(item, dict) and "additional_kwargs" in item for item in value):
+        return [{name: part for name, part in item.items() if part} for item in value]
+    return value
+
+
 def _state(point: checkpoints.Checkpoint) -> dict[str, tuple[int, Any]]:
     """Each key's value, or with a size that is not zero nothing, since it is too large to show."""
     return {
-        key: (len(blob), None) if len(blob) > MAX_SHOWN_BYTES else (0, jsonable(codec.loads_plain(blob)))
+        key: (len(blob), None) if len(blob) > MAX_SHOWN_BYTES else (0, _trimmed(jsonable(codec.loads_plain(blob))))
         for key, blob in point.blobs.items()
         if key != checkpoints.META
     }

@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from signoff.model.answers import as_json, same_json
+from signoff.server.web.visible import written
 
 MISSING: Any = object()
 """Stands for a key that is not there, as opposed to one that holds None."""
@@ -17,7 +18,7 @@ _SUMMARY_LENGTH = 200
 
 def label(name: object) -> str:
     """`order_id` as "Order id". Any other spelling is kept."""
-    text = str(name)
+    text = written(name)
     return text.replace("_", " ").capitalize() if _SNAKE_CASE.fullmatch(text) else text
 
 
@@ -60,7 +61,7 @@ def _pieces(value: Any) -> Iterator[str]:
             yield ", " if position else ""
             yield from _pieces(item)
     else:
-        yield "–" if value is None else str(value)
+        yield "–" if value is None else written(value)
 
 
 class Change(NamedTuple):
@@ -71,6 +72,8 @@ class Change(NamedTuple):
 
 def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> list[Change]:
     """The fields in which two sets of arguments differ."""
+    if before is after:
+        return []
     if isinstance(before, Mapping) and isinstance(after, Mapping):
         old, new = as_json(before), as_json(after)
         return [

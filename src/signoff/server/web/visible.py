@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -27,19 +28,24 @@ def _spelled(text: str, spell: Callable[[str], str]) -> str:
     return _CANDIDATE.sub(lambda match: spell(match[0]) if _is_hidden(match) else match[0], text)
 
 
+def written(value: object) -> str:
+    """`str()`, which by itself refuses an integer of more than 4,300 digits."""
+    return str(Decimal(value) if type(value) is int else value)
+
+
 def has_hidden(text: str) -> bool:
     return any(map(_is_hidden, _CANDIDATE.finditer(text)))
 
 
 def marked(text: object) -> Markup:
     """HTML for somebody's text, with a badge in the place of each hidden character."""
-    safe = _spelled(str(escape(str(text))), lambda char: f'<mark class="char">U+{ord(char):04X}</mark>')
+    safe = _spelled(str(escape(written(text))), lambda char: f'<mark class="char">U+{ord(char):04X}</mark>')
     return Markup(f"<bdi>{safe}</bdi>")
 
 
 def plain(text: object) -> str:
     """The same for places that take no markup, such as a title or an option."""
-    return _spelled(str(text), lambda char: f"[U+{ord(char):04X}]")
+    return _spelled(written(text), lambda char: f"[U+{ord(char):04X}]")
 
 
 def json_text(value: Any) -> str:
