@@ -38,7 +38,7 @@ def approve(
     another action or other arguments, an approval is void and the new question is asked.
     """
     policy = policy_of(editable, approvers, quorum, requester, timeout, on_timeout, remind, escalate)
-    return request(action, arguments_of(args), policy, {"message": message})
+    return request(action, arguments_of(args, editable), policy, {"message": message})
 
 
 def policy_of(
@@ -56,6 +56,8 @@ def policy_of(
         raise ValueError(f"on_timeout takes 'reject' or 'approve', not {on_timeout!r}.")
     if on_timeout == "approve" and timeout is None:
         raise ValueError("on_timeout='approve' needs a timeout.")
+    if type(editable) is not bool:
+        raise ValueError(f"editable takes True or False, not {editable!r}. It opens all the arguments or none.")
     if type(quorum) is not int or quorum < 1:
         raise ValueError(f"quorum is a whole number of at least 1, not {quorum!r}.")
     if escalate is not None and (not isinstance(escalate, tuple | list) or len(escalate) != 2):
@@ -64,7 +66,7 @@ def policy_of(
         approvers=None if approvers is None else names(approvers, "An approver"),
         quorum=quorum,
         requester=None if requester is None else as_actor(requester).name,
-        editable=bool(editable),
+        editable=editable,
         timeout=None if timeout is None else seconds(timeout, "timeout"),
         on_timeout=on_timeout,
         remind=None if remind is None else seconds(remind, "remind"),
@@ -108,7 +110,7 @@ def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[st
     if ask.edited and outcome == "approved":
         try:
             args = arguments.parse(ask.args)
-        except ValueError as error:
+        except Exception as error:
             raise asking.give_back(frame, ask, error, as_json(arguments.shown)) from None
     comment = next(
         (b.comment for b in reversed(ask.ballots) if b.comment and b.verdict == ask.ballots[-1].verdict), None

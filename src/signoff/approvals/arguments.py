@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from datetime import date
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, Flag
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -23,12 +24,22 @@ class Arguments(NamedTuple):
     shown: dict[str, Any]
     schema: Callable[[], dict[str, Any]]
     parse: Callable[[dict[str, Any]], Any]
-    """Turns an edit that fits the schema into what runs. It may refuse with a `ValueError`."""
+    """Turns an edit that fits the schema into what runs. It refuses by raising."""
 
 
-def arguments_of(args: Any) -> Arguments:
-    if hasattr(type(args), "model_json_schema"):
-        return Arguments(args, as_json(args), lambda: _model_schema(args), lambda edit: _edited_model(args, edit))
+def _is_model(value: Any) -> bool:
+    return hasattr(type(value), "model_json_schema")
+
+
+def _fields_of(model: Any, editable: bool = True) -> Any:
+    """A model as JSON, with the fields of subclasses. What it computes is left out where an edit would outdate it."""
+    return as_json(model, serialize_as_any=True, round_trip=editable)
+
+
+def arguments_of(args: Any, editable: bool) -> Arguments:
+    if _is_model(args):
+        shown = _fields_of(args, editable)
+        return Arguments(args, shown, lambda: _model_schema(args), lambda edit: _edited_model(args, edit))
     if args is not None and not (isinstance(args, Mapping) and all(isinstance(name, str) for name in args)):
         raise TypeError(
             f"approve() takes its args as a mapping of names to values, or a pydantic model, not {args!r:.100}."
@@ -44,9 +55,35 @@ def _model_schema(model: Any) -> dict[str, Any]:
 
 def _edited_model(model: Any, edit: dict[str, Any]) -> Any:
     """Fields that were not touched keep their values, which JSON may have masked or left out."""
-    shown = as_json(model)
-    changed = {name: value for name, value in edit.items() if name not in shown or not same_json(value, shown[name])}
-    return model.model_validate({**dict(model), **changed}, strict=False, by_alias=False, by_name=True)
+    cls, shown, own = type(model), _fields_of(model), dict(model)
+    if model.model_config.get("extra") != "allow" and (unknown := edit.keys() - shown.keys() - cls.model_fields.keys()):
+        raise ValueError(f"{cls.__name__} has no field {min(unknown)!r}.")
+    given = {name: _edited(own.get(name), shown[name], new) if name in shown else new for name, new in edit.items()}
+    given = {name: value for name, value in own.items() if name not in shown} | given
+    validated = partial(cls.model_validate, strict=False, by_alias=False, by_name=True)
+    edited = validated(given)
+    moved = [name for name in own if name in given and given[name] is own[name] and dict(edited)[name] != own[name]]
+    if not moved:
+        return edited
+    # A validator that converts has now run twice on these. One that derives a field from the edit gives another value.
+    twice = dict(validated(own))
+    return edited.model_copy(update={name: own[name] for name in moved if dict(edited)[name] == twice[name]})
+
+
+def _edited(value: Any, shown: Any, edit: Any) -> Any:
+    """One part of a model after an edit, with the parts inside it that were not touched."""
+    if same_json(shown, edit):
+        return value
+    if type(shown) is type(edit) is dict:
+        if _is_model(value):
+            return _edited_model(value, edit)
+        if isinstance(value, dict) and value.keys() == shown.keys():
+            return {key: _edited(value[key], shown[key], new) if key in shown else new for key, new in edit.items()}
+    if type(shown) is type(edit) is list and isinstance(value, list | tuple) and len(value) == len(shown):
+        if len(shown) == len(edit):
+            return list(map(_edited, value, shown, edit))
+        return [value[shown.index(item)] if item in shown else item for item in edit]
+    return edit
 
 
 def schema_like(value: Any) -> dict[str, Any]:
@@ -57,7 +94,7 @@ def schema_like(value: Any) -> dict[str, Any]:
         return {"type": _JSON_TYPES[type(value)]}
     if type(value) in _SPELLED:
         return _SPELLED[type(value)]
-    if isinstance(value, Enum):
+    if isinstance(value, Enum) and not isinstance(value, Flag):
         return {"enum": as_json(list(type(value)))}
     if isinstance(value, Mapping):
         properties = dict(zip(as_json(dict.fromkeys(value)), map(schema_like, value.values()), strict=True))

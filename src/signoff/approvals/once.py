@@ -1,12 +1,14 @@
 """Calls with outside effects: `once()`, `at_most_once()` and `idempotency_key()`."""
 
 import inspect
+import threading
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from hashlib import sha256
 from typing import Any, ParamSpec, TypeVar
 
-from signoff.checkpoint import codec
+from signoff.checkpoint import claims, codec
 from signoff.engine import asking, calls, drivers
 from signoff.engine.calls import Record
 from signoff.engine.effects import Steps, io
@@ -62,7 +64,15 @@ class _MustAwait(GraphBubbleUp):
 def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Any:
     checked_name(name, "The name given to once()")
     if running() is None:
+        if claims.local and threading.current_thread() is not threading.main_thread():
+            warnings.warn(
+                f"{name!r} is called on a thread outside any graph, so its result is not kept. If a node started "
+                "this thread, start it in contextvars.copy_context() or use @task.",
+                stacklevel=3,
+            )
         return fn(*args, **kwargs)
+    if isinstance(fn, partial):  # What it binds are arguments too, and are compared.
+        return _call(name, fn.func, (*fn.args, *args), {**fn.keywords, **kwargs}, at_most)
     caller = asking.asking_frame("once()")
     frame = caller.call("once", name)
     if is_async(fn):
@@ -186,6 +196,7 @@ def _run(
     if (journal := frame.run.journal) is not None and journal.unsaved:
         yield io(journal.db, journal.fix_keys)
     frame.generation = record.generation
+    frame.begin_effect()
     # The questions about its earlier generations have had their effect.
     frame.visited = {
         *frame.visited,
@@ -196,3 +207,7 @@ def _run(
         return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))
     except _MustAwait as signal:
         raise _MustAwait(signal.args[0], record) from None
+    except UnstorableValue as error:
+        yield from calls.keep(frame, record, [ran])
+        error.add_note(f"The call {work.name!r} has run. A retry asks in the inbox what it returned.")
+        raise

@@ -37,6 +37,8 @@ def decide(tx: Tx, question_id: str, reply: Reply) -> Ask:
     if not rules.repeats(ask, reply):
         replace = threads.may_replace(thread, ask.id)
         _store(tx, thread, ask, rules.decide(ask, reply, tx.db.now(), replace=replace))
+        if replace:
+            threads.allow_retry(tx, thread)
     return ask
 
 
@@ -98,8 +100,9 @@ def retry(tx: Tx, thread_id: str, actor: str) -> None:
     thread = threads.lock(tx, thread_id)
     if thread.status != "failed":
         raise SignoffError(f"Thread {thread_id!r} is {thread.status}, not failed, so there is nothing to retry.")
-    if thread.due_at is None:
+    if threads.waits_for_retry(thread):
         audit.record(tx, thread_id, None, [("retried", actor, {})])
+        threads.allow_retry(tx, thread)
         threads.wake(tx, thread)
 
 

@@ -88,6 +88,11 @@ def latest_on(tx: Tx, thread_id: str) -> Ask | None:
     return next(iter(select(tx, "thread_id = ? ORDER BY round DESC, n DESC LIMIT 1", thread_id)), None)
 
 
+def latest_approved(tx: Tx, thread_id: str) -> Ask | None:
+    closed = select(tx, "thread_id = ? AND status IN ('answered', 'expired') ORDER BY round DESC, n DESC", thread_id)
+    return next((ask for ask in closed if ask.approved), None)
+
+
 def asked_note(ask: Ask) -> Note:
     detail: dict[str, Any] = {"graph": ask.graph, "node": ask.path[-1], "kind": ask.kind, "value": ask.value}
     if ask.policy is not OPEN_TO_ALL:

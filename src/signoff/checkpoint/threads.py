@@ -18,6 +18,8 @@ class Failure(NamedTuple):
     node: str | None = None
     answers: list[str] | None = None
     """Ids of the answers that the failed tasks took last, which a new answer may replace if they are unchecked."""
+    retry: bool = False
+    """Somebody has asked for the failed tasks to run again."""
 
     def encoded(self) -> bytes:
         return codec.pack(list(self))
@@ -28,8 +30,18 @@ def failure_of(thread: ThreadRow) -> Failure | None:
 
 
 def may_replace(thread: ThreadRow, question_id: str) -> bool:
-    failure = failure_of(thread) if thread.status == "failed" and thread.due_at is None else None
+    failure = failure_of(thread) if waits_for_retry(thread) else None
     return failure is not None and question_id in (failure.answers or ())
+
+
+def waits_for_retry(thread: ThreadRow) -> bool:
+    failure = failure_of(thread) if thread.status == "failed" else None
+    return failure is not None and not failure.retry
+
+
+def allow_retry(tx: Tx, thread: ThreadRow) -> None:
+    failure = (failure_of(thread) or Failure(""))._replace(retry=True)
+    tx.run("UPDATE signoff_threads SET failure = ? WHERE thread_id = ?", (failure.encoded(), thread.thread_id))
 
 
 def settings_of(thread: ThreadRow) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def interrupt(
         return answer
     try:
         return _adapter(response_schema).validate_python(answer)
-    except ValueError as error:
+    except Exception as error:  # A validator may raise anything at a value that it did not expect.
         raise give_back(frame, ask, error) from None
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple
@@ -73,6 +74,9 @@ def execute(
         if journal is not None:
             yield io(journal.db, journal.flush)
         raise
+    except Exception:
+        frame.run.ledger.failed.add(frame.scope)
+        raise
     finally:
         frame.end()
     if journal is not None:
@@ -86,13 +90,34 @@ class TaskFuture(Future[T], Generic[T]):
 
     seen = False
 
+    def __init__(self, caller: Frame) -> None:
+        super().__init__()
+        self._caller = caller
+
     def result(self, timeout: float | None = None) -> T:
-        self.seen = True
-        return super().result(timeout)
+        self.exception(timeout)
+        return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self.seen = True
-        return super().exception(timeout)
+        if isinstance(error := super().exception(timeout), GraphInterrupt):
+            self._caller.halted = True
+        return error
+
+    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        """One that is added on an event loop is called there, as `asyncio.wait` expects."""
+        asyncio = sys.modules.get("asyncio")
+        loop = asyncio and asyncio._get_running_loop()
+
+        def on_loop(future: Future[T]) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(fn, future)  # type: ignore[union-attr]
+
+        super().add_done_callback(on_loop if loop else fn)
+
+    def remove_done_callback(self, fn: object) -> int:
+        """For `asyncio.wait`, whose callback does nothing once it has returned."""
+        return 0
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio
@@ -106,7 +131,7 @@ class Child:
     def __init__(self, frame: Frame) -> None:
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
-        self.future: TaskFuture[Any] = TaskFuture()
+        self.future: TaskFuture[Any] = TaskFuture(frame)
         self.task: Any = None
         """Its asyncio task, if it has one."""
         frame.adopt(self)

@@ -44,13 +44,12 @@ def resolve(program: Program, given: Mapping[str, Any] | None) -> tuple[dict[str
     else:
         config = merge(None, given, add_callbacks=False)
     own = config["configurable"]
-    carried = own.get(FRAME_KEY)
-    caller = running() or (carried if carried and not carried.ended else None)
+    caller = running(own)
     langchain = sys.modules.get(LANGCHAIN_CONFIG)
     around = (langchain and langchain.var_child_runnable_config.get()) or (caller and caller.config())
     if caller is not None and "thread_id" in own and _is_own_thread(program, caller, own):
         caller, around = None, {**(around or {}), "configurable": {}}
-    if caller is None and carried:
+    if caller is None and FRAME_KEY in own:
         config["configurable"] = {key: value for key, value in own.items() if key not in PLACE_KEYS}
     if around:
         inherited = {key: value for key, value in around.items() if key not in ("run_id", "run_name")}

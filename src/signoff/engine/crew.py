@@ -18,6 +18,8 @@ from signoff.engine.effects import INLINE, Call, Steps
 if TYPE_CHECKING:
     import asyncio
 
+    from signoff.engine.frame import Frame
+
 MAX_LANES = 64
 """Threads that one step, or one node's `@task` calls, may occupy unless `max_concurrency` says otherwise."""
 
@@ -119,8 +121,8 @@ class Lanes:
             job()
 
 
-Job = tuple[Steps[None], bool]
-"""A generator that raises nothing, and whether it has anything to await."""
+Job = tuple[Steps[None], "Frame", bool]
+"""A generator that raises nothing, its task, and whether it has anything to await."""
 
 
 class Crew:
@@ -128,29 +130,33 @@ class Crew:
 
     def __init__(self, limit: int | None) -> None:
         self._lanes = Lanes(limit)
-        self._on_loop: list[asyncio.Task[None]] = []
+        self._on_loop: dict[Frame, asyncio.Task[None]] = {}
 
     def start(self, jobs: list[Job], starting: Callable[[], None]) -> Call:
         """A request to start jobs. A cancellation may come in its place, so `starting` says that it did not."""
-        return self._start, self._astart if any(awaits for _, awaits in jobs) else INLINE, (jobs, starting), None
+        return self._start, self._astart if any(awaits for _, _, awaits in jobs) else INLINE, (jobs, starting), None
 
     def _start(self, jobs: list[Job], starting: Callable[[], None]) -> None:
         starting()
         if jobs:
-            self._lanes.add([partial(drivers.proceed, steps) for steps, _ in jobs])
+            self._lanes.add([partial(drivers.proceed, steps) for steps, _, _ in jobs])
 
     async def _astart(self, jobs: list[Job], starting: Callable[[], None]) -> None:
         import asyncio
 
         from signoff.engine import aio
 
-        self._on_loop += [asyncio.create_task(aio.drive(steps)) for steps, awaits in jobs if awaits]
-        self._start([job for job in jobs if not job[1]], starting)
+        self._on_loop |= {task: asyncio.create_task(aio.drive(steps)) for steps, task, awaits in jobs if awaits}
+        self._start([job for job in jobs if not job[2]], starting)
 
-    def cancel(self) -> None:
+    def cancel(self, *, spare_effects: bool) -> None:
         """Cancel the tasks on the loop. Those on threads cannot be stopped."""
-        for task in self._on_loop:
+
+        def cancel(task: Frame) -> None:
+            if task in self._on_loop and not (spare_effects and task.acting):
+                self._on_loop.pop(task).cancel()
+
+        for task, running in list(self._on_loop.items()):
             # Queued behind the task's first turn, so that even a task that has not begun reports back.
             with suppress(RuntimeError):
-                task.get_loop().call_soon_threadsafe(task.cancel)
-        self._on_loop = []
+                running.get_loop().call_soon_threadsafe(cancel, task)

@@ -9,7 +9,7 @@ from signoff.checkpoint.batch import Ending, Stale
 from signoff.checkpoint.database import Database
 from signoff.checkpoint.tuples import config_of
 from signoff.constants import END, ROOT_KEY, START
-from signoff.engine import travel
+from signoff.engine import rerouting, travel
 from signoff.engine.effects import Steps, io
 from signoff.engine.loop import list_breakpoint, stop_key, tasks_of
 from signoff.engine.opening import Found, begin, leave, open_thread, turn_away
@@ -199,21 +199,19 @@ class _Editor:
     def _reroute(self, tasks: list[Task], done: list[Task], edits: list[Task], values: Values, inferred: bool) -> None:
         """The edits come from nodes that are not waiting, whose edges now say what is next."""
         run = self._run
-        ran, pinned, _, _, spare = trace = run.head.trace
+        ran, _, _, _, spare = trace = run.head.trace
         again = all(edit.node.name in ran for edit in edits)
         planned, new_trace = plan(run.blueprint, trace, edits, again=again)
         if edits[0].node is _NOBODY or (inferred and run.blueprint.entry != START):
             kept, new_trace = tasks, [ran, *new_trace[1:]]
         else:
-            kept = [task for task in tasks if again and (len(ran) > 1 or task.index in pinned)]
+            kept = [task for task in tasks if again and rerouting.outlasts(task, edits)]
         new_pinned = [task.index for task in kept]
-        unmatched: dict[tuple[str, bytes | None], list[Task]] = {}
-        for task, (_, name, encoded) in zip(tasks, run.head.tasks, strict=True):
-            unmatched.setdefault((name, encoded), []).append(task)
         entries = {task.index: (task.index, task.node.name, task.arg) for task in kept}
+        edited = {key for edit in edits for key, _ in edit.writes or ()} if again and self._present else set()
+        twins = rerouting.twins(tasks, planned, edited)
         for position, name, arg in planned:
-            twins = unmatched.get((name, None if arg is UNSET else codec.dumps(arg, f"the input sent to {name!r}")))
-            index, spare = (twins.pop(0).index, spare) if twins else (spare, spare + 1)
+            index, spare = (twins[position].index, spare) if position in twins else (spare, spare + 1)
             entries[index] = (index, name, arg)
             new_pinned += [index] if position in new_trace[1] else []
         for task in tasks:
@@ -285,15 +283,17 @@ def _update(top: Run, db: Database, supersteps: Sequence[Sequence[StateUpdate]])
     top.journal.note(
         None, [("updated", top.options.actor, {"as_node": [update.as_node for step in supersteps for update in step]})]
     )
-    yield io(db, top.journal.flush, _ending(found, run))
+    yield io(db, top.journal.flush, _ending(found, run, forked=trip is not None and not trip.is_present))
     return config_of(run.thread_id, run.nonce, run.head, run.head.seq)
 
 
-def _ending(found: Found, run: Run) -> Ending:
+def _ending(found: Found, run: Run, forked: bool) -> Ending:
     """An edit runs nothing, so a thread that stays at its step also stays due, failed or cancelled."""
     thread = found.thread
     if not run.ns and not run.head.tasks:
         return Ending("done")
+    if thread.status == "cancelled" and not forked:
+        return Ending("cancelled")
     if run.ns or (found.head is not None and found.head.round == run.head.round):
         status = "paused" if thread.status == "running" else thread.status
         return Ending(status, thread.due_at is not None, threads.failure_of(thread))

@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from signoff.checkpoint import checkpoints
+from signoff.checkpoint import threads
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of
 from signoff.checkpoint.batch import Ending, Stale
 from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.checkpoint.database import Database
 from signoff.checkpoint.journal import Journal, cancelled
 from signoff.checkpoint.threads import Failure
-from signoff.constants import START
-from signoff.engine import resuming, streams, travel, watch
+from signoff.constants import ROOT_KEY, START
+from signoff.engine import nesting, resuming, streams, travel, watch
 from signoff.engine.calls import Child
 from signoff.engine.editing import amend
 from signoff.engine.effects import Abandoned, Steps, io
@@ -28,7 +28,7 @@ from signoff.engine.opening import (
     turn_away,
 )
 from signoff.engine.program import Program
-from signoff.engine.run import NOWHERE, NodeMissing, Run
+from signoff.engine.run import NOWHERE, NodeMissing, Run, StillFailed
 from signoff.engine.state import refuse_langgraphs
 from signoff.engine.streams import Sink
 from signoff.engine.task import take_input
@@ -101,6 +101,8 @@ def _carry_on(run: Run, input: Command[Any] | None) -> None:
 def _take_input(run: Run, input: Any) -> None:
     if type(input) is not dict:
         refuse_langgraphs(input, "the graph's caller")
+        if isinstance(input, dict) and run.blueprint.entry == START and ROOT_KEY not in run.blueprint.layout.reducers:
+            input = dict(input)
     begin(run, input)
     if run.blueprint.entry == START and run.blueprint.nodes[START].routers:
         # The input is committed before its conditional edges run, so it is tried on the state first.
@@ -124,7 +126,7 @@ def _start_unsaved(run: Run, input: Any) -> None:
 
 def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     """Stage what the input means for the thread. False if a worker has come and there is nothing for it to do."""
-    found: Found = yield from open_thread(run, db)
+    found: Found = yield from open_thread(run, db, continuing=input is None or isinstance(input, Command))
     if run.options.worker and (found.thread.due_at is None or found.held):
         return False
     trip = (yield from travel.plan_trip(run, found)) if len(run.given) > 1 else None
@@ -221,37 +223,31 @@ def _ending(run: Run, journal: Journal, error: BaseException) -> Ending:
         return Ending("paused", due=True)
     if journal.stop is not None or not isinstance(error, Exception):
         return Ending("paused", due=journal.owed)
+    if isinstance(error, StillFailed):
+        return Ending("failed", failure=threads.failure_of(journal.thread))
     node = run.blamed[0].node.name if run.blamed else None
     taken = ([ask for ask in run.ledger.under(task.scope) if ask.status == "answered"] for task in run.blamed)
-    failure = Failure(f"{type(error).__name__}: {error!s:.2000}", node, [asks[-1].id for asks in taken if asks])
+    # Code that finished with its answer has a kept result, on which another answer would have no effect.
+    replaceable = [asks[-1].id for asks in taken if asks and asks[-1].key.rpartition("/")[0] in run.ledger.failed]
+    failure = Failure(f"{type(error).__name__}: {error!s:.2000}", node, replaceable)
     journal.note(None, [("failed", None, {"graph": run.program.name, "node": node, "error": failure.error})])
     return Ending("failed", failure=failure)
 
 
-def _find_head(run: Run, journal: Journal) -> Checkpoint | None:
-    """Where this call of a subgraph got to before; failing that, for one that keeps state, where its last call did."""
-    with journal.lock:
-        unsaved = [point for point in journal.unsaved.values() if point.ns == run.ns]
-    if own := [point for point in unsaved if point.owner == run.owner]:
-        return own[-1]
-    head = journal.db.read(checkpoints.latest_of, run.thread_id, run.ns, run.owner, run.ledger.round)
-    if head is not None or not run.stateful:
-        return head
-    return unsaved[-1] if unsaved else journal.db.read(checkpoints.latest, run.thread_id, run.ns, run.top.skips)
-
-
 def _nested(run: Run, input: Any, sinks: list[Sink]) -> Steps[Any]:
-    """A graph called inside a node. If the node has called it before, it goes on from there and ignores `input`."""
+    """A graph called inside a node. If the node has called it before, it goes on from there."""
     caller, journal, head = run.caller, run.journal, None
     assert caller is not None
     # Gathered with others, it could outlive a node that one of them has paused. A stream may never be read to its end.
     child = None if any(sink.mailbox for sink in sinks) else Child(caller)
     try:
-        if run.saves and journal is not None and (run.stateful or caller.may_have_run()):
-            head = yield io(journal.db, _find_head, run, journal)
+        if run.saves and journal is not None:
+            run.digests = nesting.digests_of(run, input)
+            if run.stateful or caller.may_have_run():
+                head = yield io(journal.db, nesting.find_head, run, journal)
         run.stand_at(head)
         if head is not None and head.owner == run.owner:
-            _carry_on(run, None)
+            _carry_on(run, nesting.changes(run, head, input))
         else:
             _start_unsaved(run, input)
         if paused := (yield from supersteps(run)):

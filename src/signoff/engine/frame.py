@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context, ContextVar, copy_context
 from itertools import count
 from typing import TYPE_CHECKING, Any, Final
@@ -27,6 +27,8 @@ PREVIOUS_KEY: Final = "__previous__"
 LANGCHAIN_CONFIG: Final = "langchain_core.runnables.config"
 ROUTING: Final = ">"
 """Starts the segments of a task's conditional edges, which count apart from its node's."""
+HANDLING: Final = "^"
+"""The same for its error handler."""
 
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/|:#>\0"})
 _METADATA_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "task_id", "run_id", "assistant_id", "graph_id")
@@ -53,6 +55,8 @@ class Frame:
     """Something in it has paused, so its result does not count."""
     halted = False
     """The pause was raised into its own code, which may ask and do nothing more even if it caught that."""
+    acting = False
+    """It has begun a call with an outside effect, so a sibling's failure does not cancel it."""
     children: Sequence[Any] = ()
     """Futures of what it has started. It ends only when they have."""
     lanes: Lanes | None = None
@@ -131,12 +135,21 @@ class Frame:
                 self.children = []
             self.children.append(future)
 
-    def progress(self, heartbeat: bool = False) -> None:
+    def outwards(self) -> Iterator[Frame]:
+        """This frame, and the calls and tasks around it."""
         frame: Frame | None = self
         while frame is not None:
+            yield frame
+            frame = frame.parent or frame.run.caller
+
+    def progress(self, heartbeat: bool = False) -> None:
+        for frame in self.outwards():
             if frame.beat is not None:
                 frame.beat(heartbeat)
-            frame = frame.parent or frame.run.caller
+
+    def begin_effect(self) -> None:
+        for frame in self.outwards():
+            frame.acting = True
 
     def context(self) -> Context:
         if (context := self._context) is None:
@@ -258,10 +271,13 @@ class Frame:
         return self
 
 
-def running() -> Frame | None:
+def running(configurable: Mapping[str, Any] | None = None) -> Frame | None:
+    """The frame of the calling code; failing that, the one that a config carries."""
     frame = CURRENT.get()
     if frame is None and (langchain := sys.modules.get(LANGCHAIN_CONFIG)):
         frame = (langchain.var_child_runnable_config.get() or {}).get("configurable", {}).get(FRAME_KEY)
+    if configurable is not None and (frame is None or frame.ended):
+        frame = configurable.get(FRAME_KEY)
     return None if frame is None or frame.ended else frame
 
 

@@ -26,6 +26,8 @@ class Ledger:
         self.round = round
         self.records = records
         self.asks: dict[str, Ask] = {}
+        self.failed: set[str] = set()
+        """The scopes of the tasks and calls that have raised in this run, and so would take another answer."""
         self._under: dict[str, dict[str, Ask]] = {}
         for ask in asks:
             self.add(ask)
@@ -40,6 +42,10 @@ class Ledger:
         """The questions asked inside a task or call, oldest first; for the empty scope, all."""
         found = self._under.get(scope) if scope else self.asks
         return list(found.values()) if found else ()
+
+    def revisions(self, scope: str) -> int:
+        """Grows when an answer inside a scope is replaced."""
+        return sum(ask.revision for ask in self.under(scope) if ask.kind == "interrupt")
 
     def record(self, key: str, body: bytes) -> None:
         if self.journal is not None:

@@ -3,7 +3,7 @@
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from signoff.checkpoint import codec
+from signoff.checkpoint import codec, threads
 from signoff.checkpoint.batch import Ending
 from signoff.constants import DEFAULT_RECURSION_LIMIT, START
 from signoff.engine import streams
@@ -12,7 +12,7 @@ from signoff.engine.effects import Steps, io
 from signoff.engine.ledger import open_interrupts
 from signoff.engine.parallel import Parallel
 from signoff.engine.planning import plan
-from signoff.engine.run import Run
+from signoff.engine.run import Run, StillFailed
 from signoff.engine.task import Task, perform
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand
 from signoff.model import ids
@@ -31,9 +31,11 @@ def tasks_of(run: Run) -> list[Task]:
     if run.resumed and (ledger.records or run.top.options.worker):
         for task in tasks:
             failed = task.scope in ledger.records and task.restore(ledger.records[task.scope])
-            if run.top.options.worker and task.routes is None and not failed:
+            if run.top.options.worker and task.routes is None:
                 asks = ledger.under(task.scope)
-                if asks and all(ask.status == "pending" for ask in asks):
+                if failed and run.journal is not None and threads.waits_for_retry(run.journal.thread):
+                    task.error, task.kept = StillFailed(), True
+                elif not failed and asks and all(ask.status == "pending" for ask in asks):
                     task.pause(open_interrupts(asks, run.blueprint.classes))
     return tasks
 
@@ -77,7 +79,7 @@ def supersteps(run: Run) -> Steps[bool]:
             if journal is None or journal.claimed:
                 yield from streams.deliver(run)
         if len(tasks) == 1 and not run.eager:
-            if tasks[0].routes is None and not tasks[0].paused:
+            if tasks[0].routes is None and not (tasks[0].paused or tasks[0].error):
                 yield from perform(tasks[0], alone=True)
         else:
             yield from _perform_all(run, tasks)
@@ -107,7 +109,7 @@ def _too_many_steps(run: Run) -> GraphRecursionError:
 
 
 def _perform_all(run: Run, tasks: list[Task]) -> Steps[None]:
-    todo = [task for task in tasks if task.routes is None and not task.paused]
+    todo = [task for task in tasks if task.routes is None and not (task.paused or task.error)]
     if len(todo) == 1 and (not run.eager or _only_takes_input(run)):
         yield from perform(todo[0], alone=len(tasks) == 1)
     elif todo:
@@ -159,14 +161,19 @@ def _keep_all(tasks: list[Task]) -> None:
             task.keep()
 
 
+def _blame_order(task: Task) -> tuple[bool, bool, int]:
+    return isinstance(task.error, StillFailed), not isinstance(task.error, Exception | ParentCommand), task.arrival
+
+
 def _halt(run: Run, tasks: list[Task]) -> Steps[None]:
     """End a step that is not complete: raise what failed, or commit the pause."""
     journal = run.journal
     if journal is None or journal.claimed:
         _keep_all(tasks)
     if failed := [task for task in tasks if task.error is not None]:
-        failed.sort(key=lambda task: (not isinstance(task.error, Exception | ParentCommand), task.arrival))
+        failed.sort(key=_blame_order)
         run.blamed = failed
+        run.ledger.failed.update(task.scope for task in failed)
         run.unreported = tasks
         assert failed[0].error is not None
         raise failed[0].error

@@ -78,8 +78,8 @@ def remember(run: Run) -> None:
     )
 
 
-def _settings(run: Run) -> bytes:
-    """What a worker needs to carry on as this caller would."""
+def _settings(run: Run, earlier: bytes | None) -> bytes:
+    """What a worker needs to carry on as this caller would. `earlier` supplies the values that it leaves out."""
     options, config = run.options, run.config
     settings = {key: config[key] for key in config.keys() & ("recursion_limit", "max_concurrency", "tags")}
     if len(run.given) > 1:
@@ -90,10 +90,13 @@ def _settings(run: Run) -> bytes:
         settings["breakpoints"] = [sorted(run.before), sorted(run.after)]
     if options.loop is not None:
         settings["async"] = True
-    return codec.pack(settings)
+    packed = codec.pack(settings)
+    if earlier is None or earlier == packed or not (known := codec.unpack(earlier).get("configurable")):
+        return packed
+    return codec.pack(settings | {"configurable": known | settings.get("configurable", {})})
 
 
-def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found]:
+def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bool = False) -> Steps[Found]:
     """Read the run's thread, and give the run a journal and a ledger for it."""
     run.thread_id = thread_id_of(run.given)
     found: Found = yield io(db, _find, db, run.thread_id)
@@ -105,7 +108,8 @@ def open_thread(run: Run, db: Database, *, editing: bool = False) -> Steps[Found
     elif editing:
         thread = thread._replace(graph=thread.graph or run.program.name, crashes=0)
     else:
-        thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=_settings(run), due_at=thread.due_at)
+        settings = _settings(run, thread.settings if continuing else None)
+        thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=settings, due_at=thread.due_at)
     run.journal = Journal(db, thread, bool(run.options.lazy))
     run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
@@ -166,8 +170,7 @@ def _not_carried_out(ask: Ask) -> ThreadBusy:
 
 def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
     """Refuse to drop a run that died or was stopped after an approval, since a later node may be the one to act."""
-    ask = db.read(questions.latest_on, thread.thread_id)
-    if ask is not None and ask.approved:
+    if ask := db.read(questions.latest_approved, thread.thread_id):
         since = takewhile(lambda point: point.seq > ask.round, tuples.points(db, thread, ""))
         if all(point.source in ("loop", "update") for point in since):
             raise _not_carried_out(ask)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 
 from signoff.engine import streams
-from signoff.engine.crew import Crew, Mailbox
+from signoff.engine.crew import Crew, Job, Mailbox
 from signoff.engine.effects import Steps, io
 from signoff.engine.run import Run
 from signoff.engine.task import Task, perform
@@ -53,20 +53,20 @@ class Parallel:
                 if stopped is not None and not isinstance(error, SignoffError):
                     raise
                 stopped = stopped or error
-                self._abort()
+                self._abort(spare_effects=isinstance(error, Exception))
         if stopped is not None:
             raise stopped
 
-    def _abort(self) -> None:
+    def _abort(self, spare_effects: bool) -> None:
         self._run.aborting = True
         self._queue.clear()
-        self._crew.cancel()
+        self._crew.cancel(spare_effects=spare_effects)
 
     def _turn(self, quiet: bool) -> Steps[None]:
         run, journal = self._run, self._run.journal
         if fresh := [self._queue.popleft() for _ in range(min(len(self._queue), self._limit - self._running))]:
             on_loop = run.options.loop is not None
-            jobs = [(self._job(t), on_loop and any(work.afn for work in t.node.works)) for t in fresh]
+            jobs: list[Job] = [(self._job(t), t, on_loop and any(work.afn for work in t.node.works)) for t in fresh]
             yield self._crew.start(jobs, partial(self._started, fresh))
         arrived = [*run.unread, *(self._mailbox.take() if run.unread else (yield self._mailbox.wait()))]
         finished = [item for item in arrived if type(item) is Task]
@@ -75,7 +75,7 @@ class Parallel:
         for task in finished:
             task.arrival = next(self._arrivals)
         if any(task.error is not None for task in finished):
-            self._abort()
+            self._abort(spare_effects=True)
         if finished and (self._running or self._queue):
             if journal is not None and (not journal.lazy or any(task.paused for task in finished)):
                 yield io(journal.db, journal.flush)

@@ -21,15 +21,18 @@ from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Ask
 
 _ID = re.compile("[0-9a-f]{32}")
+_LIKE_ID = re.compile(r"\s*([0-9a-fA-F]{6,32})\s*")
 
 
 def _by_id(resume: Any, asks: Sequence[Ask]) -> Mapping[Any, Any] | None:
     """The answers by question, if that is what `resume` is."""
     if not isinstance(resume, Mapping) or not resume:
         return None
-    if all(isinstance(key, str) and _ID.fullmatch(key) for key in resume) or any(ask.id in resume for ask in asks):
+    if all(isinstance(key, str) and _ID.fullmatch(key) for key in resume):
         return resume
-    return None
+    # A cut or padded id must be refused as unknown. As a bare answer, the mapping would count as a yes.
+    starts = tuple(match[1].lower() for key in resume if isinstance(key, str) and (match := _LIKE_ID.fullmatch(key)))
+    return resume if any(ask.id.startswith(starts) for ask in asks) else None
 
 
 def _reply(command: Command[Any], value: Any) -> Reply:

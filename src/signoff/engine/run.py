@@ -96,6 +96,8 @@ class Run:
     """The questions that this call answered."""
     blamed: Sequence[Task] = ()
     skips: Sequence[Sequence[int]] = ()
+    digests: dict[str, bytes] | None = None
+    """For a subgraph: of each key of its input, so that a later call can tell what has changed."""
     ledger: Ledger
     values: Values
     args: dict[int, Any]
@@ -137,14 +139,18 @@ class Run:
         self.cache = outer.cache if outer.cache is not None else self.cache
         if self.user_context is None:
             self.user_context = outer.user_context
-        self.owner = caller.next_key("graph")
-        nth = self.owner.rpartition("#")[2]
-        self.ns = caller.ns + ("" if nth == "0" else f"|{nth}")
         self.saves = outer.saves and self.program.checkpointer is not False
         self.stateful = self.program.checkpointer is True
-        if self.stateful:
-            self.ns = ids.without_tasks(self.ns)
+        self.owner = caller.next_key("graph")
+        self.ns = self.ns_of(self.owner)
         self.parents = {**outer.parents, outer.ns: caller.head.seq}
+
+    def ns_of(self, owner: str) -> str:
+        """The namespace of one of its caller's calls of a subgraph."""
+        assert self.caller is not None
+        nth = owner.rpartition("#")[2]
+        ns = self.caller.ns + ("" if nth == "0" else f"|{nth}")
+        return ids.without_tasks(ns) if self.stateful else ns
 
     @property
     def top(self) -> Run:
@@ -194,7 +200,7 @@ class Run:
             self._meta = NO_META
         elif self._meta is None:
             user = {**plain_entries(self.given, 0), **plain_entries(self.config.get("metadata", {}))}
-            meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips))}
+            meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips)), "input": self.digests}
             self._meta = codec.pack({key: value for key, value in meta.items() if value})
         return self._meta
 
@@ -267,6 +273,10 @@ def _as_context(schema: Any, given: dict[str, Any]) -> Any:
 
 class NodeMissing(GraphChanged):
     """The code lacks a node that the thread is about to run. Other code may have it, so the thread has not failed."""
+
+
+class StillFailed(Exception):
+    """A task failed in an earlier run, and a worker that came for one of its siblings may not try it again."""
 
 
 def lacks_node(thread_id: str, name: str) -> NodeMissing:

@@ -134,7 +134,7 @@ class Reader:
             records, scope = self._ledger_of(point).records, ids.step_scope(point.owner, point.round)
             for index, _, _ in point.tasks:
                 if body := records.get(f"{scope}{index}"):
-                    encoded, _, routes, _, errors[index] = codec.unpack(body)
+                    encoded, _, routes, _, errors[index], _ = codec.unpack(body)
                     if routes is not None:
                         stored[index] = encoded
                         finished.add(index)

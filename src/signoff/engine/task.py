@@ -11,12 +11,13 @@ from typing import Any
 from signoff.checkpoint import codec
 from signoff.checkpoint.classes import Classes
 from signoff.constants import END, INTERRUPT, ROOT_KEY, START
+from signoff.engine import handlers
 from signoff.engine.effects import Steps
 from signoff.engine.frame import ROUTING, Frame
 from signoff.engine.program import Router
 from signoff.engine.state import Layout, Values, Writes
 from signoff.engine.working import is_fault, run_cached, run_work, settle, settle_pause, watched
-from signoff.errors import GraphInterrupt, InvalidUpdateError, NodeError, ParentCommand
+from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
 from signoff.model.control import UNSET, Command, Send
 
 Target = str | Send
@@ -118,11 +119,12 @@ class Task(Frame):
                 onward = [None if t is None else _encoded_targets(t, sends) for t in (self.gotos, self.routes)]
             except TypeError as error:
                 self.fail(error)
-        error_text = repr(self.error) if isinstance(self.error, Exception) else None
+        ledger, error_text = self.run.ledger, repr(self.error) if isinstance(self.error, Exception) else None
         if self.writes is not None:
-            self.run.ledger.record(self.scope, codec.pack([self.encoded, *onward, self.handled, error_text]))
-        elif error_text or self.scope in self.run.ledger.records:
-            self.run.ledger.record(self.scope, codec.pack([None, None, None, False, error_text]))
+            revisions = ledger.revisions(self.scope) if self.routes is None else 0
+            ledger.record(self.scope, codec.pack([self.encoded, *onward, self.handled, error_text, revisions]))
+        elif error_text or self.scope in ledger.records:
+            ledger.record(self.scope, codec.pack([None, None, None, False, error_text, 0]))
 
     def fail(self, error: BaseException) -> None:
         """Take its result back: it cannot be applied or stored."""
@@ -130,9 +132,10 @@ class Task(Frame):
 
     def restore(self, record: bytes) -> bool:
         """Take up what an earlier run recorded. Says whether that run saw it fail."""
-        encoded, gotos, routes, self.handled, error_text = codec.unpack(record)
-        if encoded is not None:
-            blueprint = self.run.blueprint
+        encoded, gotos, routes, handled, error_text, revisions = codec.unpack(record)
+        # If its edge failed on an answer that has since been replaced, the node runs again with the new one.
+        if encoded is not None and (routes is not None or revisions == self.run.ledger.revisions(self.scope)):
+            blueprint, self.handled = self.run.blueprint, handled
             self.encoded = [item for item in encoded if item[0] in blueprint.layout.reducers]
             self.writes = decoded(self.encoded, blueprint.classes)
             self.gotos = self._known(_decoded_targets(gotos, blueprint.classes))
@@ -200,6 +203,8 @@ def perform(task: Task, alone: bool) -> Steps[None]:
                 if type(result) is dict and result.get(INTERRUPT):
                     raise _foreign_pause(task)
                 task.take(result)
+                if task.consumed and run.blueprint.state.build is not None:
+                    _check_fit(task)
         if task.handled:
             task.routes = []
         elif node.routers:
@@ -214,6 +219,13 @@ def perform(task: Task, alone: bool) -> Steps[None]:
         task.error = error
     finally:
         task.end()
+
+
+def _check_fit(task: Task) -> None:
+    """An answer that the state's model refuses fails the node that took it, so that another can be given."""
+    blueprint, writes, task.writes = task.run.blueprint, task.writes or [], None
+    blueprint.state.check(blueprint.layout.apply(task.run.values, writes, preview=True))
+    task.writes = writes
 
 
 def _foreign_pause(task: Task) -> InvalidUpdateError:
@@ -232,6 +244,8 @@ def _received(task: Task, signal: ParentCommand) -> list[Command[Any]]:
 def _run_node(task: Task, state: Any) -> Steps[Any]:
     node = task.node
     assert node.work is not None
+    if node.handler is not None and (failure := handlers.recorded_failure(task)) is not None:
+        return (yield from handlers.handle(task, node.handler, failure, state))
     try:
         result, task.cached = yield from run_cached(task, node.work, (state,))
     except ParentCommand as command:
@@ -239,10 +253,8 @@ def _run_node(task: Task, state: Any) -> Steps[Any]:
     except Exception as error:
         if node.handler is None or not is_fault(task, error):
             raise
-        task.failure, task.handled, task.paused = NodeError(node.name, error), True, False
-        task.attempt = 1
-        result = yield from run_work(task, node.handler, (state,))
-    settle(task, complete=not task.handled)
+        return (yield from handlers.handle(task, node.handler, error, state))
+    settle(task)
     return result
 
 

@@ -141,12 +141,15 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
     ledger = frame.run.ledger
     if ledger.journal is None or not (asks := ledger.under(frame.scope)):
         return
-    used = []
+    ledger.failed.discard(frame.scope)
+    used, pending, routing = [], [], frame.prefix == ROUTING
     for ask in asks:
         segment = _segment(frame, ask)
-        if ask.status not in ("answered", "expired") or segment.startswith(ROUTING) != bool(frame.prefix):
+        if segment.startswith(ROUTING) != routing:
             continue
-        if segment in frame.visited:
+        if ask.status not in ("answered", "expired"):
+            pending.append(ask)
+        elif segment in frame.visited:
             if ask.key == f"{frame.scope}/{segment}":
                 used.append(ask)
         elif complete and ask.status == "answered" and ask.kind == "approval":
@@ -158,8 +161,8 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
         elif complete and ask.status == "answered" and ask.kind == "interrupt" and segment != RAISED:
             message = f"Node {frame.node.name!r} ended without reaching question {ask.id}, so its answer went unused."
             warnings.warn(QuestionChanged(message), stacklevel=1)
-    own = [ask for ask in asks if _segment(frame, ask).startswith(ROUTING) == bool(frame.prefix)]
-    ledger.supersede(own, "its node ran again and ended without asking it")
+    if pending:
+        ledger.supersede(pending, "its node ran again and ended without asking it")
     frame.consumed = used
     for ask in used:
         ledger.journal.note(ask.id, [("ran", None, {"node": frame.node.name})])

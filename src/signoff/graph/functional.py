@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from signoff.checkpoint.classes import Classes
 from signoff.engine import calls
+from signoff.engine.asking import asking_frame
 from signoff.engine.calls import TaskFuture
-from signoff.engine.frame import PREVIOUS_KEY, current
+from signoff.engine.frame import PREVIOUS_KEY
 from signoff.engine.program import Blueprint, Node, Work
 from signoff.engine.state import Layout, View, Writes
 from signoff.graph import callables
@@ -43,7 +44,7 @@ class TaskFunction(Generic[P, T]):
         self._work = work
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
-        return calls.start(current(f"Task {self._work.name!r}"), self._work, args, kwargs)
+        return calls.start(asking_frame(f"Task {self._work.name!r}"), self._work, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

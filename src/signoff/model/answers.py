@@ -22,13 +22,17 @@ class Reply(NamedTuple):
     comment: str | None = None
     revision: int | None = None
     """The revision of the arguments that the actor saw, if the front end knows it."""
+    whole: bool = False
+    """`args` are all the arguments. Otherwise an optional one that they leave out stays as it was shown."""
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: Any, **options: Any) -> Any:
     """`value` in JSON's types. It loses types, so it serves for showing and checking, never for storing state."""
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=repr)
+    return to_jsonable_python(
+        value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=repr, **options
+    )
 
 
 def same_json(one: Any, other: Any) -> bool:
@@ -55,7 +59,7 @@ def as_vote(reply: Reply, action: str) -> Reply:
         case {"type": "edit", "edited_action": {"args": Mapping() as args} as edit} if (
             edit.get("name", action) == action
         ):
-            return reply._replace(verdict="approve", args=args)
+            return reply._replace(verdict="approve", args=args, whole=True)
     raise InvalidAnswer(
         f"{reply.value!r:.200} neither approves nor rejects {action!r}. {STILL_OPEN} Answer True, False, "
         '{"approved": bool}, or a LangChain approve, edit or reject decision for this action.'

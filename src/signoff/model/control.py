@@ -84,3 +84,8 @@ class Interrupt:
     value: Any
     id: str = "placeholder-id"
     response_schema: dict[str, Any] | None = None
+
+    @property
+    def interrupt_id(self) -> str:
+        """LangGraph's older name for `id`."""
+        return self.id

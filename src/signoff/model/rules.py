@@ -80,9 +80,9 @@ def decide(ask: Ask, reply: Reply, now: float, *, replace: bool = False, node_ch
         raise closed_error(ask)
     if ask.kind == "approval":
         return _vote(ask, as_vote(reply, ask.action) if reply.verdict == "answer" else reply, now)
-    if ask.kind == "breakpoint" and (reply.verdict == "reject" or reply.args is not None):
+    if ask.kind == "breakpoint" and not _lets_go(reply):
         raise InvalidAnswer(
-            f"Question {ask.id} is a breakpoint, which takes no rejection or arguments. {STILL_OPEN} "
+            f"Question {ask.id} is a breakpoint, which takes no rejection, arguments or value. {STILL_OPEN} "
             "Approve it to go on, or cancel its thread."
         )
     if ask.kind == "interrupt" and reply.verdict != "answer":
@@ -92,7 +92,12 @@ def decide(ask: Ask, reply: Reply, now: float, *, replace: bool = False, node_ch
     actor = reply.actor.name if reply.actor else None
     ask.ballots = [Ballot(actor, reply.verdict, now, _comment(reply))]
     ask.answer, ask.status, ask.closed_at, ask.reason = reply.encoded, "answered", now, None
+    ask.revision += replacing
     return [("replaced" if replacing else "answered", actor, {"answer": reply.encoded})]
+
+
+def _lets_go(reply: Reply) -> bool:
+    return reply.verdict != "reject" and reply.args is None and (reply.value is None or reply.value is True)
 
 
 def replaceable(ask: Ask) -> bool:
@@ -110,7 +115,7 @@ def _edit(ask: Ask, reply: Reply) -> Any:
     if reply.args is None:
         return None
     args = as_json(reply.args)
-    merged = {**ask.args, **args} if isinstance(args, Mapping) and ask.edited else args
+    merged = {**ask.args, **args} if isinstance(args, Mapping) and ask.edited and not reply.whole else args
     return None if same_json(merged, ask.args) else args
 
 
@@ -148,7 +153,7 @@ def _vote(ask: Ask, reply: Reply, now: float) -> list[Note]:
             )
         if (args := _edit(ask, reply)) is not None:
             _check_edit(ask, args)
-            args = {**ask.args, **args}  # What an edit leaves out stays as it was shown.
+            args = args if reply.whole else {**ask.args, **args}
             notes.append(("edited", actor, {"before": ask.args, "args": args}))
             ask.args, ask.revision, ask.ballots = args, ask.revision + 1, []
             ask.edited = True

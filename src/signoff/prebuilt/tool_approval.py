@@ -165,7 +165,9 @@ def decide(
     shown = {"type": "tool_approval", "tool_call_id": call["id"], "name": tool.name, "description": description}
     arguments = Arguments(args, args, lambda: {"additionalProperties": False, **_schema(tool)}, parse)
     policy = rule.policy._replace(editable=False) if fixed else rule.policy
-    return request(tool.name, arguments, policy, {"message": message, **shown})
+    decision = request(tool.name, arguments, policy, {"message": message, **shown})
+    frame.begin_effect()
+    return decision
 
 
 def refusal(call: ToolCall, decision: Decision) -> ToolMessage:

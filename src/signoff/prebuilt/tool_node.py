@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as as_tool
 
-from signoff.engine.frame import FRAME_KEY, Frame, running
+from signoff.engine.frame import Frame, running
 from signoff.prebuilt import tool_tasks
 from signoff.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime, injections_of
 from signoff.prebuilt.tool_approval import Approvals, rules_of
@@ -85,8 +85,7 @@ class ToolNode(Runnable[Any, Any]):
             raise TypeError(f"A tool node takes no argument {min(extra)!r}.")
         config = ensure_config(given)
         config["tags"] = [*config["tags"], *(self.tags or ())]
-        carried = config["configurable"].get(FRAME_KEY)
-        frame = running() or (carried if carried and not carried.ended else None)
+        frame = running(config["configurable"])
         return frame, turn_of(input, self._key, frame), config
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:

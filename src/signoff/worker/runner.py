@@ -13,7 +13,7 @@ from signoff.checkpoint.database import Database
 from signoff.engine import aio, drivers, entry
 from signoff.engine.opening import crashes_of
 from signoff.engine.program import Program, needs_loop
-from signoff.engine.run import NodeMissing, Options, Run
+from signoff.engine.run import NodeMissing, Options, Run, StillFailed
 from signoff.errors import GraphChanged, GraphDrained, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.runtime import RunControl
 from signoff.model.threads import ThreadRow
@@ -110,6 +110,8 @@ class Runner:
                 drivers.drive(steps)
             else:
                 asyncio.run_coroutine_threadsafe(aio.drive(steps), run.options.loop).result()
+        except StillFailed:
+            logger.info("Thread %r still waits for `signoff retry`.", thread.thread_id)
         except (GraphDrained, ThreadCancelled) as stopped:
             logger.info("%s", stopped)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
