@@ -59,6 +59,12 @@ class Database(ABC):
     """Starts the holder's name in every claim made through this object."""
     recent: dict[str, Any]
     """Where the last few runs of this process left their threads, by thread id."""
+    shared_lock: Any = None
+    """For a database that only this object can reach: the re-entrant lock that every use of it takes."""
+    postponed: Callable[[], None] | None = None
+    """A commit that waits until somebody else uses the database. It needs `shared_lock`."""
+    changes = 0
+    """How many transactions have been committed or postponed through this object, if it has a `shared_lock`."""
     closed = False
     skew = 0.0
     """Seconds added to the clock, for tests."""

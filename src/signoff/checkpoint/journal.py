@@ -2,13 +2,16 @@
 
 Staging is cheap and does no I/O, from any thread. `flush` commits all that is staged in one transaction. The first
 flush takes the claim, so a call that is refused before then leaves no trace.
+
+In memory a commit outlasts nothing, and only lets others see. So there it is postponed until somebody else uses the
+database, and a run that nobody looks at takes one transaction.
 """
 
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 
 from signoff.checkpoint import audit, batch, checkpoints, claims, questions, threads
 from signoff.checkpoint.batch import Batch, Ending, Rule
@@ -20,6 +23,7 @@ from signoff.model.threads import ThreadRow
 
 _RECHECK_SECONDS = 0.05
 _LEASE_MARGIN = 5.0
+_POSTPONED_ROWS = 256
 
 
 def cancelled(thread_id: str) -> ThreadCancelled:
@@ -30,14 +34,15 @@ def cancelled(thread_id: str) -> ThreadCancelled:
 
 
 class Journal:
-    def __init__(self, db: Database, thread: ThreadRow, lazy: bool) -> None:
+    def __init__(self, db: Database, thread: ThreadRow, lazy: bool, changes: int) -> None:
+        """`changes` is what `db.changes` was before the thread was read."""
         self.db = db
         self.thread = thread
         """As it was read, with the graph and settings that the claim will store."""
         self.thread_id = thread.thread_id
         self.lazy = lazy
         """Checkpoints wait until something else has to be committed."""
-        self.lock = threading.RLock()
+        self.lock = db.shared_lock or threading.RLock()
         """Hold it to put several things in the same transaction."""
         self.claimed = False
         self.ended = False
@@ -54,7 +59,9 @@ class Journal:
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
         self._open = Batch(1)
         self._sealed: list[Batch] = []
-        self._flushing = threading.Lock()
+        self._flushing = db.shared_lock or threading.Lock()
+        self._changes = changes if db.shared_lock and not lazy else -1
+        self._postponing = False
         self._checked_at = 0.0
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
@@ -109,19 +116,40 @@ class Journal:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
         with self.lock:
             notes = rule(ask, self.db.now())
-            if any(ask is new for new in self._open.new):
+            if any(ask is staged for staged in chain(self._open.new, self._open.decided)):
                 self.note(ask.id, notes)
             else:
                 self._open.changes.append((ask.id, rule))
+
+    def postpone(self) -> bool:
+        """Let what is staged count as committed, if the database allows that and the commit cannot be refused."""
+        db = self.db
+        if self._changes != db.changes:
+            return False
+        with self.lock:
+            if self._changes != db.changes or self.ended or len(self._open.checkpoints) >= _POSTPONED_ROWS:
+                return False
+            if not self._postponing:
+                # Nobody has written since this run last looked, so its claim would be granted or still stands.
+                self._changes = db.changes = db.changes + 1
+                claims.local[self._holder], db.postponed = self, self._commit
+                self.claimed = self._postponing = True
+        return True
 
     def flush(self, ending: Ending | None = None) -> None:
         """Commit what is staged; with `ending`, release the claim in the same transaction.
 
         If the database fails, the batch is kept and goes first next time.
         """
+        if ending is not None or not self.postpone():
+            self._commit(ending)
+
+    def _commit(self, ending: Ending | None = None) -> None:
         with self._flushing:
+            if postponed := self._postponing:
+                self._postponing, self.db.postponed = False, None
             if not self.ended:
-                if ending is None and self.claimed and not self._sealed and self._flush_step():
+                if ending is None and self.claimed and not (postponed or self._sealed) and self._flush_step():
                     return
                 with self.lock:
                     if self.unsaved and (self.claimed or ending):
@@ -132,6 +160,8 @@ class Journal:
             elif not self._sealed:
                 raise self.stop or batch.lost(self.thread_id)
             self._drain()
+            if self._changes >= 0:
+                self._changes = self.db.changes
 
     def _flush_step(self) -> bool:
         """The usual case is one checkpoint, or nothing. That takes one statement and no transaction of its own."""
@@ -153,6 +183,8 @@ class Journal:
             if not written:
                 staged.checkpoints.insert(0, row)
         self._checked_at = time.monotonic()
+        if written and self._changes >= 0:
+            self._changes = self.db.changes
         return written
 
     def _patiently(self, work: Callable[..., T], *args: object) -> T:
@@ -237,7 +269,7 @@ class Journal:
         self.stop = self.stop or cancelled(self.thread_id)
 
     def needs_check(self) -> bool:
-        return time.monotonic() - self._checked_at > _RECHECK_SECONDS
+        return not self._postponing and time.monotonic() - self._checked_at > _RECHECK_SECONDS
 
     def fix_keys(self) -> None:
         """Commit the checkpoints that wait. Idempotency keys are made from their numbers, so a rerun must find them."""
@@ -246,7 +278,7 @@ class Journal:
 
     def check(self) -> None:
         """Raise unless the run still holds its thread and may start more work."""
-        if self.stop is None and self.claimed:
+        if self.stop is None and self.claimed and not self._postponing:
             with self._flushing:
                 thread = self._patiently(self.db.read, self._standing)
             self._checked_at = time.monotonic()

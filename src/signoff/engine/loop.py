@@ -58,7 +58,8 @@ def supersteps(run: Run) -> Steps[bool]:
         if journal is not None and (ending or not takes_input):
             release = None if run.caller else ending
             if release or paused or not (journal.lazy and journal.claimed):
-                yield io(journal.db, journal.flush, release)
+                if release or not journal.postpone():
+                    yield io(journal.db, journal.flush, release)
             elif journal.needs_check():
                 yield io(journal.db, journal.check)
         if run.modes:

@@ -99,6 +99,7 @@ def _settings(run: Run, earlier: bytes | None) -> bytes:
 def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bool = False) -> Steps[Found]:
     """Read the run's thread, and give the run a journal and a ledger for it."""
     run.thread_id = thread_id_of(run.given)
+    changes = db.changes
     found: Found = yield io(db, _find, db, run.thread_id)
     if run.options.admit is not None:
         yield io(db, run.options.admit, found)
@@ -110,7 +111,7 @@ def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bo
     else:
         settings = _settings(run, thread.settings if continuing else None)
         thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=settings, due_at=thread.due_at)
-    run.journal = Journal(db, thread, bool(run.options.lazy))
+    run.journal = Journal(db, thread, bool(run.options.lazy), changes)
     run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
     run.saves, run.nonce, run.decided = True, thread.nonce, ()

@@ -55,6 +55,8 @@ class SqliteDatabase(Database):
         self.token = os.urandom(8).hex()
         self.recent, self._create = {}, create
         self._lock = threading.RLock()
+        self.shared_lock = None if self.durable else self._lock
+        self.postponed, self.changes, self.skew = None, 0, 0.0
         self._tx: _Cursor | None = None
         self._presence: Presence | None = None
         self._absent: Callable[[], object] = lambda: None
@@ -92,6 +94,8 @@ class SqliteDatabase(Database):
 
     def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock:
+            if self.postponed is not None:
+                self.postponed()
             try:
                 return work(self._tx or self._connect(), *args, **kwargs)
             except sqlite3.Error as error:
@@ -99,6 +103,9 @@ class SqliteDatabase(Database):
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock:
+            if self.postponed is not None:
+                self.postponed()
+            self.changes += 1
             try:
                 tx = self._tx or self._connect()
                 if tx.connection.in_transaction:
@@ -151,6 +158,7 @@ class SqliteDatabase(Database):
             self._lock.release()
             return
         self._lock, self.token = threading.RLock(), os.urandom(8).hex()
+        self.shared_lock = None if self.durable else self._lock
         if self._presence is not None and isinstance(self._absent, weakref.finalize):
             self._absent.detach()
             self._presence.disown()
