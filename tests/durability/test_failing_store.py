@@ -86,7 +86,7 @@ def live_on_a_filling_disk(path):
     for pages in itertools.count(step=3):
         with open_saver(f"{path}-{pages}") as saver:
             life = Life(saver, "t", "resume", lambda: resource.setrlimit(resource.RLIMIT_FSIZE, unlimited))
-            room = os.path.getsize(f"{path}-{pages}-wal") + 4120 * pages
+            room = os.path.getsize(f"{path}-{pages}-wal") + 1048 * pages
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited[1]))
             life.live()
             life.mend()

@@ -6,13 +6,14 @@ import pytest
 
 from signoff.errors import UnstorableValue
 from signoff.graph import START, StateGraph
-from signoff.types import Command, Send
+from signoff.types import Command, Send, interrupt
 from tests.graph.kit import (
     PATIENCE,
     THREAD,
     Trip,
     abreast,
     ask,
+    asked,
     flaky,
     line,
     mark,
@@ -129,3 +130,18 @@ def test_new_input_after_a_failure_starts_from_the_top(memory):
     with pytest.raises(OSError):
         graph.invoke({}, THREAD)
     assert graph.invoke({}, THREAD) == {"trail": ["load", "load", "sail"]}
+
+
+def test_branches_too_small_for_threads_pause_fail_and_finish_like_any_others(saver, driver):
+    builder = abreast(
+        a=lambda state: {"trail": ["a"]},
+        b=lambda state: {"trail": [interrupt("b?")]},
+        c=lambda state: {"trail": [10 // interrupt("c?")]},
+    )
+    graph = builder.compile(saver)
+    assert asked(driver.invoke(graph, {}, THREAD)) == ["b?", "c?"]
+    ids = open_questions(graph)
+    with pytest.raises(ZeroDivisionError):
+        driver.invoke(graph, Command(resume={ids["b?"]: "b", ids["c?"]: 0}), THREAD)
+    assert graph.get_state(THREAD).next == ("c",)
+    assert driver.invoke(graph, Command(resume={ids["c?"]: 5}), THREAD) == {"trail": ["a", "b", 2]}

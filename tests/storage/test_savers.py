@@ -211,3 +211,14 @@ def test_a_forked_child_neither_shares_nor_ends_its_parents_claim(saver, db_url)
 
     graph = line(fork=fork).compile(saver)
     assert graph.invoke({}, THREAD) == {"trail": [0]}
+
+
+def test_whoever_looks_during_a_run_sees_its_steps_and_its_claim(saver):
+    def look(state):
+        with ThreadPoolExecutor(1) as outside:
+            seen = outside.submit(graph.get_state, THREAD).result()
+            rival = outside.submit(graph.invoke, {}, THREAD).exception()
+        return {"trail": [seen.values["trail"], seen.next, type(rival) is ThreadBusy]}
+
+    graph = line(load=mark("load"), stow=mark("stow"), look=look).compile(saver)
+    assert graph.invoke({}, THREAD)["trail"][2:] == [["load", "stow"], ("look",), True]

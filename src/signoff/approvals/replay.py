@@ -39,7 +39,7 @@ def _request(prompt: str, llm_string: str) -> str:
 
 
 def _at(caller: Frame, scope: str) -> Frame:
-    return Frame(caller.run, caller.node, caller.index, caller.arg, scope)
+    return Frame(caller.run, caller.run.head, caller.node, caller.index, caller.arg, scope)
 
 
 def _keep(prompt: str, llm_string: str, generations: Sequence[Generation]) -> Steps[None]:

@@ -15,10 +15,10 @@ COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
 
 
 def event_rows(thread_id: str, question_id: str | None, notes: Iterable[Note], now: float) -> list[Row]:
-    return [
-        (thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None)
-        for kind, actor, detail in notes
-    ]
+    rows = []
+    for kind, actor, detail in notes:
+        rows.append((thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None))
+    return rows
 
 
 def insert(tx: Tx, rows: list[Row]) -> None:

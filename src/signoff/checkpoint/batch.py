@@ -55,10 +55,10 @@ def lost(thread_id: str) -> ThreadBusy:
     )
 
 
-# Constants stand in the statements, because binding a parameter, and above all None, is a good part of their cost.
 _INSERT_THREAD = (
-    "INSERT INTO signoff_threads VALUES (?, ?, ?, 'running', 1, 0, 1, ?, ?, ?, 0, 0, NULL, ?, ?, ?)"
-    " ON CONFLICT DO NOTHING"
+    "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
+    " created_at, thread_id, nonce, fence, stamp, batch, woken)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
 )
 _STEP = (
     "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads"
@@ -67,8 +67,8 @@ _STEP = (
 # A lapsed lease may be in the middle of a takeover, which only notices a write that changes the thread's row.
 _LEASED_STEP = _STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO NOTHING"
 _CLAIM = (
-    "UPDATE signoff_threads SET graph = ?, status = 'running', fence = fence + 1, batch = 1, holder = ?,"
-    " lease_until = ?, due_at = ?, woken = 0, crashes = ?, settings = ?"
+    "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
+    " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
     " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?"
 )
 _CHECK = "UPDATE signoff_threads SET batch = ? WHERE thread_id = ? AND holder = ?"
@@ -92,12 +92,17 @@ def write_step(tx: Tx, holder: str, row: Row) -> bool:
     return tx.count(_STEP, (*row, row[0], holder)) == 1
 
 
-def _claim(tx: Tx, seen: ThreadRow, holder: str) -> bool:
-    now, lease = tx.db.now(), tx.db.lease()
+def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None) -> bool:
+    """Take the thread if it is as it was `seen`. With an ending, the same statement lets it go again."""
+    now = tx.db.now()
+    if ending is None:
+        state: Row = ("running", holder, tx.db.lease(), now, seen.crashes, seen.failure, now)
+    else:
+        status, due_at, failure, _ = _released(ending, now)
+        state = (status, None, None, due_at, 0, failure, now)
     if seen.fence == 0:
-        return tx.likely(_INSERT_THREAD, (*seen[:3], holder, lease, now, seen.settings, now, now))
-    unchanged = (seen.thread_id, seen.fence, seen.stamp, seen.batch)
-    return tx.likely(_CLAIM, (seen.graph, holder, lease, now, seen.crashes, seen.settings, *unchanged))
+        return tx.likely(_INSERT_THREAD, (seen.graph, seen.settings, *state, now, seen.thread_id, seen.nonce))
+    return tx.likely(_CLAIM, (seen.graph, seen.settings, *state, seen.thread_id, seen.fence, seen.stamp, seen.batch))
 
 
 def _released(ending: Ending, now: float) -> Row:
@@ -113,9 +118,7 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     mine = (number, thread_id, holder)
     # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
     if number == 1:
-        usual = _claim(tx, seen, holder)
-        if usual and ending is not None:
-            tx.run(_RELEASE, (*_released(ending, tx.db.now()), *mine))
+        usual = _claim(tx, seen, holder, ending)
     elif ending is None:
         usual = tx.likely(_CHECK_AS_USUAL, (*mine, number))
     else:

@@ -116,7 +116,7 @@ def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
     try:
         # The list around it uses up the one level of nesting that MessagePack writes but cannot read.
         packed = pack([value])[1:]
-        if holds_bytes(packed):
+        if type(value) is not str and holds_bytes(packed):
             packed = _pack_carefully(value)
     except TypeError as error:
         path, culprit = _culprit(value)

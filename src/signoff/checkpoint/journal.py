@@ -97,20 +97,21 @@ class Journal:
             staged.dropped.append(round)
 
     def note(self, question_id: str | None, notes: list[Note]) -> None:
+        rows = audit.event_rows(self.thread_id, question_id, notes, self.db.now())
         with self.lock:
-            self._open.events += audit.event_rows(self.thread_id, question_id, notes, self.db.now())
+            self._open.events += rows
 
     def ask(self, ask: Ask) -> None:
-        with self.lock:
-            self._open.new.append(ask)
-            self.note(ask.id, [questions.asked_note(ask)])
+        """Stage a new question. The caller holds `lock`."""
+        self._open.new.append(ask)
+        self._open.events += audit.event_rows(self.thread_id, ask.id, [questions.asked_note(ask)], ask.asked_at)
 
     def decided(self, ask: Ask, notes: list[Note]) -> None:
         """Stage a question that a rule changed before the claim was taken."""
         assert not self.claimed
         if notes:
             self._open.decided.append(ask)
-            self.note(ask.id, notes)
+            self._open.events += audit.event_rows(self.thread_id, ask.id, notes, self.db.now())
 
     def change(self, ask: Ask, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
@@ -126,6 +127,8 @@ class Journal:
         db = self.db
         if self._changes != db.changes:
             return False
+        if self._postponing and len(self._open.checkpoints) < _POSTPONED_ROWS:
+            return True  # Whoever ends the postponement commits what is staged by now.
         with self.lock:
             if self._changes != db.changes or self.ended or len(self._open.checkpoints) >= _POSTPONED_ROWS:
                 return False

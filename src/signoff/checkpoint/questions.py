@@ -18,7 +18,7 @@ _plain_fields = attrgetter(*(field.name for field in fields(Ask) if field.name n
 
 def _body(ask: Ask) -> bytes:
     policy = None if ask.policy is OPEN_TO_ALL else [list(v) if type(v) is tuple else v for v in ask.policy]
-    return codec.pack([policy, list(map(list, ask.ballots)), *_plain_fields(ask)])
+    return codec.pack([policy, ask.ballots and list(map(list, ask.ballots)), *_plain_fields(ask)])
 
 
 def as_ask(body: bytes) -> Ask:

@@ -39,8 +39,9 @@ def merge(base: Mapping[str, Any] | None, over: Mapping[str, Any] | None, *, add
 
 def resolve(program: Program, given: Mapping[str, Any] | None) -> tuple[dict[str, Any], Frame | None]:
     """The config of a call, and the frame that it runs inside if it is a subgraph's."""
-    if given and "configurable" in given and given.keys() <= _SIMPLE and given["configurable"]:
-        config = {**given, "configurable": dict(given["configurable"])}
+    if given and _SIMPLE.issuperset(given) and given.get("configurable"):
+        config = {**given}
+        config["configurable"] = {**given["configurable"]}
     else:
         config = merge(None, given, add_callbacks=False)
     own = config["configurable"]
@@ -61,10 +62,10 @@ def resolve(program: Program, given: Mapping[str, Any] | None) -> tuple[dict[str
         if around and "recursion_limit" in program.config and "recursion_limit" not in (given or ()):
             config["recursion_limit"] = program.config["recursion_limit"]
     for limit in ("recursion_limit", "max_concurrency"):
-        if limit in config and config[limit] is None:
+        if limit in config and not (isinstance(value := config[limit], int) and value >= 1):
+            if value is not None:
+                raise ValueError(f"{limit} must be a whole number of at least 1, not {value!r}.")
             del config[limit]
-        elif limit in config and (not isinstance(config[limit], int) or config[limit] < 1):
-            raise ValueError(f"{limit} must be a whole number of at least 1, not {config[limit]!r}.")
     return config, caller
 
 

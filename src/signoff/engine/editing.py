@@ -33,7 +33,7 @@ def _edit(run: Run, node: Node, values: Any, index: int = -1) -> Task:
     plain = isinstance(update, Mapping) and ROOT_KEY not in known and node.to_writes is None
     if plain and (unknown := [key for key in update if key not in known]):
         warnings.warn(f"The state has no key {unknown[0]!r}, so that part of the update is ignored.", stacklevel=1)
-    task = Task(run, node, index, UNSET, f"{ids.step_scope(run.owner, run.head.round)}edit")
+    task = Task(run, run.head, node, index, UNSET, f"{ids.step_scope(run.owner, run.head.round)}edit")
     task.take(values)
     return task
 
@@ -119,7 +119,7 @@ class _Editor:
 
     def _unlisted(self, tasks: Sequence[Task]) -> list[Task]:
         """The tasks' writes, to be stored without counting as the results of the step."""
-        copies = [Task(self._run, task.node, -1, UNSET, "") for task in tasks]
+        copies = [Task(self._run, self._run.head, task.node, -1, UNSET, "") for task in tasks]
         for copy, task in zip(copies, tasks, strict=True):
             copy.writes = task.writes
         return copies

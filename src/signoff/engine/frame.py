@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context, ContextVar, copy_context
-from itertools import count
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
 from signoff.constants import PULL, PUSH
@@ -15,6 +15,7 @@ from signoff.model.control import UNSET, Interrupt
 from signoff.model.runtime import ExecutionInfo, Runtime
 
 if TYPE_CHECKING:
+    from signoff.checkpoint.checkpoints import Checkpoint
     from signoff.engine.crew import Lanes
     from signoff.engine.program import Node
     from signoff.engine.run import Run
@@ -34,36 +35,43 @@ _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "
 _METADATA_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "task_id", "run_id", "assistant_id", "graph_id")
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Frame:
-    """A node's task, or a call made inside one. Most are short-lived, so fields start as class defaults."""
+    """A node's task, or a call made inside one."""
 
+    run: Run
+    head: Checkpoint
+    node: Node
+    index: int
+    arg: Any
+    scope: str
     parent: Frame | None = None
     """For a call, the frame that made it."""
-    label = ""
+    label: str = ""
     """For a call, its part of a namespace."""
-    hidden = False
+    hidden: bool = False
     """For a call: it is part of how its node works, so callbacks and streams see only the node."""
-    prefix = ""
-    handed_up = False
+    prefix: str = ""
+    handed_up: bool = False
     """Its result is a subgraph's `Command(graph=Command.PARENT)`."""
-    cached = False
+    cached: bool = False
     """Its result was on record or in the cache."""
-    counters: dict[str, Iterator[int]] | None = None
+    counters: dict[str, int] | None = None
     visited: set[str] | frozenset[str] = frozenset()
     interrupts: Sequence[Interrupt] = ()
-    paused = False
+    paused: bool = False
     """Something in it has paused, so its result does not count."""
-    halted = False
+    halted: bool = False
     """The pause was raised into its own code, which may ask and do nothing more even if it caught that."""
-    acting = False
+    acting: bool = False
     """It has begun a call with an outside effect, so a sibling's failure does not cancel it."""
     children: Sequence[Any] = ()
     """Futures of what it has started. It ends only when they have."""
     lanes: Lanes | None = None
-    ended = False
-    attempt = 1
+    ended: bool = False
+    attempt: int = 1
     first_attempt_at: float | None = None
-    generation = 0
+    generation: int = 0
     failure: NodeError | None = None
     consumed: Sequence[Ask] = ()
     callbacks: Any = None
@@ -75,30 +83,21 @@ class Frame:
     _context: Context | None = None
     _config: dict[str, Any] | None = None
 
-    def __init__(self, run: Run, node: Node, index: int, arg: Any, scope: str) -> None:
-        self.run = run
-        self.node = node
-        self.index = index
-        self.arg = arg
-        self.scope = scope
-        self.head = run.head
-
     def next_key(self, kind: str) -> str:
         """The key of this frame's next question, call or subgraph of a kind."""
-        if self.counters is None or not isinstance(self.visited, set):
-            with self.run.lock:
-                if self.counters is None or not isinstance(self.visited, set):
-                    self.visited, self.counters = set(self.visited), {}
         kind = self.prefix + kind
-        segment = f"{kind}#{next(self.counters.setdefault(kind, count()))}"
-        self.visited.add(segment)
+        with self.run.lock:
+            if self.counters is None or not isinstance(self.visited, set):
+                self.counters, self.visited = self.counters or {}, {*self.visited}
+            nth = self.counters[kind] = self.counters.get(kind, -1) + 1
+            self.visited.add(segment := f"{kind}#{nth}")
         return f"{self.scope}/{segment}"
 
     def call(self, family: str, name: str) -> Frame:
         """The frame of the next call of this name, made from the caller's own context."""
         name = name.translate(_ESCAPES).encode(errors="backslashreplace").decode()
-        child = Frame(self.run, self.node, self.index, self.arg, self.next_key(f"{family}.{name}"))
-        child.parent, child.head, child._base = self, self.head, copy_context()
+        child = Frame(self.run, self.head, self.node, self.index, self.arg, self.next_key(f"{family}.{name}"))
+        child.parent, child._base = self, copy_context()
         child.label, child.callbacks = f"{name}:{child.scope.rpartition('#')[2]}", self.callbacks
         return child
 
@@ -120,12 +119,12 @@ class Frame:
         frame: Frame | None = self
         with self.run.lock:
             while frame is not None:
-                known = {interrupt.id for interrupt in frame.interrupts}
-                frame.paused, frame.interrupts = (
-                    True,
-                    [*frame.interrupts, *(i for i in interrupts if i.id not in known)],
-                )
-                frame = frame.parent
+                if frame.interrupts:
+                    known = {interrupt.id for interrupt in frame.interrupts}
+                    frame.interrupts = [*frame.interrupts, *(i for i in interrupts if i.id not in known)]
+                else:
+                    frame.interrupts = interrupts
+                frame.paused, frame = True, frame.parent
         self.halted = True
         return GraphInterrupt(tuple(interrupts))
 

@@ -27,7 +27,7 @@ def tasks_of(run: Run) -> list[Task]:
     scope, args = ids.step_scope(run.owner, head.round), run.args
     tasks = []
     for index, name, _ in head.tasks:
-        tasks.append(Task(run, nodes[name], index, args.get(index, UNSET), f"{scope}{index}"))
+        tasks.append(Task(run, head, nodes[name], index, args.get(index, UNSET), f"{scope}{index}"))
     if run.resumed and (ledger.records or run.top.options.worker):
         for task in tasks:
             failed = task.scope in ledger.records and task.restore(ledger.records[task.scope])
@@ -49,12 +49,12 @@ def supersteps(run: Run) -> Steps[bool]:
     tasks: list[Task] = []
     ending = _waiting(run) if run.resumed else None
     while True:
-        limited = run.head.step >= run.stop_step
-        if ending is None and not run.head.tasks:
+        head = run.head
+        if ending is None and not head.tasks:
             ending = _DONE
         paused = ending is not None and ending is not _DONE
         # Taking in the input runs none of the user's code, so it shares a transaction with the step that follows.
-        takes_input = run.head.source == "input" and _only_takes_input(run)
+        takes_input = head.source == "input" and _only_takes_input(run)
         if journal is not None and (ending or not takes_input):
             release = None if run.caller else ending
             if release or paused or not (journal.lazy and journal.claimed):
@@ -68,7 +68,7 @@ def supersteps(run: Run) -> Steps[bool]:
                 yield from streams.deliver(run)
         if journal is not None and journal.stop is not None and not ending:
             raise journal.stop
-        if limited and not paused:
+        if head.step >= run.stop_step and not paused:
             raise _too_many_steps(run)
         if ending:
             return paused
@@ -80,8 +80,8 @@ def supersteps(run: Run) -> Steps[bool]:
             if journal is None or journal.claimed:
                 yield from streams.deliver(run)
         if len(tasks) == 1 and not run.eager:
-            if tasks[0].routes is None and not (tasks[0].paused or tasks[0].error):
-                yield from perform(tasks[0], alone=True)
+            if (task := tasks[0]).routes is None and not (task.paused or task.error):
+                yield from perform(task, True)
         else:
             yield from _perform_all(run, tasks)
         if run.before or run.after:
@@ -113,8 +113,19 @@ def _perform_all(run: Run, tasks: list[Task]) -> Steps[None]:
     todo = [task for task in tasks if task.routes is None and not (task.paused or task.error)]
     if len(todo) == 1 and (not run.eager or _only_takes_input(run)):
         yield from perform(todo[0], alone=len(tasks) == 1)
-    elif todo:
+    elif _none_can_block(run, todo):
+        for task in todo:
+            yield from perform(task, alone=False)
+    else:
         yield from Parallel(run, todo, alone=len(tasks) == 1).steps()
+
+
+def _none_can_block(run: Run, tasks: list[Task]) -> bool:
+    """Such tasks have no wait to overlap and no effect to keep from being repeated, so they may run in turn."""
+    if not run.saves or run.eager or run.watchers:
+        return not tasks
+    nodes = {task.node.name: task.node for task in tasks}
+    return all(work.quick and not work.retry for node in nodes.values() for work in node.works)
 
 
 def _conclude(run: Run, tasks: list[Task]) -> bool:

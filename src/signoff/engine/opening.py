@@ -81,7 +81,10 @@ def remember(run: Run) -> None:
 def _settings(run: Run, earlier: bytes | None) -> bytes:
     """What a worker needs to carry on as this caller would. `earlier` supplies the values that it leaves out."""
     options, config = run.options, run.config
-    settings = {key: config[key] for key in config.keys() & ("recursion_limit", "max_concurrency", "tags")}
+    settings = {}
+    for key in ("recursion_limit", "max_concurrency", "tags"):
+        if key in config:
+            settings[key] = config[key]
     if len(run.given) > 1:
         settings["configurable"] = plain_entries(run.given)
     if "metadata" in config:
@@ -111,7 +114,7 @@ def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bo
     else:
         settings = _settings(run, thread.settings if continuing else None)
         thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=settings, due_at=thread.due_at)
-    run.journal = Journal(db, thread, bool(run.options.lazy), changes)
+    run.journal = Journal(db, thread, run.options.lazy, changes)
     run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)
     run.saves, run.nonce, run.decided = True, thread.nonce, ()
@@ -147,9 +150,12 @@ def crashes_of(thread: ThreadRow, head: Checkpoint | None) -> int:
 
 def check_nodes(run: Run) -> None:
     """Refuse to carry on a thread whose questions wait in nodes that this code lacks."""
-    for path in {tuple(ask.path) for ask in run.ledger.asks.values() if ask.status in ("pending", "answered")}:
-        if name := missing_node(run.program, list(path)):
-            raise lacks_node(run.thread_id, name)
+    checked = None
+    for ask in run.ledger.asks.values():
+        if ask.path != checked and ask.status in ("pending", "answered"):
+            if name := missing_node(run.program, ask.path):
+                raise lacks_node(run.thread_id, name)
+            checked = ask.path
 
 
 def leave(run: Run, found: Found, scope: str, reason: str) -> None:

@@ -6,8 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextvars import copy_context
-from dataclasses import dataclass, is_dataclass
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from signoff.checkpoint import codec, deltas, pieces
@@ -16,7 +16,7 @@ from signoff.checkpoint.journal import Journal
 from signoff.constants import DEFAULT_RECURSION_LIMIT
 from signoff.engine.config import plain_entries, resolve
 from signoff.engine.ledger import Ledger
-from signoff.engine.program import Program
+from signoff.engine.program import Blueprint, Program
 from signoff.engine.state import Values, View
 from signoff.errors import GraphChanged
 from signoff.model import ids
@@ -24,6 +24,7 @@ from signoff.model.control import UNSET, Interrupt
 from signoff.model.runtime import RunControl
 
 if TYPE_CHECKING:
+    from signoff.cache.base import BaseCache
     from signoff.engine.crew import Mailbox
     from signoff.engine.frame import Frame
     from signoff.engine.opening import Found
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from signoff.engine.task import Task
     from signoff.engine.watch import Watcher
     from signoff.model.questions import Ask
+    from signoff.store.base import BaseStore
 
 NO_TRACE: list[Any] = [[], [], {}, [], 0]
 NOWHERE = Checkpoint("", "", 0, 0, -2, "input", 0.0, [], NO_TRACE, {}, [])
@@ -41,15 +43,15 @@ NOWHERE = Checkpoint("", "", 0, 0, -2, "input", 0.0, [], NO_TRACE, {}, [])
 class Options:
     """What the caller asked for besides the input and the config."""
 
+    loop: Any = None
+    """The event loop, under the async driver."""
+    lazy: bool = False
+    """`durability="exit"`."""
     context: Any = None
     before: frozenset[str] | None = None
     after: frozenset[str] | None = None
-    lazy: bool | None = None
-    """`durability="exit"`."""
     control: RunControl | None = None
     output: View | None = None
-    loop: Any = None
-    """The event loop, under the async driver."""
     worker: bool = False
     """Nobody is there: only due work is done, and a breakpoint holds until a person lets it go."""
     actor: str | None = None
@@ -60,29 +62,36 @@ class Options:
     """Sees the thread as it was read, and raises to refuse the call. The claim holds only if it is still so."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Run:
-    ns = ""
-    owner = ""
-    thread_id = ""
-    saves = False
+    program: Program
+    config: Any
+    """As the caller gave it; from then on, merged with the graph's own and what it inherits."""
+    options: Options
+    alone: bool = False
+    """It is no subgraph's run, even if a node makes the call."""
+    ns: str = ""
+    owner: str = ""
+    thread_id: str = ""
+    saves: bool = False
     """It stores checkpoints. A subgraph that does not can still ask questions through the journal."""
-    stateful = False
+    stateful: bool = False
     journal: Journal | None = None
-    head = NOWHERE
-    resumed = False
+    head: Checkpoint = NOWHERE
+    resumed: bool = False
     """The head's tasks may have run before."""
-    stop_step = 0
-    shown = False
+    stop_step: int = 0
+    shown: bool = False
     """The caller has been shown values."""
     interrupts: Sequence[Interrupt] = ()
     mailbox: Mailbox | None = None
     sinks: Sequence[Sink] = ()
     modes: Collection[str] = ()
-    eager = False
+    eager: bool = False
     """Chunks come from inside tasks, so tasks run beside the stream and not within it."""
     watchers: Sequence[Watcher] = ()
     callbacks: Any = None
-    aborting = False
+    aborting: bool = False
     refusal: BaseException | None = None
     """Why a node gave an answer back. It reaches the caller once the run has paused."""
     held: Sequence[tuple[Sink, Run, str, Any]] = ()
@@ -98,17 +107,34 @@ class Run:
     skips: Sequence[Sequence[int]] = ()
     digests: dict[str, bytes] | None = None
     """For a subgraph: of each key of its input, so that a later call can tell what has changed."""
-    ledger: Ledger
-    values: Values
-    args: dict[int, Any]
+    nonce: str = ""
+    blueprint: Blueprint = field(init=False)
+    caller: Frame | None = field(init=False)
+    given: dict[str, Any] = field(init=False)
+    """The config's `configurable`."""
+    context: Context = field(init=False)
+    before: frozenset[str] = field(init=False)
+    after: frozenset[str] = field(init=False)
+    user_context: Any = field(init=False)
+    store: BaseStore | None = field(init=False)
+    cache: BaseCache | None = field(init=False)
+    output: View = field(init=False)
+    parents: dict[str, int] = field(init=False)
+    lock: threading.Lock = field(init=False)
+    control: RunControl = field(init=False)
+    ledger: Ledger = field(init=False)
+    values: Values = field(init=False)
+    args: dict[int, Any] = field(init=False)
     """The inputs of the head's `Send` tasks, by index."""
+    _top: Run | None = None
     _meta: bytes | None = None
 
-    def __init__(self, program: Program, config: Any, options: Options, *, alone: bool = False) -> None:
-        self.program, self.blueprint, self.options = program, program.blueprint, options
-        self.config, caller = resolve(program, config)
-        self.caller = None if alone else caller
-        self.given: dict[str, Any] = self.config["configurable"]
+    def __post_init__(self) -> None:
+        program, options = self.program, self.options
+        self.blueprint = program.blueprint
+        self.config, caller = resolve(program, self.config)
+        self.caller = None if self.alone else caller
+        self.given = self.config["configurable"]
         self.callbacks = self.config.get("callbacks")
         self.context = copy_context()
         self.before = program.interrupt_before_nodes if options.before is None else options.before
@@ -118,11 +144,9 @@ class Run:
             self.user_context = _as_context(self.blueprint.context_schema, options.context)
         self.store, self.cache = program.store, program.cache
         self.output = options.output or self.blueprint.output
-        self.parents: dict[str, int] = {}
+        self.parents = {}
         if self.caller is None:
-            self._top: Run | None = None
             self.lock = threading.Lock()
-            self.nonce = ""
             self.control = options.control or RunControl()
         else:
             self._nest(self.caller, self.caller.run)
@@ -192,13 +216,9 @@ class Run:
         self.resumed = True
 
     def meta(self) -> bytes:
-        if (
-            self._meta is None
-            and len(self.given) == 1
-            and not (self.parents or self.skips or "metadata" in self.config)
-        ):
+        if len(self.given) == 1 and not (self.parents or self.skips or "metadata" in self.config):
             self._meta = NO_META
-        elif self._meta is None:
+        else:
             user = {**plain_entries(self.given, 0), **plain_entries(self.config.get("metadata", {}))}
             meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips)), "input": self.digests}
             self._meta = codec.pack({key: value for key, value in meta.items() if value})
@@ -251,13 +271,14 @@ def _encode(blobs: dict[str, Any], values: Values, done: Sequence[Task]) -> Resu
     for task in done:
         stored: list[Any] = []
         for key, value in task.writes or ():
+            whole = values[key]
             if key not in fresh:
                 fresh.add(key)
-                if type(whole := values[key]) is list and len(whole) > pieces.ITEMS:
+                if type(whole) is list and len(whole) > pieces.ITEMS:
                     blobs[key] = pieces.dumps_list(whole, blobs.get(key), key)
                 else:
                     blobs[key] = codec.dumps(whole, "key", key)
-            if value is values[key]:
+            if value is whole:
                 write = blobs[key]
             else:
                 write = task.encoded[len(stored)][1] if task.encoded else codec.dumps(value, "key", key)

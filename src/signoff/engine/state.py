@@ -79,7 +79,7 @@ class Layout:
     """What a key with a reducer holds before it is written."""
 
     def empty(self) -> Values:
-        return {key: make() for key, make in self.empties.items()}
+        return {key: make() for key, make in self.empties.items()} if self.empties else {}
 
     def writes(self, update: Any, author: str) -> Writes:
         """What an update writes. As in LangGraph, keys that the state lacks are dropped."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -23,21 +23,22 @@ from signoff.model.control import UNSET, Command, Send
 Target = str | Send
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Task(Frame):
     writes: Writes | None = None
     """Set once its node has finished."""
     gotos: Sequence[Target] = ()
     routes: Sequence[Target] | None = None
     """Set once its edges have been followed, and so it is done."""
-    handled = False
+    handled: bool = False
     """Its error handler gave the result."""
     error: BaseException | None = None
     after: Values | None = None
     """The state with its writes, if routing has worked that out and it is the step's only task."""
     encoded: list[list[Any]] | None = None
-    kept = False
-    reported = False
-    arrival = 0
+    kept: bool = False
+    reported: bool = False
+    arrival: int = 0
     """Its place in the order in which the step's tasks ended."""
 
     @property
@@ -110,7 +111,7 @@ class Task(Frame):
     def keep(self) -> None:
         """Record how far it got, for the next run of this step."""
         self.kept = True
-        if not self.run.saves:
+        if not self.run.saves or (self.writes is None and self.error is None and not self.run.ledger.records):
             return
         if self.writes is not None:
             try:

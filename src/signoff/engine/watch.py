@@ -66,14 +66,13 @@ def _langchain_listens() -> bool:
 def watchers_for(run: Run, sinks: list[Sink]) -> list[Watcher]:
     """Innermost first."""
     found: list[Watcher] = []
-    outer = run.caller.run.watchers if run.caller else ()
-    if outer or any("messages" in sink.modes for sink in sinks):
-        found += [watcher for watcher in outer if getattr(watcher, "inherited", False)]
-        for sink in sinks:
-            if "messages" in sink.modes:
-                from signoff.engine.tokens import Messages
+    if run.caller is not None:
+        found += [watcher for watcher in run.caller.run.watchers if getattr(watcher, "inherited", False)]
+    for sink in sinks:
+        if "messages" in sink.modes:
+            from signoff.engine.tokens import Messages
 
-                found.append(Messages(run, sink))
+            found.append(Messages(run, sink))
     if run.callbacks or (LANGCHAIN_CONFIG in sys.modules and _langchain_listens()):
         from signoff.engine.callbacks import Callbacks
 

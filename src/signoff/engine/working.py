@@ -75,12 +75,12 @@ def run_work(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
 
 def _outcome(frame: Frame, error: BaseException | None) -> BaseException:
     """What a call that paused or raised comes to. A pause stands even if the code caught it."""
-    if isinstance(error, NodeInterrupt | GraphInterrupt) and not frame.paused:
+    if not frame.paused and isinstance(error, NodeInterrupt | GraphInterrupt):
         return raised_by_hand(frame, error)
     if isinstance(error, Exception):
         paused = frame.halted
     else:
-        paused = frame.paused and isinstance(error, BaseExceptionGroup | ParentCommand)
+        paused = frame.paused and isinstance(error, (BaseExceptionGroup, ParentCommand))
     if error is None or paused:
         return GraphInterrupt(tuple(frame.interrupts))
     return error
@@ -170,6 +170,8 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
 
 def settle_pause(frame: Frame) -> None:
     """Close the questions of paused code that it no longer gets as far as."""
+    if not frame.may_have_run():
+        return
     ledger = frame.run.ledger
     skipped = [
         ask

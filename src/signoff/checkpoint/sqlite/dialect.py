@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import NoneType
 from typing import Any, ClassVar, Concatenate
 
 from signoff.checkpoint import schema
@@ -15,6 +16,10 @@ from signoff.checkpoint.sqlite.presence import Presence, is_present
 
 MEMORY = ":memory:"
 _BUSY_SECONDS = 30
+
+# Before it binds bytes or None, sqlite3 looks for an adapter, and failing to find one is slow. These change nothing.
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
+sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {None: None}.get)
 
 
 class _Cursor(Tx):
@@ -73,16 +78,15 @@ class SqliteDatabase(Database):
         connection = sqlite3.connect(self.location, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         tx = _Cursor(weakref.proxy(self), connection)
         try:
+            # A commit copies every page that it touches, for rows that are mostly small. A file keeps the size it has.
+            tx.run("PRAGMA page_size = 1024")
             if self.durable:
                 # Before the journal mode changes, so that a database that is refused is left untouched.
                 (schema.version if self._create else schema.require)(tx)
                 _enter_wal(tx)
                 tx.run("PRAGMA synchronous = FULL")
-                # A short log is soon written over in place, which syncs faster than a log that grows.
-                tx.rows("PRAGMA wal_autocheckpoint = 512")
             else:
                 tx.rows("PRAGMA locking_mode = EXCLUSIVE")
-                tx.run("PRAGMA page_size = 1024")  # A transaction copies every page that it touches.
         except BaseException:
             connection.close()
             raise
