@@ -99,6 +99,6 @@ def closed(
 
 
 def failed(tx: Tx, graph: str | None, limit: int, after: str) -> list[ThreadRow]:
-    """Threads that have failed and wait for a retry, in the order of their ids. No index serves this one."""
+    """Threads that have failed and wait for a retry, in the order of their ids."""
     where = "status = 'failed' AND due_at IS NULL AND graph = coalesce(?, graph) AND thread_id > ?"
     return threads.select(tx, f"{where} ORDER BY thread_id LIMIT ?", graph, after, limit)

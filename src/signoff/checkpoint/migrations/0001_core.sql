@@ -17,6 +17,7 @@ CREATE TABLE signoff_threads (
     updated_at DOUBLE PRECISION NOT NULL
 ) {clustered};
 CREATE INDEX signoff_threads_due ON signoff_threads (graph, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX signoff_threads_failed ON signoff_threads (thread_id) WHERE status = 'failed';
 
 CREATE TABLE signoff_checkpoints (
     thread_id TEXT NOT NULL,
