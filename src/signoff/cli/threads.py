@@ -54,20 +54,15 @@ def standing(thread: ThreadRow) -> dict[str, Any]:
 
 
 def list_failed(db: str | None, graph: str | None, limit: int, after: str | None, as_json: bool) -> None:
-    from signoff.checkpoint import threads
+    from signoff.checkpoint import listing
     from signoff.checkpoint.base import database_of
     from signoff.model.text import checked_name
-    from signoff.model.threads import ThreadRow
 
     graph = None if graph is None else checked_name(graph, "--graph")
     after = "" if after is None else checked_name(after, "--after")
-    sql = (
-        f"SELECT {threads.COLUMNS} FROM signoff_threads WHERE status = 'failed' AND due_at IS NULL"
-        " AND graph = coalesce(?, graph) AND thread_id > ? ORDER BY thread_id LIMIT ?"
-    )
     with open_db(db) as saver:
-        rows = database_of(saver).read(lambda tx: tx.rows(sql, (graph, after, limit + 1)))
-    failed = [standing(ThreadRow._make(row)) for row in rows[:limit]]
+        rows = database_of(saver).read(listing.failed, graph, limit + 1, after)
+    failed = [standing(row) for row in rows[:limit]]
     if as_json:
         output.print_json(failed)
     elif failed:
@@ -118,22 +113,17 @@ def _lineage(db: Database, thread_id: str) -> Iterator[tuple[Checkpoint, Checkpo
         edge = page[-1].seq
 
 
-def _step(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> dict[str, Any]:
+def _record(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> dict[str, Any]:
+    from signoff.approvals.history import step_to
     from signoff.checkpoint.checkpoints import META
     from signoff.checkpoint.codec import loads_plain
     from signoff.model import ids
-    from signoff.model.text import moment
 
-    before = {} if parent is None else parent.blobs
     return {
         "checkpoint_id": ids.checkpoint_id(nonce, point.seq),
         "step": point.step,
-        "at": moment(point.at),
-        "source": point.source,
-        "ran": [name for _, name, _ in parent.tasks] if parent is not None and point.source == "loop" else [],
-        "changed": [key for key, blob in point.blobs.items() if key != META and blob != before.get(key)],
+        **step_to(point, parent)._asdict(),
         "values": {key: loads_plain(blob) for key, blob in point.blobs.items() if key != META},
-        "next": [name for _, name, _ in point.tasks],
     }
 
 
@@ -161,7 +151,7 @@ def history(thread: Thread, limit: Limit = 50, db: Db = None, as_json: Json = Fa
     with open_db(db) as saver:
         row = known_thread(database_of(saver), thread)
         lineage = _lineage(database_of(saver), row.thread_id)
-        steps = (_step(row.nonce, point, parent) for point, parent in islice(lineage, limit))
+        steps = (_record(row.nonce, point, parent) for point, parent in islice(lineage, limit))
         head = standing(row)
         if as_json:
             output.print_json({**head, "steps": list(steps)[::-1]})

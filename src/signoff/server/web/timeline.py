@@ -1,24 +1,9 @@
 """What a thread has done, read without its graph's code."""
 
-from datetime import datetime
-from typing import NamedTuple
-
-from signoff.checkpoint.checkpoints import META, Checkpoint
+from signoff.approvals.history import Step, step_to
+from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.constants import END, START
-from signoff.model.text import moment
 from signoff.server.web.picture import Link
-
-
-class Step(NamedTuple):
-    at: datetime
-    source: str
-    ran: list[str]
-    changed: list[str]
-    next: list[str]
-
-
-def _names(point: Checkpoint) -> list[str]:
-    return list(dict.fromkeys(name for _, name, _ in point.tasks))
 
 
 def steps_of(points: list[Checkpoint]) -> list[Step]:
@@ -28,10 +13,8 @@ def steps_of(points: list[Checkpoint]) -> list[Step]:
     while point is not None:
         parent = by_seq.get(point.parent)
         if parent is not None or point.parent is None:
-            before = parent.blobs if parent else {}
-            changed = [key for key, blob in point.blobs.items() if key != META and blob != before.get(key)]
-            ran = _names(parent) if parent and point.source == "loop" else []
-            steps.append(Step(moment(point.at), point.source, ran, changed, _names(point)))
+            step = step_to(point, parent)
+            steps.append(step._replace(ran=list(dict.fromkeys(step.ran)), next=list(dict.fromkeys(step.next))))
         point = parent
     return steps
 
