@@ -25,6 +25,7 @@ from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.guards import Guards
 from signoff.server.people import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
+from signoff.server.web import refusals
 from signoff.worker.worker import Sender, Worker
 
 
@@ -72,7 +73,7 @@ def create_app(
     settings, secret = Settings(authenticate, proxy, public_metrics), database.write(users.csrf_secret)
     app.state.services = Services(saver, database, Inbox(saver), named, context, settings, secret)
     for kind in problems.REFUSALS:
-        app.add_exception_handler(kind, problems.refuse)
+        app.add_exception_handler(kind, refusals.refuse)
     for part in (api, monitoring, sdk, web):
         app.include_router(part.router)
     app.add_middleware(Guards, hosts=None if allowed_hosts is None else names(allowed_hosts, "A host"))

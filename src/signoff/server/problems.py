@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
@@ -73,10 +72,6 @@ def problem_of(error: Exception) -> Problem:
             return Problem(error.status_code, name, error.detail, error.headers)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return Problem(status, type(error).__name__, str(error))
-
-
-async def refuse(request: Request, error: Exception) -> JSONResponse:
-    return problem_of(error).response()
 
 
 def jsonable(value: Any) -> Any:

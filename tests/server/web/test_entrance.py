@@ -5,7 +5,7 @@ from fastapi import FastAPI
 
 from signoff.server import Principal, create_app
 from tests.server.running import Site, listening, refund_graph
-from tests.server.web.pages import visit
+from tests.server.web.pages import Page, visit
 
 
 def signed_in(site, name, path):
@@ -84,3 +84,11 @@ def test_every_link_of_a_mounted_inbox_stays_under_its_prefix(memory, own_sign_i
                 assert found.status == 200
                 links += set(found.links) - set(links)
         assert len(links) > 12
+
+
+def test_an_unknown_address_is_a_page_for_a_browser_and_json_for_a_program(memory, serve):
+    client = serve(db=memory).client()
+    page = Page(client, client.get("/question/12", headers={"accept": "text/html,*/*;q=0.8"}))
+    assert (page.status, "There is no such page" in page.text, "/" in page.links) == (404, True, True)
+    reply = client.get("/question/12")
+    assert (reply.status_code, reply.json()["error"]) == (404, "NotFound")

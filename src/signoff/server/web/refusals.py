@@ -18,6 +18,7 @@ _WORDS = {
     "WrongLink": Phrase("That link has been used or has run out. Sign in with a key, or ask for a new link."),
     "TooManyAttempts": Phrase("There were too many failed sign-ins. Wait a minute and try again."),
     "WrongCsrfToken": Phrase("That form is out of date or from another site. Nothing was changed. Reload the page."),
+    "NotFound": Phrase("There is no such page. Check the address."),
     "NotOperator": Phrase("This page is for operators. Nothing was changed."),
     "UnknownQuestion": Phrase("There is no such question for you. Check the link, and who you are signed in as."),
     "UnknownThread": Phrase("There is no such thread. Check its id."),
@@ -54,6 +55,14 @@ class PageRoute(APIRoute):
                 return _refusal(request, problem_of(error))
 
         return handle_as_page
+
+
+async def refuse(request: Request, error: Exception) -> Response:
+    """Any other refusal is JSON, except to a browser that has opened an address which leads nowhere."""
+    problem = problem_of(error)
+    if problem.error == "NotFound" and "text/html" in request.headers.get("accept", ""):
+        return refused(request, "error.html", problem, code=problem.status)
+    return problem.response()
 
 
 def _refusal(request: Request, problem: Problem) -> Response:
