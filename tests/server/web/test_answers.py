@@ -140,6 +140,21 @@ def test_any_value_can_be_read_and_answered(quick):
         assert ([page.status for page in pages], quick.finished(question)["result"]) == ([200] * 3, "ok")
 
 
+@pytest.mark.parametrize("depth", [0, 55])
+@pytest.mark.parametrize("args", [{"to\ud800": "li"}, {"to": 10**5000}], ids=["broken key", "huge integer"])
+def test_an_action_that_json_cannot_carry_is_decided_without_an_edit(quick, args, depth):
+    for _ in range(depth):
+        args = {"inner": args}
+    either, only_edit = hitl(["approve", "edit", "reject"]), hitl(["edit"])
+    either["action_requests"][0]["args"] = only_edit["action_requests"][0]["args"] = args
+    question = quick.ask("survey", value=either)
+    page = opened(quick, "ana", question)
+    assert list(page.buttons) == ["Approve", "Reject"]
+    assert page.press("Approve").status == 200
+    assert quick.finished(question)["result"] == {"decisions": [{"type": "approve"}]}
+    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Send answer"]
+
+
 def test_a_breakpoint_can_be_let_go(saver, serve):
     site = serve(one_node(lambda state: {"result": "ran"}, saver, interrupt_before=["work"]))
     question = site.ask("job")

@@ -9,6 +9,7 @@ from langchain_core.tools import tool
 from signoff import Actor
 from signoff.prebuilt import ToolNode
 from tests.agents.kit import alone, call, replies, turn
+from tests.server.running import refund_graph
 from tests.server.web.pages import opened, visit
 
 BEN = Actor("ben", ["finance"])
@@ -130,3 +131,13 @@ def test_a_tools_call_is_edited_by_its_schema_with_arguments_that_the_model_left
     assert replies(site.finished(question)) == {"1": "5 eur None"}
     state = visit(site.client("operator"), "/thread", id=question.thread_id).text
     assert ("Content 5 eur None" in state, "Additional kwargs" in state) == (True, False)
+
+
+def test_arguments_with_a_huge_integer_can_be_approved_but_not_edited(memory, serve):
+    site = serve(refund_graph(memory))
+    for args in ({"n": 10**5000}, {"n": [[[[[[{"deep": 10**5000}]]]]]]}):
+        question = site.ask(args=args)
+        page = opened(site, "ana", question)
+        assert ("1" + "0" * 5000 in page.text, list(page.buttons)) == (True, ["Approve", "Reject"])
+        assert "Approved by ana" in page.press("Approve").text
+        assert site.finished(question)["result"]["args"] == args

@@ -32,6 +32,7 @@ _TEMPLATES.filters.update(
     sort_of=values.sort_of,
     moment=moment,
 )
+_TEMPLATES.tests.update(json=visible.fits_json)
 
 
 def address(request: Request, path: str, **query: Any) -> str:

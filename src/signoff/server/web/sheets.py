@@ -12,6 +12,7 @@ from signoff.server.web.language import Phrase
 from signoff.server.web.schemas import Schema
 from signoff.server.web.shapes import Choice, Proposal, Review, review_of
 from signoff.server.web.values import MISSING, changes, digest
+from signoff.server.web.visible import fits_json
 
 _YES = ("approve", "accept", "edit")
 
@@ -117,9 +118,19 @@ class BreakpointSheet:
 Sheet = ReviewSheet | AnswerSheet | BreakpointSheet
 
 
+def _offered(proposal: Proposal) -> Proposal:
+    """An edit is checked and compared as JSON, so arguments that JSON cannot carry are decided as they stand."""
+    if "edit" not in proposal.verbs or fits_json(proposal.args):
+        return proposal
+    return proposal._replace(verbs=[verb for verb in proposal.verbs if verb != "edit"])
+
+
 def sheet_for(question: Question, posted: Mapping[str, str]) -> Sheet:
     """The question's form, holding what was `posted`; with nothing posted, as it is first shown."""
     if question.kind == "breakpoint":
         return BreakpointSheet(question)
-    review = review_of(question)
-    return AnswerSheet(question, posted) if review is None else ReviewSheet(question, review, posted)
+    if review := review_of(question):
+        proposals = list(map(_offered, review.proposals))
+        if all(proposal.verbs for proposal in proposals):
+            return ReviewSheet(question, review._replace(proposals=proposals), posted)
+    return AnswerSheet(question, posted)

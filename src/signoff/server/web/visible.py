@@ -48,6 +48,15 @@ def plain(text: object) -> str:
     return _spelled(written(text), lambda char: f"[U+{ord(char):04X}]")
 
 
+def fits_json(value: Any) -> bool:
+    """False if it holds an integer of more than 4,300 digits, or a key with half a surrogate pair."""
+    try:
+        json.dumps(as_json(value))
+    except ValueError:
+        return False
+    return True
+
+
 def json_text(value: Any) -> str:
     """Indented JSON in which hidden characters are escapes."""
     return _spelled(json.dumps(as_json(value), ensure_ascii=False, indent=2), lambda char: json.dumps(char)[1:-1])
