@@ -26,7 +26,7 @@ def site(memory, serve):
         (lambda: iter([b" " * 65_536] * 33), 413, "TooLarge"),
         (lambda: b'{"value": %b}' % (b"[" * 64 + b"]" * 64), 422, "TooDeep"),
         (lambda: b"[" * 1_000_000, 422, "TooDeep"),
-        (lambda: ("[" * 5000).encode("utf-16"), 422, "TooDeep"),
+        (lambda: ("[" * 5000 + "]" * 5000).encode("utf-16"), 422, "TooDeep"),
         (lambda: b'{"value": ', 422, "InvalidRequest"),
         (lambda: b'{"value": "\xff"}', 422, "InvalidRequest"),
         (lambda: b'{"value": %b}' % (b"9" * 5000), 422, "InvalidRequest"),
@@ -99,6 +99,15 @@ def test_only_listed_origins_may_call_from_a_browser_and_never_with_cookies(site
     assert "access-control-allow-origin" not in preflight(site, "https://app.test")
     with pytest.raises(ValueError, match="not an origin"):
         serve(db=memory, cors_origins=["*"])
+
+
+def test_a_listed_origin_may_read_the_header_that_leads_to_the_next_page(memory, serve):
+    site = serve(refund_graph(memory), survey_graph(memory), cors_origins=["https://app.test"])
+    reply = site.client("operator").post(
+        "/assistants/search", json={"limit": 1}, headers={"origin": "https://app.test"}
+    )
+    assert reply.headers["x-pagination-next"] == "1"
+    assert "x-pagination-next" in reply.headers["access-control-expose-headers"].split(", ")
 
 
 def test_metrics_can_be_made_public(memory, serve):
