@@ -39,7 +39,10 @@ def test_the_actor_is_the_login_name_unless_given(cli, monkeypatch):
 
 def test_groups_and_a_quorum_decide_who_counts(cli, each_db):
     question = cli.start("refund", args=ARGS, terms={"approvers": ["group:finance"], "quorum": 2})
-    assert "may not decide" in cli("approve", question, "--as", "ana").refusal()
+    for verb in ("approve", "reject"):
+        refusal = cli(verb, question, "--as", "ana").refusal()
+        assert "may not decide" in refusal and "--group NAME" in refusal
+    assert "--group" not in cli("approve", question, "--as", "ana", "--group", "sales").refusal()
     assert cli.json("inbox", "--as", "ana") == []
     assert "1 of 2" in cli("approve", question, "--as", "ana", "--group", "finance").ok()
     assert [one["id"] for one in cli.json("inbox", "--as", "ben", "--group", "finance")] == [question]

@@ -95,7 +95,7 @@ def test_input_is_read_from_a_file_or_a_pipe_as_editors_save_it(cli, tmp_path, e
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "line 1, column 1"),
+        (b"\r\n", "it is empty"),
         (b'{"value": 1,\nx}', "line 2"),
         (b'{"value": 1, "value": 2}', "twice"),
         (b'{"value": NaN}', "finite"),

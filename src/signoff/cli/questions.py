@@ -13,7 +13,7 @@ from signoff.cli import describing, output, reading, threads
 from signoff.cli.describing import short, span, summary
 from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal, clip
-from signoff.errors import QuestionEdited
+from signoff.errors import NotAllowed, QuestionEdited
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
@@ -34,6 +34,21 @@ def _inbox(db: str | None) -> Iterator[Inbox]:
 
     with open_db(db) as saver:
         yield Inbox(saver)
+
+
+@contextmanager
+def _deciding(db: str | None, id: str, groups: list[str] | None) -> Iterator[Inbox]:
+    """Groups come from the command line alone, which a member who is refused has to be told."""
+    from signoff.model.people import GROUP
+
+    with _inbox(db) as opened:
+        try:
+            yield opened
+        except NotAllowed as error:
+            approvers = opened.get(reading.folded(id)).approvers or ()
+            if groups or not any(name.startswith(GROUP) for name in approvers):
+                raise
+            raise Refusal(f"{error} A member of a group says so with --group NAME.") from None
 
 
 def pending_table(questions: Sequence[Question]) -> None:
@@ -150,7 +165,7 @@ def approve(
     if args is not None and not isinstance(edit, dict):
         raise Refusal('--args takes a JSON object, such as {"amount": 100}. Nothing was changed.')
     id = reading.folded(id)
-    with _inbox(db) as opened:
+    with _deciding(db, id, groups) as opened:
         if edit is not None and (shown := opened.get(id)).kind == "approval":
             edit = {**(shown.value["args"] or {}), **edit}  # As in a form, what is not typed over stays.
         try:
@@ -166,7 +181,7 @@ def reject(
     id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
 ) -> None:
     """Reject a request."""
-    with _inbox(db) as opened:
+    with _deciding(db, id, groups) as opened:
         _report(opened.reject(reading.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
 
 
@@ -179,7 +194,7 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Answer a question that asks for a value."""
-    with _inbox(db) as opened:
+    with _deciding(db, id, groups) as opened:
         question = opened.get(reading.folded(id))
         if question.kind != "interrupt":
             # A breakpoint would go on at any value, even "no", and an approval would miss the check of its revision.

@@ -71,6 +71,8 @@ def _cause(error: ValueError) -> str:
         return f"byte {error.start} is not valid {error.encoding.upper()}, so save the file as UTF-8"
     if not isinstance(error, json.JSONDecodeError):
         return str(error)
+    if not error.doc.strip():
+        return "it is empty"
     rest = error.doc[error.pos : error.pos + 20]
     return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno} ({rest!r})"
 
