@@ -155,6 +155,12 @@ def test_a_failed_run_reports_its_error_and_marks_its_thread(bank):
     assert [found["thread_id"] for found in bank.threads.search(status="error")] == [thread]
 
 
+def test_a_wait_takes_the_raise_error_that_older_clients_send(bank):
+    body = {"assistant_id": "broken", "input": {}, "raise_error": True}
+    reply = bank.site.client("operator").post(f"/threads/{bank.fresh()}/runs/wait", json=body)
+    assert (reply.status_code, reply.json()["__error__"]["error"]) == (200, "RuntimeError")
+
+
 def leave_midway(bank, thread, graph, **body):
     with bank.site.client(body.pop("who", "operator")).stream(
         "POST", f"/threads/{thread}/runs/stream", json={"assistant_id": graph, **body}

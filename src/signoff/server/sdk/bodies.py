@@ -161,6 +161,8 @@ class CreateRun(Placed):
     if_not_exists: Literal["reject", "create"] = "reject"
     durability: Literal["sync", "async", "exit"] | None = None
     checkpoint_during: bool = True
+    # Older clients send this with every wait. Either way, the reply holds a failure as `__error__`.
+    raise_error: bool = True
     # Of these options, signoff has one value each.
     multitask_strategy: Literal["reject"] = "reject"
     on_completion: Literal["keep"] = "keep"
