@@ -75,7 +75,9 @@ class SqliteDatabase(Database):
     def _connect(self) -> _Cursor:
         if self.closed:
             raise sqlite3.ProgrammingError("it was closed, as happens at the end of its `with` block")
-        connection = sqlite3.connect(self.location, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.location, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         tx = _Cursor(weakref.proxy(self), connection)
         try:
             # A commit copies every page that it touches, for rows that are mostly small. A file keeps the size it has.
