@@ -6,7 +6,7 @@ from signoff import Inbox, approve, once
 from signoff.checkpoint import pruning
 from signoff.checkpoint.base import database_of
 from signoff.errors import AlreadyDecided, SignoffError, ThreadBusy, ThreadCancelled
-from signoff.types import Command
+from signoff.types import Command, interrupt
 from tests.approvals.support import DAY, HOUR, Hold, T, ask, chain, finish, gate, ids, kinds, later, thread
 
 
@@ -25,6 +25,13 @@ def test_a_cancelled_thread_takes_no_answer_and_runs_only_on_new_input(saver, in
     assert "result" not in finish(graph)
     assert [(event.kind, event.actor) for event in inbox.audit("t")] == [("asked", None), ("cancelled", "ops")]
     assert ask(graph) != question
+
+
+def test_a_thread_cancelled_just_before_its_question_never_asks_it(saver, inbox):
+    graph = chain(saver, ("first", lambda _: inbox.cancel("t", actor="ops")), ("ask", lambda _: interrupt("Go on?")))
+    with pytest.raises(ThreadCancelled):
+        graph.invoke({}, T)
+    assert [event.kind for event in inbox.audit("t")] == ["cancelled"]
 
 
 def test_cancelling_stops_an_approval_that_has_not_been_carried_out(saver, inbox):

@@ -21,7 +21,7 @@ from signoff.checkpoint.sqlite import SqliteSaver
 from signoff.checkpoint.sqlite.aio import AsyncSqliteSaver
 from signoff.errors import StorageError, ThreadBusy, UnknownQuestion
 from signoff.func import entrypoint
-from signoff.types import Command
+from signoff.types import Command, interrupt
 from tests.graph.kit import PATIENCE, THREAD, ask, asked, line, mark, open_questions, thread
 
 DONE = {"trail": ["load", "yes", "sail"]}
@@ -37,6 +37,23 @@ def test_a_pause_outlives_its_saver(db_url, driver):
     with open_saver(db_url) as saver:
         assert driver.get_state(voyage(saver), THREAD).interrupts == (shown,)
         assert driver.invoke(voyage(saver), Command(resume={shown.id: "yes"}), THREAD) == DONE
+
+
+def test_a_step_is_on_disk_before_a_node_that_does_more_than_ask(db_url):
+    def clear(state):
+        return {"trail": [interrupt(voyage(other).get_state(THREAD).values)]}
+
+    with open_saver(db_url) as saver, open_saver(db_url) as other:
+        assert asked(line(load=mark("load"), clear=clear).compile(saver).invoke({}, THREAD)) == [{"trail": ["load"]}]
+
+
+def test_the_step_before_a_bare_question_is_stored_with_it_and_never_run_again(db_url):
+    ran = []
+    builder = line(load=mark("load", ran), clear=lambda state: {"trail": [interrupt("Clear it?")]})
+    with open_saver(db_url) as saver, open_saver(db_url) as other:
+        builder.compile(saver).invoke({}, THREAD)
+        assert builder.compile(other).invoke(Command(resume="yes"), THREAD) == {"trail": ["load", "yes"]}
+    assert ran == ["load"]
 
 
 def test_each_saver_in_memory_has_threads_of_its_own():

@@ -57,9 +57,10 @@ def supersteps(run: Run) -> Steps[bool]:
         takes_input = head.source == "input" and _only_takes_input(run)
         if journal is not None and (ending or not takes_input):
             release = None if run.caller else ending
-            if release or paused or not (journal.lazy and journal.claimed):
-                if release or not journal.postpone():
-                    yield io(journal.db, journal.flush, release)
+            if not release and journal.postpone():
+                pass
+            elif release or paused or not (journal.claimed and (journal.lazy or _only_asks(run, tasks))):
+                yield io(journal.db, journal.flush, release)
             elif journal.needs_check():
                 yield io(journal.db, journal.check)
         if run.modes:
@@ -101,6 +102,13 @@ def _only_takes_input(run: Run) -> bool:
     return len(tasks) == 1 and tasks[0][1] == START and not run.blueprint.nodes[START].routers
 
 
+def _only_asks(run: Run, last: list[Task]) -> bool:
+    """Whether the coming step can do nothing but put a question, so that one commit serves the `last` step and it."""
+    if len(run.head.tasks) != 1 or run.modes or run.watchers or not last or last[0].node.only_asks:
+        return False
+    return run.blueprint.nodes[run.head.tasks[0][1]].only_asks
+
+
 def _too_many_steps(run: Run) -> GraphRecursionError:
     limit = run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
     return GraphRecursionError(
@@ -125,7 +133,7 @@ def _none_can_block(run: Run, tasks: list[Task]) -> bool:
     if not run.saves or run.eager or run.watchers:
         return not tasks
     nodes = {task.node.name: task.node for task in tasks}
-    return all(work.quick and not work.retry for node in nodes.values() for work in node.works)
+    return all(node.quick for node in nodes.values())
 
 
 def _conclude(run: Run, tasks: list[Task]) -> bool:

@@ -76,6 +76,17 @@ class Node:
     def works(self) -> list[Work]:
         return [work for work in (self.work, self.handler, *(r.work for r in self.routers)) if work is not None]
 
+    @property
+    def quick(self) -> bool:
+        """None of its code can block or have an outside effect, and it never waits for a retry."""
+        return all(work.quick and not work.retry for work in self.works)
+
+    @property
+    def only_asks(self) -> bool:
+        """It is quick, and its code names `interrupt`."""
+        work = self.work
+        return work is not None and work.quick and "interrupt" in work.fn.__code__.co_names and self.quick
+
 
 @dataclass(slots=True)
 class Blueprint:
