@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from signoff.checkpoint import codec
-from signoff.checkpoint.database import Row, Tx
+from signoff.checkpoint.database import Row, Tx, frequent
 from signoff.model.questions import Event, Note
 from signoff.model.text import moment
 
@@ -12,6 +12,9 @@ NOTIFIABLE = frozenset(
     ["asked", "reopened", "reminded", "escalated", "approved", "rejected", "answered", "expired", "failed"]
 )
 COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
+_INSERT = frequent(
+    "INSERT INTO signoff_events (thread_id, question_id, kind, actor, at, detail, unsent) VALUES (?, ?, ?, ?, ?, ?, ?)"
+)
 
 
 def event_rows(thread_id: str, question_id: str | None, notes: Iterable[Note], now: float) -> list[Row]:
@@ -22,11 +25,7 @@ def event_rows(thread_id: str, question_id: str | None, notes: Iterable[Note], n
 
 
 def insert(tx: Tx, rows: list[Row]) -> None:
-    tx.many(
-        "INSERT INTO signoff_events (thread_id, question_id, kind, actor, at, detail, unsent)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
-        rows,
-    )
+    tx.many(_INSERT, rows)
 
 
 def record(tx: Tx, thread_id: str, question_id: str | None, notes: Iterable[Note]) -> None:

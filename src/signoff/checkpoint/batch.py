@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from signoff.checkpoint import audit, checkpoints, questions, threads
-from signoff.checkpoint.database import Row, Tx
+from signoff.checkpoint.database import Row, Tx, frequent
 from signoff.checkpoint.threads import Failure
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model import rules
@@ -55,7 +55,7 @@ def lost(thread_id: str) -> ThreadBusy:
     )
 
 
-_INSERT_THREAD = (
+_INSERT_THREAD = frequent(
     "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
     " created_at, thread_id, nonce, fence, stamp, batch, woken)"
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
@@ -65,8 +65,8 @@ _STEP = (
     " WHERE thread_id = ? AND holder = ? AND status = 'running'"
 )
 # A lapsed lease may be in the middle of a takeover, which only notices a write that changes the thread's row.
-_LEASED_STEP = _STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO NOTHING"
-_CLAIM = (
+_LEASED_STEP = frequent(_STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO NOTHING")
+_CLAIM = frequent(
     "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
     " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
     " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?"
@@ -77,8 +77,8 @@ _RELEASE = (
     " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
 )
 _AS_USUAL = " AND batch < ? AND status = 'running'"
-_CHECK_AS_USUAL = _CHECK + _AS_USUAL
-_RELEASE_AS_USUAL = (
+_CHECK_AS_USUAL = frequent(_CHECK + _AS_USUAL)
+_RELEASE_AS_USUAL = frequent(
     _RELEASE.replace("due_at = ?", "due_at = NULL").replace("failure = ?", "failure = NULL")
     + _AS_USUAL
     + " AND woken = 0"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from signoff.checkpoint import codec, deltas
-from signoff.checkpoint.database import Row, Tx
+from signoff.checkpoint.database import Row, Tx, frequent
 from signoff.checkpoint.deltas import Delta
 
 META = ""
@@ -24,7 +24,7 @@ Planned = list[Any]
 Results = list[list[Any]]
 """What the tasks of a step wrote: `[index, [[key, encoded value], ...]]` for each."""
 
-INSERT = "INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+INSERT = frequent("INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING")
 _SELECT = "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND ns = ?"
 
 

@@ -10,6 +10,14 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
+FREQUENT: set[str] = set()
+
+
+def frequent(sql: str) -> str:
+    """Mark a statement that every run makes, and whose plan suits any parameters, so that a dialect may prepare it."""
+    FREQUENT.add(sql)
+    return sql
+
 
 class Tx(ABC):
     """A connection in use."""

@@ -6,12 +6,19 @@ from operator import attrgetter
 from typing import Any
 
 from signoff.checkpoint import codec
-from signoff.checkpoint.database import Row, Tx
+from signoff.checkpoint.database import Row, Tx, frequent
 from signoff.model import rules
 from signoff.model.people import OPEN_TO_ALL, Policy
 from signoff.model.questions import Ask, Ballot, Note, Question, Vote
 from signoff.model.text import moment
 
+_INSERT = frequent(
+    "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, status, deadline, alarm_at, closed_at,"
+    " body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+_UPDATE = frequent(
+    "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
+)
 # A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
 _plain_fields = attrgetter(*(field.name for field in fields(Ask) if field.name not in ("policy", "ballots")))
 
@@ -38,18 +45,14 @@ def _changing(ask: Ask) -> Row:
 
 def insert(tx: Tx, asks: Sequence[Ask]) -> None:
     tx.many(
-        "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, status, deadline, alarm_at, closed_at,"
-        " body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        _INSERT,
         [(a.id, a.thread_id, a.graph, a.round, int(a.policy.approvers is not None), *_changing(a)) for a in asks],
     )
     _index_audience(tx, asks)
 
 
 def update(tx: Tx, asks: Sequence[Ask]) -> None:
-    tx.many(
-        "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?",
-        [(*_changing(ask), ask.id) for ask in asks],
-    )
+    tx.many(_UPDATE, [(*_changing(ask), ask.id) for ask in asks])
     _index_audience(tx, asks)
 
 

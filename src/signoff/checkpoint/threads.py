@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 from signoff.checkpoint import codec
-from signoff.checkpoint.database import Tx
+from signoff.checkpoint.database import Tx, frequent
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model.threads import ThreadRow
 
 COLUMNS = ", ".join(ThreadRow._fields)
-_FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
+_FIND = frequent(f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?")
 
 
 class Failure(NamedTuple):

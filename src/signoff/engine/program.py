@@ -84,8 +84,10 @@ class Node:
     @property
     def only_asks(self) -> bool:
         """It is quick, and its code names `interrupt`."""
-        work = self.work
-        return work is not None and work.quick and "interrupt" in work.fn.__code__.co_names and self.quick
+        if self.work is None or not self.work.quick:
+            return False
+        code = self.work.fn.__code__
+        return "interrupt" in code.co_names + code.co_freevars and self.quick
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """The store on PostgreSQL: a pool of connections, the server's clock, and claims as leases.
 
-It keeps no state in a session, so it works behind a pooler in transaction mode.
+Behind a pooler, or on a borrowed pool, it keeps no state in a session, so transaction mode works.
 """
 
 import os
@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Concatenate
 
 from signoff.checkpoint import claims, schema
-from signoff.checkpoint.database import Database, P, Row, T, Tx
+from signoff.checkpoint.database import FREQUENT, Database, P, Row, T, Tx
 from signoff.checkpoint.postgres import jobs
 from signoff.errors import StorageError, missing_extra
 
@@ -34,6 +34,9 @@ _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over.
 _BEGIN = ["BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL idle_in_transaction_session_timeout = 10000"]
 
+Prepared = dict[str, str]
+"""The statements that a connection has prepared, and the `EXECUTE` that stands for each."""
+
 
 @lru_cache(maxsize=512)
 def _in_psycopg_style(sql: str) -> str:
@@ -43,10 +46,23 @@ def _in_psycopg_style(sql: str) -> str:
 class _Session(Tx):
     """Statements whose result nobody needs travel with the next one, so a transaction takes few round trips."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any], hopeful: bool) -> None:
-        self.db, self.connection, self._hopeful = db, connection, hopeful
+    def __init__(self, db: Database, connection: psycopg.Connection[Any], prepared: Prepared | None) -> None:
+        self.db, self.connection, self._prepared = db, connection, prepared
         self._cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
         self.waiting: list[str] = []
+        self.hopeful = True
+
+    def _queue(self, sql: str, params: Sequence[Any], frequent: bool) -> None:
+        if frequent and self._prepared is not None:
+            sql = self._prepared.get(sql) or self._prepare(sql, self._prepared)
+        self.waiting.append(self._cursor.mogrify(_in_psycopg_style(sql), params) if params else sql)
+
+    def _prepare(self, sql: str, prepared: Prepared) -> str:
+        """psycopg prepares only a statement that travels alone, so this is done in SQL."""
+        name, (first, *rest) = f"signoff_{os.urandom(4).hex()}", sql.split("?")
+        numbered = "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
+        self._cursor.execute(f"PREPARE {name} AS {first}{numbered}")
+        return prepared.setdefault(sql, f"EXECUTE {name}({', '.join('?' * len(rest))})")
 
     def _send(self, sql: str, params: Sequence[Any]) -> psycopg.ClientCursor[Row]:
         self.run(sql, params)
@@ -67,13 +83,13 @@ class _Session(Tx):
         return self._send(sql, params).rowcount
 
     def likely(self, sql: str, params: Sequence[Any]) -> bool:
-        if not self._hopeful:
+        if not self.hopeful:
             return super().likely(sql, params)
-        self.run(f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed", params)
+        self._queue(f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed", params, sql in FREQUENT)
         return True
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
-        self.waiting.append(self._cursor.mogrify(_in_psycopg_style(sql), params) if params else sql)
+        self._queue(sql, params, sql in FREQUENT)
 
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
         for one in params:
@@ -154,6 +170,7 @@ class PostgresDatabase(Database):
         """Also after a fork, which leaves the child without the pool's threads and with no right to its sockets."""
         self._pid, self.token = os.getpid(), os.urandom(8).hex()
         self._renewing = threading.Lock()
+        self._prepared: weakref.WeakKeyDictionary[psycopg.Connection[Any], Prepared] = weakref.WeakKeyDictionary()
         self._pool: ConnectionPool[Any] = self._borrowed or ConnectionPool(
             self.conninfo,
             kwargs={"autocommit": True, "prepare_threshold": None},
@@ -189,7 +206,9 @@ class PostgresDatabase(Database):
         try:
             if not was_autocommit:
                 connection.autocommit = True
-            tx = _Session(self, connection, hopeful)
+            shared = self.pooled or self._borrowed is not None
+            tx = _Session(self, connection, None if shared else self._prepared.setdefault(connection, {}))
+            tx.hopeful = hopeful
             if time.monotonic() - self._synced_at > _CLOCK_SECONDS:
                 ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
                 self._synced_at = time.monotonic()
