@@ -19,10 +19,10 @@ from signoff.checkpoint.base import open_saver
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.checkpoint.sqlite import SqliteSaver
 from signoff.checkpoint.sqlite.aio import AsyncSqliteSaver
-from signoff.errors import StorageError, ThreadBusy, UnknownQuestion
+from signoff.errors import AlreadyDecided, StorageError, ThreadBusy, UnknownQuestion
 from signoff.func import entrypoint
 from signoff.types import Command, interrupt
-from tests.graph.kit import PATIENCE, THREAD, ask, asked, line, mark, open_questions, thread
+from tests.graph.kit import PATIENCE, THREAD, abreast, ask, asked, line, mark, open_questions, thread, wait_until
 
 DONE = {"trail": ["load", "yes", "sail"]}
 
@@ -54,6 +54,36 @@ def test_the_step_before_a_bare_question_is_stored_with_it_and_never_run_again(d
         builder.compile(saver).invoke({}, THREAD)
         assert builder.compile(other).invoke(Command(resume="yes"), THREAD) == {"trail": ["load", "yes"]}
     assert ran == ["load"]
+
+
+def test_an_answer_meets_the_thread_as_it_is_and_not_as_this_process_left_it(db_url):
+    builder = line(clear=ask("Clear it?", "Sail?", "Dock?", "Unload?"))
+    with open_saver(db_url) as saver, open_saver(db_url) as other:
+        here, there = builder.compile(saver), builder.compile(other)
+        here.invoke({}, THREAD)
+        there.invoke(Command(resume="a"), THREAD)
+        assert asked(here.invoke(Command(resume="b"), THREAD)) == ["Dock?"]
+        (last,) = there.invoke(Command(resume="c"), THREAD)["__interrupt__"]
+        assert here.invoke(Command(resume={last.id: "d"}), THREAD) == {"trail": ["a", "b", "c", "d"]}
+
+        here.invoke({}, thread("again"))
+        other.delete_thread("again")
+        there.invoke({"trail": ["new"]}, thread("again"))
+        here.invoke(Command(resume="e"), thread("again"))
+        assert there.get_state(thread("again")).values == {"trail": ["new"]}
+        assert list(open_questions(there, thread("again"))) == ["Sail?"]
+
+
+def test_a_question_decided_during_a_run_is_not_answered_again_after_it(saver):
+    def decide(state):
+        wait_until(Inbox(saver).pending)
+        Inbox(saver).answer(Inbox(saver).pending()[0].id, "first", actor="ana")
+
+    graph = abreast(clear=ask("Clear it?"), decide=decide).compile(saver)
+    (shown,) = graph.invoke({}, THREAD)["__interrupt__"]
+    with pytest.raises(AlreadyDecided, match="ana"):
+        graph.invoke(Command(resume={shown.id: "second"}), THREAD)
+    assert graph.invoke(None, THREAD) == {"trail": ["first"]}
 
 
 def test_each_saver_in_memory_has_threads_of_its_own():

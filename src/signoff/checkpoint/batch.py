@@ -57,7 +57,7 @@ def lost(thread_id: str) -> ThreadBusy:
 
 _INSERT_THREAD = frequent(
     "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
-    " created_at, thread_id, nonce, fence, stamp, batch, woken)"
+    " thread_id, nonce, created_at, fence, stamp, batch, woken)"
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
 )
 _STEP = (
@@ -69,7 +69,7 @@ _LEASED_STEP = frequent(_STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO 
 _CLAIM = frequent(
     "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
     " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
-    " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?"
+    " WHERE thread_id = ? AND nonce = ? AND fence = ? AND stamp = ? AND batch = ?"
 )
 _CHECK = "UPDATE signoff_threads SET batch = ? WHERE thread_id = ? AND holder = ?"
 _RELEASE = (
@@ -100,9 +100,10 @@ def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None) -> bool:
     else:
         status, due_at, failure, _ = _released(ending, now)
         state = (status, None, None, due_at, 0, failure, now)
+    row = (seen.graph, seen.settings, *state, seen.thread_id, seen.nonce)
     if seen.fence == 0:
-        return tx.likely(_INSERT_THREAD, (seen.graph, seen.settings, *state, now, seen.thread_id, seen.nonce))
-    return tx.likely(_CLAIM, (seen.graph, seen.settings, *state, seen.thread_id, seen.fence, seen.stamp, seen.batch))
+        return tx.likely(_INSERT_THREAD, (*row, now))
+    return tx.likely(_CLAIM, (*row, seen.fence, seen.stamp, seen.batch))
 
 
 def _released(ending: Ending, now: float) -> Row:

@@ -19,7 +19,7 @@ from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.checkpoint.database import Database, T, Tx
 from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.questions import Ask, Note
-from signoff.model.threads import ThreadRow
+from signoff.model.threads import ThreadRow, ThreadStatus
 
 _RECHECK_SECONDS = 0.05
 _LEASE_MARGIN = 5.0
@@ -61,6 +61,8 @@ class Journal:
         self._sealed: list[Batch] = []
         self._flushing = db.shared_lock or threading.Lock()
         self._changes = changes if db.shared_lock and not lazy else -1
+        """What `db.changes` was when this run last knew the thread to be as it left it; -1 if it cannot tell."""
+        self._disturbed = False
         self._postponing = False
         self._checked_at = 0.0
 
@@ -149,6 +151,7 @@ class Journal:
 
     def _commit(self, ending: Ending | None = None) -> None:
         with self._flushing:
+            self._disturbed |= self._changes != self.db.changes
             if postponed := self._postponing:
                 self._postponing, self.db.postponed = False, None
             if not self.ended:
@@ -262,6 +265,18 @@ class Journal:
             self.stop, self.gave_way = self.stop or batch.lost(self.thread_id), not self.ended
         self.abandon()
         return not self._sealed
+
+    @property
+    def tried(self) -> bool:
+        """Whether it has the claim, or has sent a transaction that would take it."""
+        return self.claimed or self._open.number > 1
+
+    def as_left(self, status: ThreadStatus) -> tuple[ThreadRow, int]:
+        """The released thread if nobody else has touched it, and the `db.changes` at which that is certain, or -1."""
+        seen = self.thread
+        version = seen.fence + 1, seen.stamp, self._open.number - 1
+        thread = ThreadRow(seen.thread_id, seen.graph, seen.nonce, status, *version, settings=seen.settings)
+        return thread, -1 if self._disturbed else self._changes
 
     def resume(self) -> None:
         """The stream's reader is back."""

@@ -126,14 +126,16 @@ def _start_unsaved(run: Run, input: Any) -> None:
 
 def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     """Stage what the input means for the thread. False if a worker has come and there is nothing for it to do."""
-    found: Found = yield from open_thread(run, db, continuing=input is None or isinstance(input, Command))
+    command = input if isinstance(input, Command) else None
+    answering = command is not None and command.resume is not UNSET
+    plain = answering and len(run.given) == 1
+    found: Found = yield from open_thread(run, db, continuing=input is None or command is not None, answering=plain)
     if run.options.worker and (found.thread.due_at is None or found.held):
         return False
     trip = (yield from travel.plan_trip(run, found)) if len(run.given) > 1 else None
     past = trip if trip is not None and not trip.is_present else None
-    command = input if isinstance(input, Command) else None
     head: Checkpoint | None = found.head
-    if command is not None and command.resume is not UNSET:
+    if command is not None and answering:
         if past is None:
             yield from resuming.answer(run, found, command)
         else:
@@ -179,13 +181,15 @@ def _top(run: Run, input: Any) -> Steps[Any]:
             remember(run)
             break
         except Stale:
-            if run.mailbox is not None:
-                run.mailbox.take()
+            _start_over(run)
         except GeneratorExit:
             if run.journal is not None:
                 run.journal.abandon()
             raise
         except BaseException as error:
+            if run.unverified and isinstance(error, Exception) and not (run.journal and run.journal.tried):
+                _start_over(run)
+                continue
             failure = _orphan(error) if isinstance(error, ParentCommand) else error
             yield from _leave_after(run, failure)
             if failure is error:
@@ -194,6 +198,13 @@ def _top(run: Run, input: Any) -> Steps[Any]:
     if run.refusal is not None and not run.options.worker:
         raise run.refusal
     return _output(run, paused)
+
+
+def _start_over(run: Run) -> None:
+    if run.mailbox is not None:
+        run.mailbox.take()
+    if run.unverified:
+        run.unverified, run.addressed = False, None
 
 
 def _orphan(signal: ParentCommand) -> InvalidUpdateError:

@@ -42,18 +42,20 @@ def _read(tx: Tx, thread: ThreadRow) -> Found:
     return Found(thread, False, head, questions.of_round(*step), checkpoints.records(*step))
 
 
+def _version(thread: ThreadRow) -> tuple[str, int, int]:
+    return thread.nonce, thread.fence, thread.stamp
+
+
 def _find(db: Database, thread_id: str) -> Found:
     # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
     # the thread's row, which was read first and is compared when the claim is taken.
     if (thread := db.read(threads.find, thread_id)) is None:
         return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
     if thread.holder is None:
-        version, found = db.recent.pop(thread_id, (None, None))
-        return (
-            Found(thread, False, *found)
-            if version == (thread.nonce, thread.fence, thread.stamp)
-            else db.read(_read, thread)
-        )
+        known, _ = db.recent.pop(thread_id, (None, 0))
+        if known is not None and _version(known.thread) == _version(thread):
+            return Found(thread, *known[1:])
+        return db.read(_read, thread)
     if claims.make_way(thread, streams=False):
         return _find(db, thread_id)
     held = claims.is_held(db, thread)
@@ -61,21 +63,15 @@ def _find(db: Database, thread_id: str) -> Found:
 
 
 def remember(run: Run) -> None:
-    """Keep where a run has left its thread, so that the next call here reads one row unless something has changed."""
+    """Keep where a run has left its thread, so that the next call here need not read it all again."""
     journal, head, ledger = run.journal, run.head, run.ledger
-    if (
-        journal is None
-        or journal.stop
-        or sum(map(len, [*head.blobs.values(), *ledger.records.values()])) > _RECENT_BYTES
-    ):
+    if journal is None or journal.stop:
         return
-    recent, thread = journal.db.recent, journal.thread
-    if len(recent) >= _RECENT_THREADS:
-        recent.clear()
-    recent[run.thread_id] = (
-        (thread.nonce, thread.fence + 1, thread.stamp),
-        (head, [*ledger.asks.values()], ledger.records),
-    )
+    if sum(map(len, head.blobs.values())) + sum(map(len, ledger.records.values())) <= _RECENT_BYTES:
+        recent, (thread, changes) = journal.db.recent, journal.as_left("paused" if head.tasks else "done")
+        if len(recent) >= _RECENT_THREADS:
+            recent.clear()
+        recent[run.thread_id] = Found(thread, False, head, [*ledger.asks.values()], ledger.records), changes
 
 
 def _settings(run: Run, earlier: bytes | None) -> bytes:
@@ -99,11 +95,21 @@ def _settings(run: Run, earlier: bytes | None) -> bytes:
     return codec.pack(settings | {"configurable": known | settings.get("configurable", {})})
 
 
-def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bool = False) -> Steps[Found]:
-    """Read the run's thread, and give the run a journal and a ledger for it."""
+def open_thread(
+    run: Run, db: Database, *, editing: bool = False, continuing: bool = False, answering: bool = False
+) -> Steps[Found]:
+    """Read the run's thread, and give the run a journal and a ledger for it.
+
+    An answer to a thread that paused here starts from memory. The claim shows whether that was still true.
+    """
     run.thread_id = thread_id_of(run.given)
-    changes = db.changes
-    found: Found = yield io(db, _find, db, run.thread_id)
+    known: tuple[Found, int] | None = db.recent.pop(run.thread_id, None) if answering else None
+    run.unverified = known is not None
+    if known is not None:
+        found, changes = known
+    else:
+        changes = db.changes
+        found = yield io(db, _find, db, run.thread_id)
     if run.options.admit is not None:
         yield io(db, run.options.admit, found)
     thread, head = found.thread, found.head
@@ -113,7 +119,9 @@ def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bo
         thread = thread._replace(graph=thread.graph or run.program.name, crashes=0)
     else:
         settings = _settings(run, thread.settings if continuing else None)
-        thread = ThreadRow(thread[0], run.program.name, *thread[2:8], settings=settings, due_at=thread.due_at)
+        place = thread.thread_id, run.program.name, thread.nonce, thread.status
+        version = thread.fence, thread.stamp, thread.batch
+        thread = ThreadRow(*place, *version, thread.holder, settings=settings, due_at=thread.due_at)
     run.journal = Journal(db, thread, run.options.lazy, changes)
     run.journal.owed |= run.options.served
     run.ledger = Ledger(run.journal, head.round if head else 0, found.asks, found.records)

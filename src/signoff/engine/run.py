@@ -99,6 +99,8 @@ class Run:
     unread: Sequence[Any] = ()
     """Chunks taken from the mailbox that the reader has yet to get."""
     unreported: Sequence[Task] = ()
+    unverified: bool = False
+    """It began from the thread as remembered, not as read, so no refusal counts until it has the claim."""
     addressed: dict[str, Any] | None = None
     """The question that a bare answer found open. If the call loses a race, it does not go on to the next one."""
     decided: Sequence[Ask] = ()

@@ -34,9 +34,6 @@ _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over.
 _BEGIN = ["BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL idle_in_transaction_session_timeout = 10000"]
 
-Prepared = dict[str, str]
-"""The statements that a connection has prepared, and the `EXECUTE` that stands for each."""
-
 
 @lru_cache(maxsize=512)
 def _in_psycopg_style(sql: str) -> str:
@@ -46,23 +43,25 @@ def _in_psycopg_style(sql: str) -> str:
 class _Session(Tx):
     """Statements whose result nobody needs travel with the next one, so a transaction takes few round trips."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any], prepared: Prepared | None) -> None:
-        self.db, self.connection, self._prepared = db, connection, prepared
+    def __init__(self, db: Database, connection: psycopg.Connection[Any], prepares: bool) -> None:
+        self.db, self.connection, self._prepares = db, connection, prepares
         self._cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
+        self._prepared: dict[str, str] = {}
+        """The `EXECUTE` that stands for each statement."""
         self.waiting: list[str] = []
         self.hopeful = True
 
     def _queue(self, sql: str, params: Sequence[Any], frequent: bool) -> None:
-        if frequent and self._prepared is not None:
-            sql = self._prepared.get(sql) or self._prepare(sql, self._prepared)
+        if frequent and self._prepares:
+            sql = self._prepared.get(sql) or self._prepare(sql)
         self.waiting.append(self._cursor.mogrify(_in_psycopg_style(sql), params) if params else sql)
 
-    def _prepare(self, sql: str, prepared: Prepared) -> str:
+    def _prepare(self, sql: str) -> str:
         """psycopg prepares only a statement that travels alone, so this is done in SQL."""
         name, (first, *rest) = f"signoff_{os.urandom(4).hex()}", sql.split("?")
         numbered = "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
         self._cursor.execute(f"PREPARE {name} AS {first}{numbered}")
-        return prepared.setdefault(sql, f"EXECUTE {name}({', '.join('?' * len(rest))})")
+        return self._prepared.setdefault(sql, f"EXECUTE {name}({', '.join('?' * len(rest))})")
 
     def _send(self, sql: str, params: Sequence[Any]) -> psycopg.ClientCursor[Row]:
         self.run(sql, params)
@@ -170,7 +169,7 @@ class PostgresDatabase(Database):
         """Also after a fork, which leaves the child without the pool's threads and with no right to its sockets."""
         self._pid, self.token = os.getpid(), os.urandom(8).hex()
         self._renewing = threading.Lock()
-        self._prepared: weakref.WeakKeyDictionary[psycopg.Connection[Any], Prepared] = weakref.WeakKeyDictionary()
+        self._sessions: dict[psycopg.Connection[Any], _Session] = {}
         self._pool: ConnectionPool[Any] = self._borrowed or ConnectionPool(
             self.conninfo,
             kwargs={"autocommit": True, "prepare_threshold": None},
@@ -195,6 +194,13 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(True, lambda tx: work(tx, *args, **kwargs))
 
+    def _session_on(self, connection: psycopg.Connection[Any]) -> _Session:
+        if self._borrowed is not None:
+            return _Session(self, connection, prepares=False)
+        for closed in [known for known in list(self._sessions) if known.closed]:
+            self._sessions.pop(closed, None)
+        return self._sessions.setdefault(connection, _Session(weakref.proxy(self), connection, not self.pooled))
+
     def _use(self, transaction: bool, work: Callable[[Tx], T], hopeful: bool = True, again: bool = True) -> T:
         if self._pid != os.getpid():
             self._start()
@@ -206,9 +212,8 @@ class PostgresDatabase(Database):
         try:
             if not was_autocommit:
                 connection.autocommit = True
-            shared = self.pooled or self._borrowed is not None
-            tx = _Session(self, connection, None if shared else self._prepared.setdefault(connection, {}))
-            tx.hopeful = hopeful
+            tx = self._sessions.get(connection) or self._session_on(connection)
+            tx.hopeful, tx.waiting = hopeful, []
             if time.monotonic() - self._synced_at > _CLOCK_SECONDS:
                 ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
                 self._synced_at = time.monotonic()
