@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import gc
 import json
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from signoff import register_type
 from signoff.checkpoint.stdtypes import RECIPES
 from signoff.errors import InvalidAnswer, UnstorableValue
+from signoff.store.memory import InMemoryStore
 from signoff.types import Command, interrupt
 from tests.graph.kit import THREAD, ask, line, mark, open_questions, thread
 from tests.storage.values import SAMPLES, VALUES, Crate, Manifest, hold, outline
@@ -164,3 +166,23 @@ def test_registering_a_dataclass_keeps_its_live_fields_out_of_the_database(memor
     register_type(Radio, lambda radio: radio.channel, Radio)
     hold(memory).invoke({"cargo": Radio(16)}, THREAD)
     assert hold(memory).get_state(THREAD).values == {"cargo": Radio(16)}
+
+
+def test_a_value_stored_while_another_is_half_encoded_is_its_own():
+    """The garbage collector can run other code, or let another thread in, at any allocation."""
+    outer, inner, seen, thresholds = InMemoryStore(), InMemoryStore(), [], gc.get_threshold()
+
+    def meddle(phase, info):
+        inner.put(("notes",), "n", {"text": "a"})
+        seen.append(inner.get(("notes",), "n").value)
+
+    gc.callbacks.append(meddle)
+    gc.set_threshold(1)
+    try:
+        for _ in range(5):
+            outer.put(("notes",), "n", {"rows": [[(1, 2)]]})
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(meddle)
+    assert seen and all(value == {"text": "a"} for value in seen)
+    assert outer.get(("notes",), "n").value == {"rows": [[(1, 2)]]}

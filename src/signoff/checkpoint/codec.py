@@ -69,23 +69,11 @@ def _pack_carefully(value: Any) -> bytes:
 
 _LARGE = 1 << 24
 _idle_packers: list[Any] = []
-_pack_native: Callable[[Any], bytes] = Packer(strict_types=True).pack
-"""It has no hook and so runs no Python code, which lets all threads share it."""
+"""A packer serves one call at a time: even in its C code, the garbage collector may let another call begin."""
 
 
 def pack(value: Any) -> bytes:
     """Encode one of signoff's own records, in which bytes are only ever bytes."""
-    global _pack_native
-    try:
-        packed = _pack_native(value)
-    except (TypeError, OverflowError, UnicodeEncodeError):
-        return _pack_tagged(value)
-    if len(packed) > _LARGE:  # A packer keeps its largest buffer.
-        _pack_native = Packer(strict_types=True).pack
-    return packed
-
-
-def _pack_tagged(value: Any) -> bytes:
     try:
         packer = _idle_packers.pop()
     except IndexError:
@@ -94,7 +82,7 @@ def _pack_tagged(value: Any) -> bytes:
         packed: bytes = packer.pack(value)
     except UnicodeEncodeError:
         return _pack_carefully(value)
-    if len(packed) <= _LARGE:
+    if len(packed) <= _LARGE:  # A packer keeps its largest buffer.
         _idle_packers.append(packer)
     return packed
 
@@ -111,8 +99,8 @@ def holds_bytes(packed: bytes) -> bool:
 
 def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
     """Encode a user's value. `where` and `name` say what it is, in a refusal."""
-    if type(value) is int and -(1 << 63) <= value < 1 << 63:
-        return _pack_native(value)
+    if type(value) is int and value.bit_length() < 64:
+        return pack(value)
     try:
         # The list around it uses up the one level of nesting that MessagePack writes but cannot read.
         packed = pack([value])[1:]
