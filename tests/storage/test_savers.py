@@ -86,6 +86,25 @@ def test_a_question_decided_during_a_run_is_not_answered_again_after_it(saver):
     assert graph.invoke(None, THREAD) == {"trail": ["first"]}
 
 
+def test_a_refused_call_straight_after_a_pause_answers_nothing(saver):
+    graph = voyage(saver)
+    (shown,) = graph.invoke({}, THREAD)["__interrupt__"]
+    with pytest.raises(UnknownQuestion):
+        graph.invoke(Command(resume={shown.id: "yes", "0" * 32: "no"}), THREAD)
+    assert [question.id for question in Inbox(saver).pending()] == [shown.id]
+
+
+def test_many_runs_that_nobody_looked_at_are_all_there(saver):
+    graph, names = voyage(saver), [f"ship-{n}" for n in range(40)]
+    for name in names:
+        graph.invoke({}, thread(name))
+        graph.invoke(Command(resume="yes"), thread(name))
+    assert graph.invoke({}, thread(names[-1]))["trail"] == [*DONE["trail"], "load"]
+    for name in names[:-1]:
+        assert graph.get_state(thread(name)).values == DONE
+        assert [event.kind for event in Inbox(saver).audit(name)] == ["asked", "answered", "ran"]
+
+
 def test_each_saver_in_memory_has_threads_of_its_own():
     voyage(InMemorySaver()).invoke({}, THREAD)
     assert voyage(InMemorySaver()).get_state(THREAD).values == {}

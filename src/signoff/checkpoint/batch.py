@@ -27,7 +27,7 @@ class Ending(NamedTuple):
 
 
 class Batch:
-    __slots__ = ("changes", "checkpoints", "decided", "dropped", "ending", "events", "new", "number", "records")
+    __slots__ = ("at", "changes", "checkpoints", "decided", "dropped", "ending", "events", "new", "number", "records")
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -42,6 +42,8 @@ class Batch:
         """Rules to apply to questions as they stand in the transaction."""
         self.events: list[Row] = []
         self.ending: Ending | None = None
+        self.at = 0.0
+        """When it was sealed."""
 
     def has_more(self) -> bool:
         """Whether it holds anything besides checkpoints. A new or decided question always comes with an event."""
@@ -92,9 +94,8 @@ def write_step(tx: Tx, holder: str, row: Row) -> bool:
     return tx.count(_STEP, (*row, row[0], holder)) == 1
 
 
-def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None) -> bool:
+def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None, now: float) -> bool:
     """Take the thread if it is as it was `seen`. With an ending, the same statement lets it go again."""
-    now = tx.db.now()
     if ending is None:
         state: Row = ("running", holder, tx.db.lease(), now, seen.crashes, seen.failure, now)
     else:
@@ -119,12 +120,12 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     mine = (number, thread_id, holder)
     # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
     if number == 1:
-        usual = _claim(tx, seen, holder, ending)
+        usual = _claim(tx, seen, holder, ending, batch.at)
     elif ending is None:
         usual = tx.likely(_CHECK_AS_USUAL, (*mine, number))
     else:
         plain = not ending.due and ending.failure is None
-        usual = plain and tx.likely(_RELEASE_AS_USUAL, (ending.status, tx.db.now(), *mine, number))
+        usual = plain and tx.likely(_RELEASE_AS_USUAL, (ending.status, batch.at, *mine, number))
     if not usual:
         try:
             thread = threads.lock(tx, thread_id)
@@ -141,7 +142,7 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
             # A decision that came in meanwhile keeps the thread due.
             woken = bool(thread.woken) and ending.status != "done"
             ending = Ending("cancelled") if cancelled else ending._replace(due=ending.due or woken)
-            tx.run(_RELEASE, (*_released(ending, tx.db.now()), *mine))
+            tx.run(_RELEASE, (*_released(ending, batch.at), *mine))
     _write_rows(tx, thread_id, batch, cancelled)
     if ending is not None and ending.due:
         tx.announce(thread_id, seen.graph)

@@ -89,6 +89,14 @@ class Database(ABC):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `work` in one transaction, which is on disk when this returns."""
 
+    def write_later(self, thread_id: str, rows: int, work: Callable[..., object], *args: Any) -> bool:
+        """Take on a write to one thread that cannot be refused, to be done before anybody looks. False declines it."""
+        return False
+
+    def read_thread(self, work: Callable[[Tx, str], T], thread_id: str) -> T:
+        """`read`, for work that looks at this thread only."""
+        return self.read(work, thread_id)
+
     @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:
         """Whether `signoff_meta` exists."""

@@ -4,7 +4,7 @@ Staging is cheap and does no I/O, from any thread. `flush` commits all that is s
 flush takes the claim, so a call that is refused before then leaves no trace.
 
 In memory a commit outlasts nothing, and only lets others see. So there it is postponed until somebody else uses the
-database, and a run that nobody looks at takes one transaction.
+database, and runs that nobody looks at share one transaction.
 """
 
 import threading
@@ -161,13 +161,25 @@ class Journal:
                     if self.unsaved and (self.claimed or ending):
                         self.pin()
                     staged, self._open = self._open, Batch(self._open.number + 1)
-                staged.ending, self.ended = ending, ending is not None
-                self._sealed.append(staged)
+                staged.ending, staged.at, self.ended = ending, self.db.now(), ending is not None
+                if not (postponed and ending and self._left_for_later(staged)):
+                    self._sealed.append(staged)
             elif not self._sealed:
                 raise self.stop or batch.lost(self.thread_id)
             self._drain()
             if self._changes >= 0:
                 self._changes = self.db.changes
+
+    def _left_for_later(self, last: Batch) -> bool:
+        if self._sealed or self.stop or last.changes:  # Their outcome depends on when they are written.
+            return False
+        if (rows := 1 + len(last.checkpoints) + len(last.records) + len(last.events)) > _POSTPONED_ROWS:
+            return False
+        if last.new:  # The next call may take up the questions before they are written.
+            last.new = questions.copies(last.new)
+        if last.decided:
+            last.decided = questions.copies(last.decided)
+        return self.db.write_later(self.thread_id, rows, batch.write, self.thread, self._holder, last)
 
     def _flush_step(self) -> bool:
         """The usual case is one checkpoint, or nothing. That takes one statement and no transaction of its own."""
@@ -232,7 +244,7 @@ class Journal:
     def _doubt_claim(self) -> None:
         """The claim may have been committed although that was reported to fail. All that is left is to release it."""
         release = Batch(2)
-        release.ending = Ending("paused", due=True)
+        release.ending, release.at = Ending("paused", due=True), self.db.now()
         self._sealed, self.ended = [release], True
 
     def _forget(self) -> None:

@@ -21,6 +21,12 @@ _UPDATE = frequent(
 )
 # A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
 _plain_fields = attrgetter(*(field.name for field in fields(Ask) if field.name not in ("policy", "ballots")))
+_all_fields = attrgetter(*(field.name for field in fields(Ask)))
+
+
+def copies(asks: Sequence[Ask]) -> list[Ask]:
+    """Rules replace a question's fields and never change one in place, so shallow copies do."""
+    return [Ask(*_all_fields(ask)) for ask in asks]
 
 
 def _body(ask: Ask) -> bytes:

@@ -49,7 +49,7 @@ def _version(thread: ThreadRow) -> tuple[str, int, int]:
 def _find(db: Database, thread_id: str) -> Found:
     # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
     # the thread's row, which was read first and is compared when the claim is taken.
-    if (thread := db.read(threads.find, thread_id)) is None:
+    if (thread := db.read_thread(threads.find, thread_id)) is None:
         return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
     if thread.holder is None:
         known, _ = db.recent.pop(thread_id, (None, 0))
