@@ -1,6 +1,7 @@
 """Fixtures that repeat a test on each database and under each driver."""
 
 import asyncio
+import inspect
 import os
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from signoff.checkpoint.base import open_saver
 from signoff.checkpoint.memory import InMemorySaver
 from tests import postgres
+
+URLS = {"sqlite": "sqlite_url", "postgres": "pg_url"}
 
 
 def need(present, what):
@@ -35,16 +38,24 @@ def sqlite_url(tmp_path):
     return str(tmp_path / "审批 runs.db")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+def pytest_generate_tests(metafunc):
+    """A test that needs only a saver, and no second way into its database, runs in memory too."""
+    if "db_url" in metafunc.fixturenames:
+        in_one_process = metafunc.definition.path.parent.name in ("agents", "approvals", "graph", "storage")
+        alone = in_one_process and "db_url" not in inspect.signature(metafunc.function).parameters
+        metafunc.parametrize("db_url", ["memory"] * alone + ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
 def db_url(request):
-    """An empty database that other processes can open too."""
-    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "pg_url")
+    """An empty database. If a test asks for it by name, other processes can open it too."""
+    return ":memory:" if request.param == "memory" else request.getfixturevalue(URLS[request.param])
 
 
 @pytest.fixture
 def saver(db_url):
-    """A saver on each durable database."""
-    with open_saver(db_url) as opened:
+    """A saver on each database."""
+    with InMemorySaver() if db_url == ":memory:" else open_saver(db_url) as opened:
         yield opened
 
 

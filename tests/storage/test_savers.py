@@ -253,7 +253,7 @@ def in_a_fork(work):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_saver_that_was_opened_before_a_fork_works_on_both_sides(saver):
+def test_a_saver_that_was_opened_before_a_fork_works_on_both_sides(saver, db_url):
     graph = voyage(saver)
     graph.invoke({}, THREAD)
     assert in_a_fork(lambda: graph.invoke(Command(resume="yes"), THREAD)) == 0

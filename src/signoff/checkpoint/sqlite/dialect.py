@@ -91,6 +91,8 @@ class SqliteDatabase(Database):
                 (schema.version if self._create else schema.require)(tx)
                 _enter_wal(tx)
                 tx.run("PRAGMA synchronous = FULL")
+                # A short log is soon written over in place, which syncs faster than a log that grows.
+                tx.rows("PRAGMA wal_autocheckpoint = 512")
             else:
                 tx.rows("PRAGMA locking_mode = EXCLUSIVE")
         except BaseException:
