@@ -19,6 +19,7 @@ from signoff.errors import StorageError, missing_extra
 
 try:
     import psycopg
+    from psycopg.adapt import Transformer
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
@@ -32,12 +33,12 @@ _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
 _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over.
-_BEGIN = ["BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL idle_in_transaction_session_timeout = 10000"]
+_BEGIN = [b"BEGIN ISOLATION LEVEL READ COMMITTED", b"SET LOCAL idle_in_transaction_session_timeout = 10000"]
 
 
 @lru_cache(maxsize=512)
-def _in_psycopg_style(sql: str) -> str:
-    return sql.replace("%", "%%").replace("?", "%s")
+def _template(sql: str) -> bytes:
+    return sql.replace("%", "%%").replace("?", "%s").encode()
 
 
 class _Session(Tx):
@@ -46,15 +47,17 @@ class _Session(Tx):
     def __init__(self, db: Database, connection: psycopg.Connection[Any], prepares: bool) -> None:
         self.db, self.connection, self._prepares = db, connection, prepares
         self._cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
+        self._quoted = Transformer(connection).as_literal  # What mogrify() uses, and sets up anew for each call.
         self._prepared: dict[str, str] = {}
         """The `EXECUTE` that stands for each statement."""
-        self.waiting: list[str] = []
+        self.waiting: list[bytes] = []
         self.hopeful = True
 
     def _queue(self, sql: str, params: Sequence[Any], frequent: bool) -> None:
         if frequent and self._prepares:
             sql = self._prepared.get(sql) or self._prepare(sql)
-        self.waiting.append(self._cursor.mogrify(_in_psycopg_style(sql), params) if params else sql)
+        literals = tuple([b"NULL" if value is None else self._quoted(value) for value in params])
+        self.waiting.append(_template(sql) % literals if literals else sql.encode())
 
     def _prepare(self, sql: str) -> str:
         """psycopg prepares only a statement that travels alone, so this is done in SQL."""
@@ -71,7 +74,7 @@ class _Session(Tx):
         return self._cursor
 
     def send(self) -> None:
-        script, self.waiting = ";".join(self.waiting), []
+        script, self.waiting = b";".join(self.waiting), []
         if script:
             self._cursor.execute(script)
 
@@ -223,7 +226,7 @@ class PostgresDatabase(Database):
             committing = transaction
             if tx.waiting[:2] == _BEGIN:
                 del tx.waiting[1]  # It all goes in one message, so it is never idle.
-            tx.waiting += ["COMMIT"] if transaction else []
+            tx.waiting += [b"COMMIT"] if transaction else []
             tx.send()
             return result
         except BaseException as error:
