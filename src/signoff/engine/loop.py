@@ -18,7 +18,9 @@ from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand
 from signoff.model import ids
 from signoff.model.control import UNSET
 
-_PAUSED, _DONE, _ENDED_AT_BREAKPOINT = Ending("paused"), Ending("done"), Ending("done")
+_PAUSED, _DONE = Ending("paused"), Ending("done")
+_ENDED_AT_BREAKPOINT = Ending("done")
+"""Stored like `_DONE`, and told from it by identity: the caller sees a pause."""
 
 
 def tasks_of(run: Run) -> list[Task]:
