@@ -145,3 +145,10 @@ def test_branches_too_small_for_threads_pause_fail_and_finish_like_any_others(sa
         driver.invoke(graph, Command(resume={ids["b?"]: "b", ids["c?"]: 0}), THREAD)
     assert graph.get_state(THREAD).next == ("c",)
     assert driver.invoke(graph, Command(resume={ids["c?"]: 5}), THREAD) == {"trail": ["a", "b", 2]}
+
+
+def test_a_branch_that_fails_keeps_those_behind_it_from_asking(memory):
+    graph = abreast(a=lambda state: state["port"], b=lambda state: interrupt("b?")).compile(memory)
+    with pytest.raises(KeyError):
+        graph.invoke({}, {**THREAD, "max_concurrency": 1})
+    assert not open_questions(graph)

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import aiosqlite
 import psycopg
@@ -103,6 +104,46 @@ def test_many_runs_that_nobody_looked_at_are_all_there(saver):
     for name in names[:-1]:
         assert graph.get_state(thread(name)).values == DONE
         assert [event.kind for event in Inbox(saver).audit(name)] == ["asked", "answered", "ran"]
+
+
+def test_a_bare_answer_that_loses_a_race_never_goes_on_to_the_next_question(db_url):
+    rivals = []
+
+    def let_a_rival_in(old, new):
+        while rivals:
+            rivals.pop().invoke(Command(resume="theirs"), THREAD)
+        return new
+
+    class Raced(TypedDict):
+        trail: list
+        port: Annotated[str, let_a_rival_in]
+
+    builder = line(Raced, clear=ask("Clear it?", "Sail?"))
+    with open_saver(db_url) as saver, open_saver(db_url) as other:
+        graph = builder.compile(saver)
+        graph.invoke({"port": "Oslo"}, THREAD)
+        rivals.append(builder.compile(other))
+        with pytest.raises(AlreadyDecided):
+            graph.invoke(Command(resume="ours", update={"port": "Kiel"}), THREAD)
+        assert list(open_questions(graph)) == ["Sail?"]
+
+
+def test_a_question_keeps_the_schema_that_it_was_asked_with(saver):
+    ports = ["Oslo"]
+    graph = line(clear=ask("Where to?", response_schema={"enum": ports})).compile(saver)
+    (shown,) = graph.invoke({}, THREAD)["__interrupt__"]
+    ports[0] = shown.response_schema["enum"][0] = object()
+    assert Inbox(saver).get(shown.id).schema == {"enum": ["Oslo"]}
+
+
+def test_the_audit_trail_is_in_the_order_in_which_things_happened(saver):
+    wanted = [True]
+    graph = abreast(a=lambda state: ask("Still?")(state) if wanted else None, b=ask("Sail?")).compile(saver)
+    graph.invoke({}, THREAD)
+    sail = open_questions(graph)["Sail?"]
+    wanted.clear()
+    graph.invoke(Command(resume={sail: "yes"}), {**THREAD, "max_concurrency": 1})
+    assert [event.kind for event in Inbox(saver).audit("shipment-7")][2:] == ["answered", "superseded", "ran"]
 
 
 def test_each_saver_in_memory_has_threads_of_its_own():

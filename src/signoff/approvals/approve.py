@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from typing import Any, Literal
 
 from signoff.approvals.arguments import Arguments, arguments_of
@@ -109,7 +110,7 @@ def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[st
     args, voted = arguments.exact, outcome != "expired"
     if ask.edited and outcome == "approved":
         try:
-            args = arguments.parse(ask.args)
+            args = arguments.parse(deepcopy(ask.args))
         except Exception as error:
             raise asking.give_back(frame, ask, error, as_json(arguments.shown)) from None
     comment = next(

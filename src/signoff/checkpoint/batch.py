@@ -38,8 +38,8 @@ class Batch:
         self.new: list[Ask] = []
         self.decided: list[Ask] = []
         """Questions changed as they were read, which only the transaction that takes the claim can vouch for."""
-        self.changes: list[tuple[str, Rule]] = []
-        """Rules to apply to questions as they stand in the transaction."""
+        self.changes: list[tuple[str, Rule, int]] = []
+        """Rules to apply to questions as they stand in the transaction, each after so many of `events`."""
         self.events: list[Row] = []
         self.ending: Ending | None = None
         self.at = 0.0
@@ -164,19 +164,22 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
         questions.update(tx, batch.decided)
     if batch.new:
         questions.insert(tx, batch.new)
-    if batch.changes:
-        _apply(tx, batch.changes)
-    if batch.events:
-        audit.insert(tx, batch.events)
-    if cancelled:
-        _apply(tx, [(ask.id, _too_late) for ask in batch.new])
+    told = 0
+    for question_id, rule, after in batch.changes:
+        if after > told:
+            audit.insert(tx, batch.events[told:after])
+            told = after
+        _apply(tx, question_id, rule)
+    if len(batch.events) > told:
+        audit.insert(tx, batch.events[told:])
+    for ask in batch.new if cancelled else ():
+        _apply(tx, ask.id, _too_late)
 
 
-def _apply(tx: Tx, changes: list[tuple[str, Rule]]) -> None:
-    for question_id, rule in changes:
-        if (ask := questions.find(tx, question_id)) and (notes := rule(ask, tx.db.now())):
-            questions.update(tx, [ask])
-            audit.record(tx, ask.thread_id, question_id, notes)
+def _apply(tx: Tx, question_id: str, rule: Rule) -> None:
+    if (ask := questions.find(tx, question_id)) and (notes := rule(ask, tx.db.now())):
+        questions.update(tx, [ask])
+        audit.record(tx, ask.thread_id, question_id, notes)
 
 
 def _too_late(ask: Ask, now: float) -> list[Note]:

@@ -122,7 +122,7 @@ class Journal:
             if any(ask is staged for staged in chain(self._open.new, self._open.decided)):
                 self.note(ask.id, notes)
             else:
-                self._open.changes.append((ask.id, rule))
+                self._open.changes.append((ask.id, rule, len(self._open.events)))
 
     def postpone(self) -> bool:
         """Let what is staged count as committed, if the database allows that and the commit cannot be refused."""

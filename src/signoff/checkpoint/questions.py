@@ -1,6 +1,7 @@
 """The questions' table."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
@@ -111,7 +112,7 @@ def asked_note(ask: Ask) -> Note:
 
 def with_edit(ask: Ask, value: Any) -> Any:
     """The decoded value of a question, showing an approval's arguments as they now stand."""
-    return {**value, "args": ask.args} if ask.edited else value
+    return {**value, "args": deepcopy(ask.args)} if ask.edited else value
 
 
 def as_question(ask: Ask, now: float) -> Question:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from signoff.checkpoint import codec
 from signoff.engine.frame import Frame, current
-from signoff.engine.ledger import as_interrupt
+from signoff.engine.ledger import as_interrupt, shown_schema
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, InterruptTimeout, NodeInterrupt, QuestionChanged
 from signoff.model import rules
 from signoff.model.control import UNSET, Interrupt
@@ -107,7 +107,7 @@ def put(run: Run, ask: Ask) -> None:
 def pose(frame: Frame, ask: Ask, value: Any) -> GraphInterrupt:
     """Put a new question. Returns the pause to raise."""
     put(frame.run, ask)
-    return frame.pause([Interrupt(value, ask.id, ask.schema if ask.kind == "interrupt" else None)])
+    return frame.pause([Interrupt(value, ask.id, shown_schema(ask))])
 
 
 def pause_at(frame: Frame, ask: Ask) -> GraphInterrupt:
@@ -193,8 +193,7 @@ def _json_schema(given: Any) -> tuple[dict[str, Any] | None, bool]:
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
 
-    schema = dict(given)
-    codec.dumps_brief(schema, "response_schema")
+    schema = codec.loads(codec.dumps_brief(dict(given), "response_schema"))  # The caller may go on to change its own.
     try:
         validator_for(schema, default=Draft202012Validator).check_schema(schema)
     except SchemaError as error:

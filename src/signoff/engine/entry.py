@@ -128,8 +128,9 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     """Stage what the input means for the thread. False if a worker has come and there is nothing for it to do."""
     command = input if isinstance(input, Command) else None
     answering = command is not None and command.resume is not UNSET
-    plain = answering and len(run.given) == 1
-    found: Found = yield from open_thread(run, db, continuing=input is None or command is not None, answering=plain)
+    # A bare answer is for the question that is open as it arrives, which only a read can tell.
+    trusting = command is not None and answering and len(run.given) == 1 and resuming.names_ids(command.resume)
+    found: Found = yield from open_thread(run, db, continuing=input is None or command is not None, trusting=trusting)
     if run.options.worker and (found.thread.due_at is None or found.held):
         return False
     trip = (yield from travel.plan_trip(run, found)) if len(run.given) > 1 else None
@@ -203,8 +204,7 @@ def _top(run: Run, input: Any) -> Steps[Any]:
 def _start_over(run: Run) -> None:
     if run.mailbox is not None:
         run.mailbox.take()
-    if run.unverified:
-        run.unverified, run.addressed = False, None
+    run.unverified = False
 
 
 def _orphan(signal: ParentCommand) -> InvalidUpdateError:

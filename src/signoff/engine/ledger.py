@@ -6,8 +6,9 @@ A key is a path: the task, then each call, subgraph and task inside it, down to 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from signoff.checkpoint import codec, questions
 from signoff.checkpoint.classes import Classes
@@ -69,12 +70,17 @@ class Ledger:
         self.round = round
 
 
+def shown_schema(ask: Ask) -> dict[str, Any] | None:
+    """A copy, since the caller may change it."""
+    return deepcopy(ask.schema) if ask.schema is not None and ask.kind == "interrupt" else None
+
+
 def as_interrupt(ask: Ask, classes: Classes) -> Interrupt:
     try:
         value = codec.loads(ask.value, classes)
     except GraphChanged:
         value = codec.loads_plain(ask.value)
-    return Interrupt(questions.with_edit(ask, value), ask.id, ask.schema if ask.kind == "interrupt" else None)
+    return Interrupt(questions.with_edit(ask, value), ask.id, shown_schema(ask))
 
 
 def open_interrupts(asks: Iterable[Ask], classes: Classes) -> list[Interrupt]:

@@ -89,7 +89,7 @@ def supersteps(run: Run) -> Steps[bool]:
             yield from _perform_all(run, tasks)
         if run.before or run.after:
             # The head and its breakpoint share a transaction, so that no crash can skip the breakpoint.
-            with journal.lock if journal else nullcontext():
+            with journal.lock if journal and journal.db.durable else nullcontext():
                 complete = _conclude(run, tasks)
                 ending = _breakpoint(run, tasks) if complete else None
         else:
@@ -126,6 +126,8 @@ def _perform_all(run: Run, tasks: list[Task]) -> Steps[None]:
     elif _none_can_block(run, todo):
         for task in todo:
             yield from perform(task, alone=False)
+            if task.error is not None:
+                break
     else:
         yield from Parallel(run, todo, alone=len(tasks) == 1).steps()
 

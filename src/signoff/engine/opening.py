@@ -96,19 +96,20 @@ def _settings(run: Run, earlier: bytes | None) -> bytes:
 
 
 def open_thread(
-    run: Run, db: Database, *, editing: bool = False, continuing: bool = False, answering: bool = False
+    run: Run, db: Database, *, editing: bool = False, continuing: bool = False, trusting: bool = False
 ) -> Steps[Found]:
     """Read the run's thread, and give the run a journal and a ledger for it.
 
-    An answer to a thread that paused here starts from memory. The claim shows whether that was still true.
+    What is remembered of it serves if nothing has been written since, or on trust: the claim then shows if it held.
     """
     run.thread_id = thread_id_of(run.given)
-    known: tuple[Found, int] | None = db.recent.pop(run.thread_id, None) if answering else None
-    run.unverified = known is not None
-    if known is not None:
+    changes = db.changes
+    known: tuple[Found, int] | None = db.recent.get(run.thread_id)
+    # Whoever takes it out has it alone, since a run changes the questions in it.
+    if known is not None and (trusting or known[1] == changes) and db.recent.pop(run.thread_id, None) is known:
+        run.unverified = known[1] != changes
         found, changes = known
     else:
-        changes = db.changes
         found = yield io(db, _find, db, run.thread_id)
     if run.options.admit is not None:
         yield io(db, run.options.admit, found)
