@@ -106,14 +106,14 @@ class Journal:
     def ask(self, ask: Ask) -> None:
         """Stage a new question. The caller holds `lock`."""
         self._open.new.append(ask)
-        self._open.events += audit.event_rows(self.thread_id, ask.id, [questions.asked_note(ask)], ask.asked_at)
+        self.note(ask.id, [questions.asked_note(ask)])
 
     def decided(self, ask: Ask, notes: list[Note]) -> None:
         """Stage a question that a rule changed before the claim was taken."""
         assert not self.claimed
         if notes:
             self._open.decided.append(ask)
-            self._open.events += audit.event_rows(self.thread_id, ask.id, notes, self.db.now())
+            self.note(ask.id, notes)
 
     def change(self, ask: Ask, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
@@ -175,10 +175,8 @@ class Journal:
             return False
         if (rows := 1 + len(last.checkpoints) + len(last.records) + len(last.events)) > _POSTPONED_ROWS:
             return False
-        if last.new:  # The next call may take up the questions before they are written.
-            last.new = questions.copies(last.new)
-        if last.decided:
-            last.decided = questions.copies(last.decided)
+        # The next call may take up the questions before they are written.
+        last.new, last.decided = questions.copies(last.new), questions.copies(last.decided)
         return self.db.write_later(self.thread_id, rows, batch.write, self.thread, self._holder, last)
 
     def _flush_step(self) -> bool:
@@ -277,11 +275,6 @@ class Journal:
             self.stop, self.gave_way = self.stop or batch.lost(self.thread_id), not self.ended
         self.abandon()
         return not self._sealed
-
-    @property
-    def tried(self) -> bool:
-        """Whether it has the claim, or has sent a transaction that would take it."""
-        return self.claimed or self._open.number > 1
 
     def as_left(self, status: ThreadStatus) -> tuple[ThreadRow, int]:
         """The released thread if nobody else has touched it, and the `db.changes` at which that is certain, or -1."""

@@ -108,9 +108,6 @@ async def _wind_up(steps: Steps[Any], reason: BaseException) -> None:
             request = await _proceed(steps)
 
 
-running_loop = asyncio.get_running_loop
-
-
 async def drive(steps: Steps[T]) -> T:
     """Run a generator that emits nothing."""
     done: Done = await _proceed(steps)

@@ -126,17 +126,14 @@ def _start_unsaved(run: Run, input: Any) -> None:
 
 def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     """Stage what the input means for the thread. False if a worker has come and there is nothing for it to do."""
-    command = input if isinstance(input, Command) else None
-    answering = command is not None and command.resume is not UNSET
-    # A bare answer is for the question that is open as it arrives, which only a read can tell.
-    trusting = command is not None and answering and len(run.given) == 1 and resuming.names_ids(command.resume)
-    found: Found = yield from open_thread(run, db, continuing=input is None or command is not None, trusting=trusting)
+    found: Found = yield from open_thread(run, db, continuing=input is None or isinstance(input, Command))
     if run.options.worker and (found.thread.due_at is None or found.held):
         return False
     trip = (yield from travel.plan_trip(run, found)) if len(run.given) > 1 else None
     past = trip if trip is not None and not trip.is_present else None
+    command = input if isinstance(input, Command) else None
     head: Checkpoint | None = found.head
-    if command is not None and answering:
+    if command is not None and command.resume is not UNSET:
         if past is None:
             yield from resuming.answer(run, found, command)
         else:
@@ -182,15 +179,13 @@ def _top(run: Run, input: Any) -> Steps[Any]:
             remember(run)
             break
         except Stale:
-            _start_over(run)
+            if run.mailbox is not None:
+                run.mailbox.take()
         except GeneratorExit:
             if run.journal is not None:
                 run.journal.abandon()
             raise
         except BaseException as error:
-            if run.unverified and isinstance(error, Exception) and not (run.journal and run.journal.tried):
-                _start_over(run)
-                continue
             failure = _orphan(error) if isinstance(error, ParentCommand) else error
             yield from _leave_after(run, failure)
             if failure is error:
@@ -199,12 +194,6 @@ def _top(run: Run, input: Any) -> Steps[Any]:
     if run.refusal is not None and not run.options.worker:
         raise run.refusal
     return _output(run, paused)
-
-
-def _start_over(run: Run) -> None:
-    if run.mailbox is not None:
-        run.mailbox.take()
-    run.unverified = False
 
 
 def _orphan(signal: ParentCommand) -> InvalidUpdateError:

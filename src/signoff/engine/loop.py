@@ -128,14 +128,14 @@ def _perform_all(run: Run, tasks: list[Task]) -> Steps[None]:
             yield from perform(task, alone=False)
             if task.error is not None:
                 break
-    else:
+    elif todo:
         yield from Parallel(run, todo, alone=len(tasks) == 1).steps()
 
 
 def _none_can_block(run: Run, tasks: list[Task]) -> bool:
     """Such tasks have no wait to overlap and no effect to keep from being repeated, so they may run in turn."""
     if not run.saves or run.eager or run.watchers:
-        return not tasks
+        return False
     nodes = {task.node.name: task.node for task in tasks}
     return all(node.quick for node in nodes.values())
 

@@ -95,20 +95,17 @@ def _settings(run: Run, earlier: bytes | None) -> bytes:
     return codec.pack(settings | {"configurable": known | settings.get("configurable", {})})
 
 
-def open_thread(
-    run: Run, db: Database, *, editing: bool = False, continuing: bool = False, trusting: bool = False
-) -> Steps[Found]:
+def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bool = False) -> Steps[Found]:
     """Read the run's thread, and give the run a journal and a ledger for it.
 
-    What is remembered of it serves if nothing has been written since, or on trust: the claim then shows if it held.
+    What is remembered of it serves in place of the read if nothing can have been written since.
     """
     run.thread_id = thread_id_of(run.given)
     changes = db.changes
     known: tuple[Found, int] | None = db.recent.get(run.thread_id)
     # Whoever takes it out has it alone, since a run changes the questions in it.
-    if known is not None and (trusting or known[1] == changes) and db.recent.pop(run.thread_id, None) is known:
-        run.unverified = known[1] != changes
-        found, changes = known
+    if known is not None and known[1] == changes and db.recent.pop(run.thread_id, None) is known:
+        found = known[0]
     else:
         found = yield io(db, _find, db, run.thread_id)
     if run.options.admit is not None:

@@ -24,15 +24,11 @@ _ID = re.compile("[0-9a-f]{32}")
 _LIKE_ID = re.compile(r"\s*([0-9a-fA-F]{6,32})\s*")
 
 
-def names_ids(resume: Any) -> bool:
-    return isinstance(resume, Mapping) and bool(resume) and all(isinstance(k, str) and _ID.fullmatch(k) for k in resume)
-
-
 def _by_id(resume: Any, asks: Sequence[Ask]) -> Mapping[Any, Any] | None:
     """The answers by question, if that is what `resume` is."""
     if not isinstance(resume, Mapping) or not resume:
         return None
-    if names_ids(resume):
+    if all(isinstance(key, str) and _ID.fullmatch(key) for key in resume):
         return resume
     # A cut or padded id must be refused as unknown. As a bare answer, the mapping would count as a yes.
     starts = tuple(match[1].lower() for key in resume if isinstance(key, str) and (match := _LIKE_ID.fullmatch(key)))

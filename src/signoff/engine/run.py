@@ -43,15 +43,15 @@ NOWHERE = Checkpoint("", "", 0, 0, -2, "input", 0.0, [], NO_TRACE, {}, [])
 class Options:
     """What the caller asked for besides the input and the config."""
 
-    loop: Any = None
-    """The event loop, under the async driver."""
-    lazy: bool = False
-    """`durability="exit"`."""
     context: Any = None
     before: frozenset[str] | None = None
     after: frozenset[str] | None = None
+    lazy: bool = False
+    """`durability="exit"`."""
     control: RunControl | None = None
     output: View | None = None
+    loop: Any = None
+    """The event loop, under the async driver."""
     worker: bool = False
     """Nobody is there: only due work is done, and a breakpoint holds until a person lets it go."""
     actor: str | None = None
@@ -99,8 +99,6 @@ class Run:
     unread: Sequence[Any] = ()
     """Chunks taken from the mailbox that the reader has yet to get."""
     unreported: Sequence[Task] = ()
-    unverified: bool = False
-    """It began from the thread as remembered, not as read, so no refusal counts until it has the claim."""
     addressed: dict[str, Any] | None = None
     """The question that a bare answer found open. If the call loses a race, it does not go on to the next one."""
     decided: Sequence[Ask] = ()

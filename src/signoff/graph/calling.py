@@ -53,16 +53,16 @@ def _listed(modes: str | Iterable[str]) -> list[str]:
 
 
 def _options(blueprint: Blueprint, given: CallOptions, loop: Any) -> Options:
-    if not _KNOWN.issuperset(given):
-        unknown = min(given.keys() - _KNOWN)
-        raise TypeError(f"Unknown argument {unknown!r}. Nothing ran. The arguments are {', '.join(sorted(_KNOWN))}.")
+    if unknown := given.keys() - _KNOWN:
+        raise TypeError(
+            f"Unknown argument {min(unknown)!r}. Nothing ran. The arguments are {', '.join(sorted(_KNOWN))}."
+        )
     if (durability := given.get("durability")) not in (None, "sync", "async", "exit"):
         raise ValueError(f"durability takes 'sync', 'async' or 'exit', not {durability!r}.")
-    options = Options(loop, durability == "exit")
     if given.get("version", "v1") not in ("v1", "v2"):
         raise ValueError(f"version takes 'v1' or 'v2', not {given['version']!r}.")
-    options.lazy |= durability is None and given.get("checkpoint_during") is False
-    options.context, options.control = given.get("context"), given.get("control")
+    lazy = durability == "exit" or (durability is None and given.get("checkpoint_during") is False)
+    options = Options(given.get("context"), lazy=lazy, control=given.get("control"), loop=loop)
     if given.get("interrupt_before") is not None:
         options.before = breakpoints(blueprint, given["interrupt_before"])
     if given.get("interrupt_after") is not None:
@@ -78,7 +78,7 @@ def prepare(
     program: Program, input: Any, config: Any, given: CallOptions, debug: bool, modes: Any = None, loop: Any = None
 ) -> tuple[Run, Steps[Any]]:
     """A call, ready to be driven. With `modes` it emits chunks."""
-    options = _options(program.blueprint, given, loop) if given else Options(loop)
+    options = _options(program.blueprint, given, loop) if given else Options(loop=loop)
     sinks = []
     subgraphs, version = given.get("subgraphs", False), given.get("version", "v1")
     if modes is not None:

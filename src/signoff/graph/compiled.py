@@ -6,7 +6,7 @@ import copy
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
 
@@ -37,12 +37,10 @@ if TYPE_CHECKING:
 Config = Mapping[str, Any]
 
 
-@cache
-def _aio() -> Any:
-    """The async driver. It loads asyncio, which sync programs are spared."""
-    from signoff.engine import aio
+def _running_loop() -> Any:
+    import asyncio
 
-    return aio
+    return asyncio.get_running_loop()
 
 
 class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
@@ -91,8 +89,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
         if options.get("stream_mode") not in (None, "values"):
             return [chunk async for chunk in self.astream(input, config, **options)]
-        aio = _aio()
-        run, steps = calling.prepare(self, input, config, options, self.debug, None, aio.running_loop())
+        from signoff.engine import aio
+
+        run, steps = calling.prepare(self, input, config, options, self.debug, loop=_running_loop())
         return calling.result(run, await aio.drive(steps), options)
 
     def stream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Iterator[Any]:
@@ -101,11 +100,10 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         yield from drivers.stream(calling.prepare(self, input, config, options, self.debug, modes)[1])
 
     def astream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> AsyncIterator[Any]:
+        from signoff.engine import aio
+
         modes = options.get("stream_mode") or self.stream_mode
-        chunks: AsyncIterator[Any] = _aio().stream(
-            lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1]
-        )
-        return chunks
+        return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1])
 
     def stream_events(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError('signoff has no stream_events(). Use stream(version="v2") or astream_events().')
@@ -152,8 +150,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         return drivers.drive(self._updating(config, supersteps, None))
 
     async def abulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
-        aio = _aio()
-        return await aio.drive(self._updating(config, supersteps, aio.running_loop()))
+        from signoff.engine import aio
+
+        return await aio.drive(self._updating(config, supersteps, _running_loop()))
 
     def update_state(self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None) -> Any:
         """Edit the state as if `as_node` had returned `values`; by default, the node that ran last."""
