@@ -95,6 +95,7 @@ def test_input_is_read_from_a_file_or_a_pipe_as_editors_save_it(cli, tmp_path, e
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (b"", "it is empty"),
         (b"\r\n", "it is empty"),
         (b'{"value": 1,\nx}', "line 2"),
         (b'{"value": 1, "value": 2}', "twice"),
@@ -109,7 +110,7 @@ def test_input_is_read_from_a_file_or_a_pipe_as_editors_save_it(cli, tmp_path, e
         (b" " * MAX_JSON_BYTES + b"{}", "16 MiB"),
         (None, "No such file"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_input_is_refused_before_anything_is_made(cli, tmp_path, content, cause):
     if content is not None:
