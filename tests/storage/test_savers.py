@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import multiprocessing
 import sqlite3
 import threading
@@ -37,6 +38,15 @@ def test_a_pause_outlives_its_saver(db_url, driver):
     with open_saver(db_url) as saver:
         assert driver.get_state(voyage(saver), THREAD).interrupts == (shown,)
         assert driver.invoke(voyage(saver), Command(resume={shown.id: "yes"}), THREAD) == DONE
+
+
+def test_a_saver_may_be_dropped_without_being_closed(sqlite_url, recwarn):
+    gc.collect()
+    recwarn.clear()
+    voyage(InMemorySaver()).invoke({}, THREAD)
+    voyage(SqliteSaver(sqlite_url)).invoke({}, THREAD)
+    gc.collect()
+    assert [str(warning.message) for warning in recwarn] == []
 
 
 def test_each_saver_in_memory_has_threads_of_its_own():

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
@@ -21,6 +22,15 @@ _LATER_ROWS = 128
 # Before it binds bytes or None, sqlite3 looks for an adapter, and failing to find one is slow. These change nothing.
 sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
 sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {None: None}.get)
+
+
+class _Connection(sqlite3.Connection):
+    if sys.version_info >= (3, 13):
+
+        def __del__(self) -> None:
+            """A saver may be dropped without being closed, which sqlite3 would warn of."""
+            with suppress(sqlite3.ProgrammingError):  # It never opened.
+                self.close()
 
 
 class _Cursor(Tx):
@@ -80,7 +90,7 @@ class SqliteDatabase(Database):
         if self.closed:
             raise sqlite3.ProgrammingError("it was closed, as happens at the end of its `with` block")
         connection = sqlite3.connect(
-            self.location, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.location, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         tx = _Cursor(weakref.proxy(self), connection)
         try:
