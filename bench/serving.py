@@ -35,8 +35,8 @@ def _client(port: int, key: str, questions: list[str]) -> list[float]:
 
 
 def group(effort: Effort) -> Table:
-    from signoff.checkpoint import users
     from signoff.checkpoint.base import database_of
+    from signoff.storage.tables import users
     from tests.postgres import free_port
 
     count, clients, port = effort.size(2000, 20), effort.size(50, 4), free_port()

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
     from signoff.approvals.replay import ReplayCache
-    from signoff.checkpoint.codec import register_type
     from signoff.model.people import Actor
     from signoff.model.questions import Decision, Event, Question
+    from signoff.storage.encoding.codec import register_type
     from signoff.worker.worker import Worker
 
 __all__ = [
@@ -34,7 +34,7 @@ _HOMES = {
     "approvals.inbox": ["Inbox"],
     "approvals.once": ["at_most_once", "idempotency_key", "once"],
     "approvals.replay": ["ReplayCache"],
-    "checkpoint.codec": ["register_type"],
+    "storage.encoding.codec": ["register_type"],
     "model.people": ["Actor"],
     "model.questions": ["Decision", "Event", "Question"],
     "worker.worker": ["Worker"],

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, cast
 
-from signoff.engine.frame import current
+from signoff.engine.tasks.frame import current
 from signoff.model.runtime import StreamWriter
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from signoff.engine.frame import current
+from signoff.engine.tasks.frame import current
 from signoff.model.runtime import ExecutionInfo, RunControl, Runtime
 
 __all__ = ["ExecutionInfo", "RunControl", "Runtime", "get_runtime"]

@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from signoff.approvals.inbox import Inbox
-from signoff.checkpoint import threads
 from signoff.checkpoint.base import database_of
-from signoff.checkpoint.database import Tx
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
-from signoff.engine.config import merge, thread_id_of
 from signoff.engine.program import needs_loop
+from signoff.engine.run.config import merge, thread_id_of
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.people import Actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import Duration, seconds
+from signoff.storage.db.database import Tx
+from signoff.storage.tables import threads
 from signoff.worker.worker import Worker
 
 __all__ = ["Rehearsal"]

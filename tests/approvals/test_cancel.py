@@ -3,9 +3,9 @@
 import pytest
 
 from signoff import Inbox, approve, once
-from signoff.checkpoint import pruning
 from signoff.checkpoint.base import database_of
 from signoff.errors import AlreadyDecided, SignoffError, ThreadBusy, ThreadCancelled
+from signoff.storage.upkeep import pruning
 from signoff.types import Command, interrupt
 from tests.approvals.support import DAY, HOUR, Hold, T, ask, chain, finish, gate, ids, kinds, later, thread
 

@@ -10,9 +10,9 @@ from functools import cache
 import pytest
 
 from signoff import Inbox, Worker
-from signoff.checkpoint import pruning
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.errors import AlreadyDecided, ThreadBusy
+from signoff.storage.upkeep import pruning
 from signoff.types import Command
 from tests.approvals.support import PATIENCE, kinds, later, until
 from tests.durability.payments import FINISHED, Payments

@@ -10,8 +10,8 @@ import pytest
 
 from signoff import Actor, Inbox, Worker, approve, once, register_type
 from signoff.checkpoint.base import database_of, open_saver
-from signoff.checkpoint.copying import copy
 from signoff.errors import StorageError
+from signoff.storage.upkeep.copying import copy
 from signoff.store.postgres import PostgresStore
 from signoff.store.sqlite import SqliteStore
 from signoff.types import Command

@@ -3,8 +3,8 @@
 import pytest
 
 from signoff import Actor, Inbox, Worker
-from signoff.checkpoint import users
 from signoff.checkpoint.base import database_of
+from signoff.storage.tables import users
 from signoff.types import interrupt
 from signoff.worker.notify import Channel, Notifier, Webhook
 from tests.notify.support import SECRET, ask, one_node

@@ -18,10 +18,10 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from signoff import Inbox, approve, idempotency_key, once
-from signoff.checkpoint import users
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.sqlite import SqliteSaver
 from signoff.graph import START, StateGraph, add_messages
+from signoff.storage.tables import users
 from signoff.store.sqlite import SqliteStore
 from signoff.types import Send, interrupt
 

@@ -11,9 +11,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from signoff import Inbox, Worker
-from signoff.checkpoint import schema
 from signoff.checkpoint.base import open_saver
 from signoff.server import create_app
+from signoff.storage.db import schema
 from signoff.store.sqlite import SqliteStore
 from signoff.types import Command
 from tests.released import app

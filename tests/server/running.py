@@ -11,8 +11,8 @@ import httpx
 import uvicorn
 
 from signoff import approve
-from signoff.checkpoint import users
 from signoff.graph import START, StateGraph
+from signoff.storage.tables import users
 from signoff.types import interrupt
 
 PEOPLE = {

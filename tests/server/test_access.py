@@ -5,7 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from signoff.server.sdk import lacking
+from signoff.server.sdk import unsupported
 from tests.server.running import refund_graph, survey_graph
 
 CALLERS = (None, "outsider", "ana", "operator")
@@ -100,7 +100,7 @@ def routes_of(routes):
     }
 
 
-TABLE |= dict.fromkeys(routes_of(lacking.router.routes), ((401, 404, 404, 404), None))
+TABLE |= dict.fromkeys(routes_of(unsupported.router.routes), ((401, 404, 404, 404), None))
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Session cookies and one-time links."""
 
-from signoff.checkpoint import users
+from signoff.storage.tables import users
 
 
 def signed_in(site, name):

@@ -6,14 +6,14 @@ from copy import deepcopy
 from typing import Any, Literal
 
 from signoff.approvals.arguments import Arguments, arguments_of
-from signoff.checkpoint import codec
-from signoff.engine import asking
-from signoff.engine.frame import Frame
+from signoff.engine.questions import asking
+from signoff.engine.tasks.frame import Frame
 from signoff.errors import NoCheckpointer, QuestionChanged
 from signoff.model.answers import as_json
 from signoff.model.people import GROUP, Actor, Policy, as_actor, names
-from signoff.model.questions import Ask, Decision
+from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.text import Duration, checked_name, seconds
+from signoff.storage.encoding import codec
 
 Names = str | Iterable[str]
 
@@ -97,39 +97,45 @@ def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[st
         )
     key = frame.next_key("!")
     subject = codec.fingerprint(codec.dumps_brief([action, arguments.exact], "the approval's arguments"))
-    if (ask := asking.recall(frame, key)) is not None and not _still_holds(frame, ask, subject, policy):
-        ask = None
-    if ask is None:
+    if (question := asking.recall(frame, key)) is not None and not _still_holds(frame, question, subject, policy):
+        question = None
+    if question is None:
         value = {"action": action, "args": arguments.shown, **shown}
-        ask = asking.new_ask(frame.run, key, frame.path, "approval", codec.dumps_brief(value, "the question"), policy)
-        ask.subject, ask.action, ask.args = subject, action, as_json(arguments.shown)
-        ask.schema = arguments.schema() if policy.editable else None
-        raise asking.pose(frame, ask, value)
-    if (outcome := ask.outcome) is None:
-        raise asking.pause_at(frame, ask)
+        question = asking.new_question(
+            frame.run, key, frame.path, "approval", codec.dumps_brief(value, "the question"), policy
+        )
+        question.subject, question.action, question.args = subject, action, as_json(arguments.shown)
+        question.schema = arguments.schema() if policy.editable else None
+        raise asking.pose(frame, question, value)
+    if (outcome := question.outcome) is None:
+        raise asking.pause_at(frame, question)
     args, voted = arguments.exact, outcome != "expired"
-    if ask.edited and outcome == "approved":
+    if question.edited and outcome == "approved":
         try:
-            args = arguments.parse(deepcopy(ask.args))
+            args = arguments.parse(deepcopy(question.args))
         except Exception as error:
-            raise asking.give_back(frame, ask, error, as_json(arguments.shown)) from None
+            raise asking.give_back(frame, question, error, as_json(arguments.shown)) from None
     comment = next(
-        (b.comment for b in reversed(ask.ballots) if b.comment and b.verdict == ask.ballots[-1].verdict), None
+        (b.comment for b in reversed(question.votes) if b.comment and b.verdict == question.votes[-1].verdict), None
     )
-    return Decision(ask.approved, outcome, args, tuple(ask.deciders) if voted else (), comment if voted else None)
+    return Decision(
+        question.approved, outcome, args, tuple(question.deciders) if voted else (), comment if voted else None
+    )
 
 
-def _still_holds(frame: Frame, ask: Ask, subject: bytes, policy: Policy) -> bool:
+def _still_holds(frame: Frame, question: StoredQuestion, subject: bytes, policy: Policy) -> bool:
     """Whether a question asked before covers what the code now asks. A refusal always does."""
-    if ask.status != "pending" and not ask.approved:
+    if question.status != "pending" and not question.approved:
         return True
-    if ask.subject != subject:
+    if question.subject != subject:
         reason = "its node now asks for another action or other arguments"
-    elif policy.stricter_than(ask.policy):
+    elif policy.stricter_than(question.policy):
         reason = "its node now asks under a stricter policy"
     else:
         return True
-    advice = f" {asking.REPEAT_ADVICE}" if ask.subject != subject else ""
-    warnings.warn(QuestionChanged(f"Approval {ask.id} is void: {reason}, so it is asked again.{advice}"), stacklevel=4)
-    asking.set_aside(frame, ask, reason)
+    advice = f" {asking.REPEAT_ADVICE}" if question.subject != subject else ""
+    warnings.warn(
+        QuestionChanged(f"Approval {question.id} is void: {reason}, so it is asked again.{advice}"), stacklevel=4
+    )
+    asking.set_aside(frame, question, reason)
     return False

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from signoff.checkpoint.checkpoints import META, Checkpoint
 from signoff.model.text import moment
+from signoff.storage.tables.checkpoints import META, Checkpoint
 
 
 class Step(NamedTuple):

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterator
 from typing import Any, Self
 
-from signoff.checkpoint import audit, codec, desk, listing, questions
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
-from signoff.checkpoint.handle import async_twin
 from signoff.model.answers import Reply
 from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import checked_name
+from signoff.storage import decisions
+from signoff.storage.db.handle import async_twin
+from signoff.storage.encoding import codec
+from signoff.storage.tables import audit, question_lists, questions
 
 
 def _thread(thread_id: Any) -> str:
@@ -45,7 +47,7 @@ class Inbox:
     ) -> list[Question]:
         if type(limit) is not int or limit < 1:
             raise ValueError(f"limit is a whole number of at least 1, not {limit!r}.")
-        asks = self._db.read(
+        asked = self._db.read(
             query,
             None if actor is None else as_actor(actor),
             None if thread_id is None else _thread(thread_id),
@@ -54,7 +56,7 @@ class Inbox:
             after.id if isinstance(after, Question) else after,
         )
         now = self._db.now()
-        return [questions.as_question(ask, now) for ask in asks]
+        return [questions.as_question(question, now) for question in asked]
 
     def pending(
         self,
@@ -66,7 +68,7 @@ class Inbox:
         after: Question | str | None = None,
     ) -> list[Question]:
         """Open questions, oldest first. With `actor`, those that wait for that person. `after` is the last one seen."""
-        return self._page(listing.pending, actor, thread_id, graph, limit, after)
+        return self._page(question_lists.pending, actor, thread_id, graph, limit, after)
 
     def decided(
         self,
@@ -78,14 +80,14 @@ class Inbox:
         after: Question | str | None = None,
     ) -> list[Question]:
         """Closed questions, latest first. With `actor`, those that were open to that person."""
-        return self._page(listing.closed, actor, thread_id, graph, limit, after)
+        return self._page(question_lists.closed, actor, thread_id, graph, limit, after)
 
     def get(self, id: str) -> Question:
-        return questions.as_question(self._db.read(listing.resolve, id), self._db.now())
+        return questions.as_question(self._db.read(question_lists.resolve, id), self._db.now())
 
     def _decide(self, id: str, actor: Actor | str | None, reply: Reply) -> Question:
         reply = reply._replace(actor=None if actor is None else as_actor(actor))
-        return questions.as_question(self._db.write(desk.decide, id, reply), self._db.now())
+        return questions.as_question(self._db.write(decisions.decide, id, reply), self._db.now())
 
     def approve(
         self, id: str, *, actor: Actor | str, args: Any = None, comment: str | None = None, revision: int | None = None
@@ -106,11 +108,11 @@ class Inbox:
 
     def cancel(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Close a thread's questions and stop its run. A running node finishes, and nothing further starts."""
-        desk.cancel(self._db, _thread(thread_id), as_actor(actor).name)
+        decisions.cancel(self._db, _thread(thread_id), as_actor(actor).name)
 
     def retry(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Hand a failed thread back to the workers."""
-        self._db.write(desk.retry, _thread(thread_id), as_actor(actor).name)
+        self._db.write(decisions.retry, _thread(thread_id), as_actor(actor).name)
 
     def audit(self, thread_id: Any = None) -> list[Event]:
         """What was asked, decided and run on a thread, or on all, in order."""

@@ -8,16 +8,19 @@ from functools import partial
 from hashlib import sha256
 from typing import Any, ParamSpec, TypeVar
 
-from signoff.checkpoint import claims, codec
-from signoff.engine import asking, calls, drivers
-from signoff.engine.calls import Record
-from signoff.engine.effects import Steps, io
-from signoff.engine.frame import Frame, current, running
+from signoff.engine.drivers import sync
+from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.program import Work
-from signoff.engine.working import check_claim
+from signoff.engine.questions import asking
+from signoff.engine.tasks import calls
+from signoff.engine.tasks.attempts import check_claim
+from signoff.engine.tasks.calls import Record
+from signoff.engine.tasks.frame import Frame, current, running
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged, UnstorableValue
 from signoff.graph.callables import is_async
 from signoff.model.text import checked_name
+from signoff.storage.commit import claims
+from signoff.storage.encoding import codec
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,7 +87,7 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         return value
 
     try:
-        value = drivers.drive(_halting(caller, _guarded(frame, Work(name, plain), args, kwargs, at_most)))
+        value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain), args, kwargs, at_most)))
     except _MustAwait as signal:
         pending, record = signal.args
         frame.ended = False
@@ -99,7 +102,7 @@ async def _ready(value: T) -> T:
 
 
 def _awaited(caller: Frame, steps: Steps[T]) -> Awaitable[T]:
-    from signoff.engine import aio
+    from signoff.engine.drivers import aio
 
     async def drive() -> T:
         child = calls.Child(caller)  # Gathered with others, it could outlive a node that one of them has paused.
@@ -147,17 +150,19 @@ def _ask(
     """Ask about a call, and return the answer. An answer of "run" holds only for the `subject` that was shown."""
     key = f"{frame.scope}/{segment}"
     frame.visited = {*frame.visited, segment}
-    ask = asking.recall(frame, key)
-    if ask is not None and ask.subject != subject and ask.answer == codec.dumps("run"):
-        asking.set_aside(frame, ask, "the call's arguments have changed again")
-        ask = None
-    if ask is None:
+    question = asking.recall(frame, key)
+    if question is not None and question.subject != subject and question.answer == codec.dumps("run"):
+        asking.set_aside(frame, question, "the call's arguments have changed again")
+        question = None
+    if question is None:
         if subject is not None:
             warnings.warn(QuestionChanged(f"{value['message']} {asking.REPEAT_ADVICE}"), stacklevel=1)
-        ask = asking.new_ask(frame.run, key, frame.path, "interrupt", codec.dumps_brief(value, "the question"))
-        ask.schema, ask.subject = schema, subject
-        raise asking.pose(frame, ask, value)
-    return asking.answer_to(frame, ask)
+        question = asking.new_question(
+            frame.run, key, frame.path, "interrupt", codec.dumps_brief(value, "the question")
+        )
+        question.schema, question.subject = schema, subject
+        raise asking.pose(frame, question, value)
+    return asking.answer_to(frame, question)
 
 
 def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Steps[Any]:

@@ -11,10 +11,11 @@ from weakref import WeakKeyDictionary
 from langchain_core.caches import BaseCache
 from langchain_core.outputs import ChatGeneration, Generation
 
-from signoff.checkpoint import codec
-from signoff.engine import aio, calls, drivers
-from signoff.engine.effects import Steps
-from signoff.engine.frame import Frame, running
+from signoff.engine.drivers import aio, sync
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.tasks import calls
+from signoff.engine.tasks.frame import Frame, running
+from signoff.storage.encoding import codec
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _lock = threading.Lock()
@@ -85,7 +86,7 @@ class ReplayCache(BaseCache):
         return self.lookup(prompt, llm_string)
 
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
-        drivers.drive(_keep(prompt, llm_string, return_val))
+        sync.drive(_keep(prompt, llm_string, return_val))
 
     async def aupdate(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
         await aio.drive(_keep(prompt, llm_string, return_val))

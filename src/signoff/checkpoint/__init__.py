@@ -1,1 +1,1 @@
-"""The database: one store over SQLite and PostgreSQL, with its codec, deltas, claims and migrations."""
+"""The public savers, under LangGraph's module paths. What they do is in `signoff.storage`."""

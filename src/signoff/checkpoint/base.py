@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from signoff.checkpoint import desk, tuples
-from signoff.checkpoint.database import Database
-from signoff.checkpoint.handle import Handle, async_twin, each_off_loop
+from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
+from signoff.storage import decisions
+from signoff.storage.db.database import Database
+from signoff.storage.db.handle import Handle, async_twin, each_off_loop
 
 __all__ = ["BaseCheckpointSaver", "CheckpointTuple"]
 
@@ -50,7 +51,7 @@ class BaseCheckpointSaver(Handle):
 
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
-        desk.delete_thread(self._db, str(thread_id))
+        decisions.delete_thread(self._db, str(thread_id))
 
     aget, aget_tuple, adelete_thread = async_twin(get), async_twin(get_tuple), async_twin(delete_thread)
 
@@ -67,10 +68,10 @@ def open_saver(location: str | os.PathLike[str], *, create: bool = True) -> Base
     """Open a `postgresql://` URL, a `sqlite:///` URL or a SQLite file's path. Without `create` it must be in use."""
     location = os.fspath(location)
     if is_postgres(location):
-        from signoff.checkpoint.postgres.dialect import PostgresDatabase
+        from signoff.storage.db.postgres import PostgresDatabase
 
         return BaseCheckpointSaver(PostgresDatabase(location, create=create))
-    from signoff.checkpoint.sqlite.dialect import SqliteDatabase
+    from signoff.storage.db.sqlite import SqliteDatabase
 
     path = location.removeprefix("sqlite:///")
     if "://" in path:

@@ -1,7 +1,7 @@
 """Threads that last as long as the process."""
 
 from signoff.checkpoint.base import BaseCheckpointSaver
-from signoff.checkpoint.sqlite.dialect import SqliteDatabase
+from signoff.storage.db.sqlite import SqliteDatabase
 
 __all__ = ["InMemorySaver", "MemorySaver"]
 

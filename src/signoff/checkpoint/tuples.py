@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from signoff.checkpoint import checkpoints, codec, threads
-from signoff.checkpoint.checkpoints import META, NEWEST, Checkpoint
-from signoff.checkpoint.database import Database
 from signoff.model import ids
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
+from signoff.storage.db.database import Database
+from signoff.storage.encoding import codec
+from signoff.storage.tables import checkpoints, threads
+from signoff.storage.tables.checkpoints import META, NEWEST, Checkpoint
 
 
 class CheckpointTuple(NamedTuple):

@@ -21,10 +21,10 @@ from signoff.errors import AlreadyDecided, SignoffError
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
-    from signoff.checkpoint.database import Database
     from signoff.cli.loading import Graph
     from signoff.model.people import Actor
     from signoff.model.questions import Question
+    from signoff.storage.db.database import Database
 
 _NOTICES = {
     "transfer": "This is a demo: no money moves.",

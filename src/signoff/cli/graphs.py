@@ -28,8 +28,8 @@ from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
 
 if TYPE_CHECKING:
-    from signoff.checkpoint.database import Database
     from signoff.cli.loading import Graph
+    from signoff.storage.db.database import Database
 
 Spec = Annotated[
     str, typer.Argument(metavar="GRAPH", help="A compiled graph, as app.py:graph or package.module:graph.")

@@ -17,8 +17,8 @@ from signoff.cli.output import Refusal
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from signoff.checkpoint.users import User
     from signoff.server import Proxy
+    from signoff.storage.tables.users import User
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -63,8 +63,8 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Serve the web inbox and the HTTP API, with a worker."""
-    from signoff.checkpoint import users
     from signoff.server import create_app, process
+    from signoff.storage.tables import users
 
     proxy = _proxy(proxy_user_header, proxy_groups_header, proxy_operator_group, proxy_address)
     run_context = None if context is None else reading.json_option(context, "--context")
@@ -98,9 +98,9 @@ def serve(
 
 def demo_web(db: str | None, port: int) -> None:
     """Serve an inbox with a few waiting questions, and print a link that signs its reader in."""
-    from signoff.checkpoint.users import User
     from signoff.demo import web
     from signoff.server import create_app, process
+    from signoff.storage.tables.users import User
 
     with process.listen("127.0.0.1", port) as listener, open_db(db, create=True) as saver:
         app = create_app(*web.prepare(saver), allowed_hosts=LOOPBACK)
@@ -149,9 +149,9 @@ def _hosts(listener: socket.socket, host: str, allowed: list[str], public_url: s
 
 def _run(app: "FastAPI", listener: socket.socket, guest: "User | None", advice: list[str], as_json: bool) -> None:
     """Serve. With a `guest`, print `advice` and a one-time link that signs them in."""
-    from signoff.checkpoint import users
     from signoff.cli.logs import start_logging
     from signoff.server import process
+    from signoff.storage.tables import users
 
     services, url, stdout = app.state.services, _url(listener), sys.stdout
     link = guest and f"{url}/sign-in?link={services.db.write(users.issue, 'link', guest)}"

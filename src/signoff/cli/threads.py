@@ -15,17 +15,17 @@ from signoff.cli.output import clip, glimpse, when
 from signoff.errors import UnknownThread
 
 if TYPE_CHECKING:
-    from signoff.checkpoint.checkpoints import Checkpoint
-    from signoff.checkpoint.database import Database
     from signoff.model.threads import ThreadRow
+    from signoff.storage.db.database import Database
+    from signoff.storage.tables.checkpoints import Checkpoint
 
 Thread = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's whole id.")]
 
 
 def find_thread(db: Database, given: str) -> ThreadRow | None:
     """The thread with this id, or with this id less its stray spaces."""
-    from signoff.checkpoint import threads
     from signoff.model.text import checked_name
+    from signoff.storage.tables import threads
 
     return db.read(threads.find, checked_name(given, "A thread's id")) or db.read(threads.find, given.strip())
 
@@ -38,8 +38,8 @@ def known_thread(db: Database, given: str) -> ThreadRow:
 
 def standing(thread: ThreadRow) -> dict[str, Any]:
     """How a thread stands. `due` says that it has work for a worker, or a run under way."""
-    from signoff.checkpoint.threads import failure_of
     from signoff.model.text import moment
+    from signoff.storage.tables.threads import failure_of
 
     failure = failure_of(thread) if thread.status == "failed" else None
     return {
@@ -54,14 +54,14 @@ def standing(thread: ThreadRow) -> dict[str, Any]:
 
 
 def list_failed(db: str | None, graph: str | None, limit: int, after: str | None, as_json: bool) -> None:
-    from signoff.checkpoint import listing
     from signoff.checkpoint.base import database_of
     from signoff.model.text import checked_name
+    from signoff.storage.tables import question_lists
 
     graph = None if graph is None else checked_name(graph, "--graph")
     after = "" if after is None else checked_name(after, "--after")
     with open_db(db) as saver:
-        rows = database_of(saver).read(listing.failed, graph, limit + 1, after)
+        rows = database_of(saver).read(question_lists.failed, graph, limit + 1, after)
     failed = [standing(row) for row in rows[:limit]]
     if as_json:
         output.print_json(failed)
@@ -102,7 +102,7 @@ def retry(thread: Thread, name: As = None, db: Db = None, as_json: Json = False)
 
 def _lineage(db: Database, thread_id: str) -> Iterator[tuple[Checkpoint, Checkpoint | None]]:
     """A thread's checkpoints, newest first, each with its parent."""
-    from signoff.checkpoint import checkpoints
+    from signoff.storage.tables import checkpoints
 
     edge = checkpoints.NEWEST
     while page := db.read(checkpoints.page, thread_id, "", edge, 64):
@@ -115,9 +115,9 @@ def _lineage(db: Database, thread_id: str) -> Iterator[tuple[Checkpoint, Checkpo
 
 def _record(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> dict[str, Any]:
     from signoff.approvals.history import step_to
-    from signoff.checkpoint.checkpoints import META
-    from signoff.checkpoint.codec import loads_plain
     from signoff.model import ids
+    from signoff.storage.encoding.codec import loads_plain
+    from signoff.storage.tables.checkpoints import META
 
     return {
         "checkpoint_id": ids.checkpoint_id(nonce, point.seq),

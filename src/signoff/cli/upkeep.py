@@ -19,8 +19,8 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove threads that finished or were cancelled long ago."""
-    from signoff.checkpoint import pruning
     from signoff.checkpoint.base import database_of
+    from signoff.storage.upkeep import pruning
 
     age, done = reading.age(older_than, "--older-than"), 0
     with open_db(db) as saver, output.progress() as report:
@@ -49,8 +49,8 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Copy everything from SQLite to PostgreSQL. After a break, run it again."""
-    from signoff.checkpoint import copying
     from signoff.checkpoint.base import database_of, is_postgres
+    from signoff.storage.upkeep import copying
 
     source = db if source is None else source
     if not is_postgres(target.strip()) or is_postgres((source or "").strip()):

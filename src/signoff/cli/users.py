@@ -24,8 +24,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a user, and print their API key on the last line. It is not shown again."""
-    from signoff.checkpoint import users as stored
     from signoff.checkpoint.base import database_of
+    from signoff.storage.tables import users as stored
 
     if (role := reading.folded(role)) not in ("approver", "operator"):
         raise Refusal(f"--role takes approver or operator, not {role!r:.80}. Nobody was added.")
@@ -43,9 +43,9 @@ def add(
 @users.command("list")
 def list_users(db: Db = None, as_json: Json = False) -> None:
     """List the users."""
-    from signoff.checkpoint import users as stored
     from signoff.checkpoint.base import database_of
     from signoff.model.text import moment
+    from signoff.storage.tables import users as stored
 
     with open_db(db) as saver:
         found = database_of(saver).read(stored.everyone)
@@ -61,8 +61,8 @@ def list_users(db: Db = None, as_json: Json = False) -> None:
 @users.command()
 def remove(name: Name, db: Db = None, as_json: Json = False) -> None:
     """Remove a user. Their key and sessions stop working at once; their past decisions stand."""
-    from signoff.checkpoint import users as stored
     from signoff.checkpoint.base import database_of
+    from signoff.storage.tables import users as stored
 
     name = actor_of(name).name
     with open_db(db) as saver:

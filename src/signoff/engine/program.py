@@ -13,7 +13,7 @@ from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
     from signoff.checkpoint.base import BaseCheckpointSaver
-    from signoff.checkpoint.classes import Classes
+    from signoff.storage.encoding.classes import Classes
     from signoff.store.base import BaseStore
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
 from signoff.constants import INTERRUPT, START
-from signoff.engine import entry
-from signoff.engine.effects import Steps
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.observe.streams import Sink, typed
 from signoff.engine.program import Blueprint, Program
-from signoff.engine.run import Options, Run
+from signoff.engine.run import entry
+from signoff.engine.run.run import Options, Run
 from signoff.engine.state import View
-from signoff.engine.streams import Sink, typed
 from signoff.graph.state import plain_name
 from signoff.model.runtime import RunControl
 from signoff.model.snapshots import GraphOutput

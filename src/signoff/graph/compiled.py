@@ -11,22 +11,24 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
 
 from signoff.cache.base import BaseCache
-from signoff.checkpoint.database import Database
-from signoff.checkpoint.handle import each_off_loop, off_loop
 from signoff.constants import DEFAULT_GRAPH_NAME
-from signoff.engine import drivers, editing, entry, snapshots
-from signoff.engine.config import PLACE_KEYS, merge, thread_id_of
-from signoff.engine.effects import Steps
-from signoff.engine.frame import FRAME_KEY
+from signoff.engine.drivers import sync
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.history import snapshots, updates
 from signoff.engine.program import Blueprint, Node, Program, Work
-from signoff.engine.run import Options
+from signoff.engine.run import entry
+from signoff.engine.run.config import PLACE_KEYS, merge, thread_id_of
+from signoff.engine.run.run import Options
 from signoff.engine.state import Layout, View
+from signoff.engine.tasks.frame import FRAME_KEY
 from signoff.errors import NoCheckpointer
 from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
 from signoff.graph.state import ContextT, InputT, OutputT, StateGraph, StateT
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.model.text import checked_name
+from signoff.storage.db.database import Database
+from signoff.storage.db.handle import each_off_loop, off_loop
 
 if TYPE_CHECKING:
     from langchain_core.runnables.graph import Graph
@@ -84,12 +86,12 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         if options.get("stream_mode") not in (None, "values"):
             return list(self.stream(input, config, **options))
         run, steps = calling.prepare(self, input, config, options, self.debug)
-        return calling.result(run, drivers.drive(steps), options)
+        return calling.result(run, sync.drive(steps), options)
 
     async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
         if options.get("stream_mode") not in (None, "values"):
             return [chunk async for chunk in self.astream(input, config, **options)]
-        from signoff.engine import aio
+        from signoff.engine.drivers import aio
 
         run, steps = calling.prepare(self, input, config, options, self.debug, loop=_running_loop())
         return calling.result(run, await aio.drive(steps), options)
@@ -97,10 +99,10 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     def stream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Iterator[Any]:
         """Like `invoke`, yielding chunks of `stream_mode` on the way. The run advances as the stream is read."""
         modes = options.get("stream_mode") or self.stream_mode
-        yield from drivers.stream(calling.prepare(self, input, config, options, self.debug, modes)[1])
+        yield from sync.stream(calling.prepare(self, input, config, options, self.debug, modes)[1])
 
     def astream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> AsyncIterator[Any]:
-        from signoff.engine import aio
+        from signoff.engine.drivers import aio
 
         modes = options.get("stream_mode") or self.stream_mode
         return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1])
@@ -143,14 +145,14 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
 
     def _updating(self, config: Config, supersteps: Sequence[Sequence[Any]], loop: Any) -> Steps[Any]:
         steps = [[StateUpdate(*update) for update in superstep] for superstep in supersteps]
-        return editing.update_state(self, self._database(), config, steps, Options(loop=loop))
+        return updates.update_state(self, self._database(), config, steps, Options(loop=loop))
 
     def bulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
         """Apply several supersteps of edits, all or none. Returns the config of the last checkpoint."""
-        return drivers.drive(self._updating(config, supersteps, None))
+        return sync.drive(self._updating(config, supersteps, None))
 
     async def abulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
-        from signoff.engine import aio
+        from signoff.engine.drivers import aio
 
         return await aio.drive(self._updating(config, supersteps, _running_loop()))
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from signoff.checkpoint.classes import Classes
 from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Router, Work
 from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
 from signoff.graph.state import NodeOptions, NodeSpec, StateGraph
 from signoff.model.options import retry_policies, timeout_policy
+from signoff.storage.encoding.classes import Classes
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:

@@ -9,13 +9,12 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from signoff.checkpoint.classes import Classes
-from signoff.engine import calls
-from signoff.engine.asking import asking_frame
-from signoff.engine.calls import TaskFuture
-from signoff.engine.frame import PREVIOUS_KEY
 from signoff.engine.program import Blueprint, Node, Work
+from signoff.engine.questions.asking import asking_frame
 from signoff.engine.state import Layout, View, Writes
+from signoff.engine.tasks import calls
+from signoff.engine.tasks.calls import TaskFuture
+from signoff.engine.tasks.frame import PREVIOUS_KEY
 from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.graph.compiler import work_with
@@ -23,6 +22,7 @@ from signoff.graph.renamed import formerly
 from signoff.graph.state import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
+from signoff.storage.encoding.classes import Classes
 
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache

@@ -1,4 +1,4 @@
-"""A question as it is stored (`Ask`), and as people and nodes see it."""
+"""A question as it is stored, and as people and nodes see it."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ Status = Literal["pending", "answered", "expired", "cancelled", "superseded"]
 Verdict = Literal["approve", "reject", "answer"]
 Outcome = Literal["approved", "rejected", "expired"]
 
-Note = tuple[str, str | None, dict[str, Any]]
+NewEvent = tuple[str, str | None, dict[str, Any]]
 """An audit event about to be written: kind, actor, detail. Bytes in the detail are encoded values."""
 
 
-class Ballot(NamedTuple):
+class StoredVote(NamedTuple):
     actor: str | None
     verdict: Verdict
     at: float
@@ -25,7 +25,7 @@ class Ballot(NamedTuple):
 
 
 @dataclass(slots=True)
-class Ask:
+class StoredQuestion:
     """The stored form of a question. Times are seconds since the epoch; `value` and `answer` are encoded."""
 
     id: str
@@ -60,7 +60,7 @@ class Ask:
     reminded_at: float | None = None
     escalated: bool = False
     policy: Policy = OPEN_TO_ALL
-    ballots: list[Ballot] = field(default_factory=list)
+    votes: list[StoredVote] = field(default_factory=list)
 
     @property
     def deadline(self) -> float | None:
@@ -73,7 +73,7 @@ class Ask:
             return "expired"
         if self.status != "answered" or self.kind != "approval":
             return None
-        return "approved" if self.ballots[-1].verdict == "approve" else "rejected"
+        return "approved" if self.votes[-1].verdict == "approve" else "rejected"
 
     @property
     def approved(self) -> bool:
@@ -82,7 +82,7 @@ class Ask:
     @property
     def deciders(self) -> list[str]:
         """The people whose votes closed it."""
-        return [b.actor for b in self.ballots if b.actor is not None and b.verdict == self.ballots[-1].verdict]
+        return [b.actor for b in self.votes if b.actor is not None and b.verdict == self.votes[-1].verdict]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda, RunnableSequence
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from signoff.engine.frame import current
+from signoff.engine.tasks.frame import current
 from signoff.graph.callables import as_work
 from signoff.prebuilt.tool_history import messages_of
 

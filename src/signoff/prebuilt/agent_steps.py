@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, SystemMessage, ToolCall, ToolMess
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from signoff.constants import END
-from signoff.engine.frame import current
+from signoff.engine.tasks.frame import current
 from signoff.graph.callables import is_async
 from signoff.model.control import Send
 from signoff.prebuilt.agent_model import structured

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 
 from signoff.approvals.approve import Names, policy_of, request
 from signoff.approvals.arguments import Arguments
-from signoff.checkpoint import codec
-from signoff.engine.frame import Frame
+from signoff.engine.tasks.frame import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
 from signoff.model.answers import as_json, check_schema
@@ -22,6 +21,7 @@ from signoff.model.questions import Decision
 from signoff.model.text import Duration
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
+from signoff.storage.encoding import codec
 
 OUTCOME = "approval"
 """The key, in a tool message's `response_metadata`, of the outcome that kept its tool from running."""
@@ -83,10 +83,14 @@ def rule_on_record(frame: Frame | None, call: ToolCall) -> Rule | None:
     """A rule for a call that has been asked about. Its question stands even if today's code would not ask it."""
     if frame is None:
         return None
-    for ask in frame.run.ledger.under(frame.scope):
-        named = ask.kind == "approval" and ask.action == call["name"] and ask.key.rpartition("/")[0] == frame.scope
-        if named and codec.loads_plain(ask.value).get("type") == "tool_approval":
-            return Rule(ask.policy)
+    for question in frame.run.ledger.under(frame.scope):
+        named = (
+            question.kind == "approval"
+            and question.action == call["name"]
+            and question.key.rpartition("/")[0] == frame.scope
+        )
+        if named and codec.loads_plain(question.value).get("type") == "tool_approval":
+            return Rule(question.policy)
     return None
 
 

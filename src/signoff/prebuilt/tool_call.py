@@ -13,8 +13,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
-from signoff.engine.frame import FRAME_KEY, running
-from signoff.engine.working import is_fault
+from signoff.engine.tasks.attempts import is_fault
+from signoff.engine.tasks.frame import FRAME_KEY, running
 from signoff.errors import NoCheckpointer
 from signoff.model.questions import Decision
 from signoff.model.runtime import Runtime

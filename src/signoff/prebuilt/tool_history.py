@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, ToolCall
 
 from signoff.constants import ROOT_KEY
-from signoff.engine.frame import Frame
+from signoff.engine.tasks.frame import Frame
 
 
 class Turn(NamedTuple):

@@ -12,11 +12,12 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_executor_for_config
 
-from signoff.checkpoint import codec
-from signoff.engine import asking, calls
-from signoff.engine.frame import Frame
 from signoff.engine.program import Work
+from signoff.engine.questions import asking
+from signoff.engine.tasks import calls
+from signoff.engine.tasks.frame import Frame
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
+from signoff.storage.encoding import codec
 
 AsyncMake = Callable[[ToolCall], Coroutine[Any, Any, Any]]
 
@@ -30,17 +31,17 @@ def fingerprint(call: ToolCall) -> str:
 def _set_aside_others(frame: Frame, family: str, keys: Sequence[str]) -> None:
     """Close the questions of calls that have been edited or removed since they were asked."""
     ledger = frame.run.ledger
-    for ask in ledger.under(frame.scope):
-        segment = ask.key[len(frame.scope) + 1 :].partition("/")[0]
-        if family not in segment or any(key in segment for key in keys) or asking.recall(frame, ask.key) is None:
+    for question in ledger.under(frame.scope):
+        segment = question.key[len(frame.scope) + 1 :].partition("/")[0]
+        if family not in segment or any(key in segment for key in keys) or asking.recall(frame, question.key) is None:
             continue
         if f"{frame.scope}/{segment}" in ledger.records:
             frame.visited = {*frame.visited, segment}  # That call has run, so its answer has had its effect.
             continue
-        if ask.status == "answered":
-            message = f"The answer to question {ask.id} is void: its tool call has changed. {asking.REPEAT_ADVICE}"
+        if question.status == "answered":
+            message = f"The answer to question {question.id} is void: its tool call has changed. {asking.REPEAT_ADVICE}"
             warnings.warn(QuestionChanged(message), stacklevel=1)
-        asking.set_aside(frame, ask, "its tool call was changed or removed")
+        asking.set_aside(frame, question, "its tool call was changed or removed")
 
 
 def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[Future[Any]]:

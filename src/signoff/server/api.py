@@ -6,7 +6,6 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from signoff.checkpoint import audit, threads
 from signoff.constants import MAX_COMMENT_LENGTH
 from signoff.errors import UnknownThread
 from signoff.model.questions import Event, Question
@@ -16,6 +15,7 @@ from signoff.server.auth import Operator, SignedIn, csrf_token
 from signoff.server.people import visible_question
 from signoff.server.problems import Json, Problem
 from signoff.server.services import Served, Services
+from signoff.storage.tables import audit, threads
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]

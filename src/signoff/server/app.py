@@ -15,7 +15,6 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from signoff.approvals.inbox import Inbox
-from signoff.checkpoint import users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph
@@ -26,6 +25,7 @@ from signoff.server.guards import Guards
 from signoff.server.people import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
 from signoff.server.web import refusals
+from signoff.storage.tables import users
 from signoff.worker.worker import Sender, Worker
 
 

@@ -13,12 +13,12 @@ from typing import Annotated, Literal
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from signoff.checkpoint import users
-from signoff.checkpoint.database import T
-from signoff.checkpoint.handle import off_loop
 from signoff.server.people import Principal, vouched_for
 from signoff.server.problems import Problem
 from signoff.server.services import Authenticate, prefix_of, services_of
+from signoff.storage.db.database import T
+from signoff.storage.db.handle import off_loop
+from signoff.storage.tables import users
 
 SESSION_COOKIE = "signoff_session"
 CSRF_FIELD, CSRF_HEADER = "csrf", "x-csrf-token"

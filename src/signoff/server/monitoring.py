@@ -9,10 +9,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from signoff.checkpoint import figures, schema
 from signoff.server import auth
 from signoff.server.problems import Problem
 from signoff.server.services import Served, Services
+from signoff.storage.db import schema
+from signoff.storage.tables import stats
 
 router = APIRouter(tags=["Monitoring"])
 
@@ -40,11 +41,11 @@ class _Figures(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         db, zeros = self._db, self._zeros
-        backlog, waits = db.read(figures.backlog), db.read(figures.recent_waits)
+        backlog, waits = db.read(stats.backlog), db.read(stats.recent_waits)
         counts, ages = ({graph: pair[place] for graph, pair in backlog.items()} for place in (0, 1))
         yield _gauge("pending_questions", "Questions that wait for a person.", zeros | counts)
         yield _gauge("oldest_pending_age_seconds", "How long the oldest of them has waited.", zeros | ages)
-        yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | db.read(figures.failed))
+        yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | db.read(stats.failed))
         decided = {graph: len(seconds) for graph, seconds in waits.items()}
         yield _gauge("recent_decisions", "Decisions of the past day, up to the latest 10,000.", zeros | decided)
         meaning = "From question to decision, over the recent decisions."

@@ -7,11 +7,11 @@ from ipaddress import ip_address, ip_network
 from fastapi import Request
 
 from signoff.approvals.inbox import Inbox
-from signoff.checkpoint import listing
-from signoff.checkpoint.users import Role
 from signoff.model.people import Actor, names, principals
 from signoff.model.questions import Question
 from signoff.server.problems import Problem
+from signoff.storage.tables import question_lists
+from signoff.storage.tables.users import Role
 
 
 @dataclass(frozen=True)
@@ -107,4 +107,4 @@ def visible_question(inbox: Inbox, who: Principal, question_id: str) -> Question
         question = inbox.get(question_id)
         if who.is_operator or is_open_to(question, who):
             return question
-    raise listing.unknown(question_id)
+    raise question_lists.unknown(question_id)

@@ -8,11 +8,11 @@ from fastapi import Depends, Request
 
 from signoff.approvals.inbox import Inbox
 from signoff.checkpoint.base import BaseCheckpointSaver
-from signoff.checkpoint.database import Database
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.runtime import RunControl
 from signoff.server.people import Principal, Proxy
 from signoff.server.throttle import Throttle
+from signoff.storage.db.database import Database
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Authenticate = Callable[[Request], Principal | Awaitable[Principal | None] | None]

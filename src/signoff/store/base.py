@@ -6,12 +6,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, Literal, TypedDict
 
-from signoff.checkpoint import codec
-from signoff.checkpoint.database import Database, Row, Tx
-from signoff.checkpoint.handle import Handle, async_twin
 from signoff.model.text import checked_name, moment
-from signoff.store import items
-from signoff.store.items import Namespace
+from signoff.storage.db.database import Database, Row, Tx
+from signoff.storage.db.handle import Handle, async_twin
+from signoff.storage.encoding import codec
+from signoff.storage.tables import items
+from signoff.storage.tables.items import Namespace
 from signoff.store.matching import Index, matches, similarity, texts_at
 
 __all__ = ["BaseStore", "IndexConfig", "Item", "SearchItem"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from signoff.checkpoint.sqlite.dialect import SqliteDatabase
+from signoff.storage.db.sqlite import SqliteDatabase
 from signoff.store.base import BaseStore
 
 __all__ = ["InMemoryStore"]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from signoff.checkpoint import checkpoints, codec, questions, threads
-from signoff.checkpoint.database import Database, Tx
 from signoff.engine.program import Program, missing_node, subgraph_at
 from signoff.errors import GraphChanged
 from signoff.model import ids
 from signoff.model.threads import ThreadRow
+from signoff.storage.db.database import Database, Tx
+from signoff.storage.encoding import codec
+from signoff.storage.tables import checkpoints, questions, threads
 
 
 def unresumable(graphs: Sequence[Program], db: Database) -> Iterator[tuple[str, str]]:
@@ -26,14 +27,16 @@ def unresumable(graphs: Sequence[Program], db: Database) -> Iterator[tuple[str, 
 def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
     if (head := checkpoints.latest(tx, thread.thread_id, "")) is None:
         return None
-    asks = [
-        ask for ask in questions.of_round(tx, thread.thread_id, head.round) if ask.status in ("pending", "answered")
+    asked = [
+        question
+        for question in questions.of_round(tx, thread.thread_id, head.round)
+        if question.status in ("pending", "answered")
     ]
-    for ask in asks:
-        if name := missing_node(graph, ask.path):
+    for question in asked:
+        if name := missing_node(graph, question.path):
             return f"it waits at node {name!r}, which this code does not have"
     records = checkpoints.records(tx, thread.thread_id, head.round)
-    for ns in {"", *(ask.ns for ask in asks)}:
+    for ns in {"", *(question.ns for question in asked)}:
         program, point = subgraph_at(graph, ns), checkpoints.latest(tx, thread.thread_id, ns) if ns else head
         if program is None or point is None:
             continue
@@ -43,7 +46,7 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
                 return f"it waits at node {name!r}{where}, which this code does not have"
         blobs = [blob for key, blob in point.blobs.items() if key in blueprint.layout.reducers]
         blobs += [arg for _, _, arg in point.tasks if arg is not None]
-        blobs += [ask.answer for ask in asks if ask.ns == ns and ask.answer is not None]
+        blobs += [question.answer for question in asked if question.ns == ns and question.answer is not None]
         scope = ids.step_scope(point.owner, point.round)
         for key, body in records.items():
             if key.startswith(scope) and "/graph#" not in (rest := key.removeprefix(scope)):

@@ -10,10 +10,10 @@ import procrastinate
 import psycopg
 from procrastinate.exceptions import ProcrastinateException
 
-from signoff.checkpoint import desk
-from signoff.checkpoint.postgres import jobs
-from signoff.checkpoint.postgres.dialect import LEASE_SECONDS, PostgresDatabase
 from signoff.errors import StorageError
+from signoff.storage import decisions
+from signoff.storage.db import jobs
+from signoff.storage.db.postgres import LEASE_SECONDS, PostgresDatabase
 from signoff.worker.runner import Runner, logger
 
 _SWEEP = "signoff-sweep"
@@ -37,7 +37,7 @@ def serve(runner: Runner, concurrency: int, stopping: threading.Event) -> None:
 
 
 def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
-    while desk.sweep(db) and not stopping.is_set():
+    while decisions.sweep(db) and not stopping.is_set():
         pass
     db.write(jobs.announce_forgotten)
 

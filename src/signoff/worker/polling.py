@@ -4,8 +4,8 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from signoff.checkpoint import desk
 from signoff.errors import StorageError
+from signoff.storage import decisions
 from signoff.worker.runner import Runner, logger
 
 POLL_SECONDS = 0.05
@@ -37,7 +37,7 @@ class Poller:
 
     def poll(self, pool: ThreadPoolExecutor) -> bool:
         """Mind the deadlines and start what is due, oldest first. Says whether there was anything to do."""
-        swept = sum(desk.sweep(runner.db) for runner in self._runners)
+        swept = sum(decisions.sweep(runner.db) for runner in self._runners)
         room = 2 * self._concurrency - len(self._active)
         due = [
             (thread.due_at or 0.0, runner, thread.thread_id)

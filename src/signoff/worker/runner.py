@@ -8,15 +8,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from signoff.checkpoint import checkpoints, claims, desk, threads
-from signoff.checkpoint.database import Database
-from signoff.engine import aio, drivers, entry
-from signoff.engine.opening import crashes_of
+from signoff.engine.drivers import aio, sync
 from signoff.engine.program import Program, needs_loop
-from signoff.engine.run import NodeMissing, Options, Run, StillFailed
+from signoff.engine.run import entry
+from signoff.engine.run.opening import crashes_of
+from signoff.engine.run.run import NodeMissing, Options, Run, StillFailed
 from signoff.errors import GraphChanged, GraphDrained, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.runtime import RunControl
 from signoff.model.threads import ThreadRow
+from signoff.storage import decisions
+from signoff.storage.commit import claims
+from signoff.storage.db.database import Database
+from signoff.storage.tables import checkpoints, threads
 
 logger = logging.getLogger("signoff.worker")
 
@@ -107,7 +110,7 @@ class Runner:
             run = self._prepare(thread)
             steps = entry.call(run, None, [])
             if run.options.loop is None:
-                drivers.drive(steps)
+                sync.drive(steps)
             else:
                 asyncio.run_coroutine_threadsafe(aio.drive(steps), run.options.loop).result()
         except StillFailed:
@@ -156,7 +159,7 @@ class Runner:
 
     def _fail(self, thread: ThreadRow, error: str) -> None:
         logger.error("Thread %r failed and waits for `signoff retry`: %s", thread.thread_id, error)
-        self.db.write(desk.fail, thread, error)
+        self.db.write(decisions.fail, thread, error)
 
     def close(self) -> None:
         with self._lock:

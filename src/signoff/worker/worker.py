@@ -9,12 +9,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, is_postgres, open_saver
-from signoff.checkpoint.database import Database
 from signoff.constants import DEFAULT_GRAPH_NAME
-from signoff.engine import entry
 from signoff.engine.program import Program
+from signoff.engine.run import entry
 from signoff.errors import NoCheckpointer
 from signoff.model.runtime import RunControl
+from signoff.storage.db.database import Database
 from signoff.worker.polling import Poller
 from signoff.worker.runner import Runner
 

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from signoff import Worker
-from signoff.checkpoint import users
 from signoff.checkpoint.base import database_of
+from signoff.storage.tables import users
 from tests.server.running import until
 from tests.server.sdk.graphs import line, sdk, send
 

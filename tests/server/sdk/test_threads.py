@@ -5,8 +5,8 @@ from datetime import datetime
 
 import pytest
 
-from signoff.checkpoint import checkpoints
 from signoff.graph import START, StateGraph
+from signoff.storage.tables import checkpoints
 from tests.server.sdk.graphs import Order, draft, line, refused, review, sdk
 
 

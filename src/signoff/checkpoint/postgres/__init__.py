@@ -3,7 +3,7 @@
 from typing import Any
 
 from signoff.checkpoint.base import BaseCheckpointSaver
-from signoff.checkpoint.postgres.dialect import PostgresDatabase
+from signoff.storage.db.postgres import PostgresDatabase
 
 __all__ = ["PostgresSaver"]
 

@@ -1,7 +1,7 @@
 """`PostgresSaver` under the name that async programs import."""
 
-from signoff.checkpoint.handle import AsyncSetup
 from signoff.checkpoint.postgres import PostgresSaver
+from signoff.storage.db.handle import AsyncSetup
 
 __all__ = ["AsyncPostgresSaver"]
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 from signoff.checkpoint.base import BaseCheckpointSaver
-from signoff.checkpoint.sqlite.dialect import SqliteDatabase, file_of
+from signoff.storage.db.sqlite import SqliteDatabase, file_of
 
 __all__ = ["SqliteSaver"]
 

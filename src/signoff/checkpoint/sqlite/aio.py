@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from signoff.checkpoint.handle import AsyncSetup
 from signoff.checkpoint.sqlite import SqliteSaver
+from signoff.storage.db.handle import AsyncSetup
 
 __all__ = ["AsyncSqliteSaver"]
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
-from signoff.checkpoint import checkpoints, questions, threads
-from signoff.checkpoint.database import Tx
 from signoff.errors import AmbiguousAnswer, UnknownQuestion
 from signoff.model import ids, rules
 from signoff.model.answers import Reply
-from signoff.model.questions import Ask
+from signoff.model.questions import StoredQuestion
 from signoff.server.people import Principal, is_open_to
+from signoff.storage.db.database import Tx
+from signoff.storage.tables import checkpoints, questions, threads
 
 _ID = re.compile("[0-9a-f]{32}")
 
@@ -23,7 +23,7 @@ def _nothing_open(thread_id: str) -> UnknownQuestion:
     )
 
 
-def _asked_at(tx: Tx, place: Mapping[str, str]) -> list[Ask]:
+def _asked_at(tx: Tx, place: Mapping[str, str]) -> list[StoredQuestion]:
     """The thread's questions, oldest first: all of them, or those of the step of the checkpoint that is named."""
     thread_id, ns = place["thread_id"], place.get("checkpoint_ns", "")
     if "checkpoint_id" not in place or (thread := threads.find(tx, thread_id)) is None:
@@ -34,7 +34,7 @@ def _asked_at(tx: Tx, place: Mapping[str, str]) -> list[Ask]:
     return questions.of_round(tx, thread_id, ids.top_round(point.owner) if point.owner else point.round)
 
 
-def _meant(asks: list[Ask], now: float) -> Ask:
+def _meant(asks: list[StoredQuestion], now: float) -> StoredQuestion:
     """The question that a bare answer is for. If none is open it is the last, whose refusal says who decided it."""
     pending = [ask for ask in asks if ask.status == "pending"]
     asking = [ask for ask in pending if ask.kind != "breakpoint" and not rules.overdue(ask, now)]

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import PydanticUserError
 
-from signoff.checkpoint import served
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.problems import Json
 from signoff.server.sdk import shapes
 from signoff.server.sdk.bodies import SearchAssistants
 from signoff.server.sdk.lookup import graph_named
 from signoff.server.services import Served
+from signoff.storage.tables import runs
 
 router = APIRouter()
 
@@ -44,7 +44,7 @@ def info(who: SignedIn) -> Json:
 def search_assistants(body: SearchAssistants, services: Served, who: Operator) -> Json:
     names = sorted(services.graphs, reverse=body.sort_order == "desc")
     named = (name for name in names if body.graph_id in (None, name) and body.name.casefold() in name.casefold())
-    found = [each for each in map(_assistant, named) if served.contains(each["metadata"], body.metadata)]
+    found = [each for each in map(_assistant, named) if runs.contains(each["metadata"], body.metadata)]
     end = body.offset + body.limit
     headers = {"X-Pagination-Next": str(end)} if end < len(found) else {}
     return Json([shapes.selected(each, body.select) for each in found[body.offset : end]], headers=headers)

@@ -12,11 +12,11 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from signoff.approvals.approve import approve, request
-from signoff.checkpoint.database import Database
 from signoff.engine.program import Program
 from signoff.graph.schemas import hints_of, unwrapped
 from signoff.prebuilt.tool_approval import Rule
 from signoff.server.services import Graph
+from signoff.storage.db.database import Database
 
 _MAX_OBJECTS = 300_000
 _LIBRARIES = sys.stdlib_module_names | {

@@ -6,11 +6,9 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
-from signoff.checkpoint import desk, served
-from signoff.checkpoint.served import Ended, RunRow
-from signoff.engine import aio
-from signoff.engine.effects import Steps
-from signoff.engine.opening import Found
+from signoff.engine.drivers import aio
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.run.opening import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
 from signoff.model.threads import ThreadRow
@@ -22,6 +20,9 @@ from signoff.server.sdk.events import Feed
 from signoff.server.sdk.lookup import blaming_the_request
 from signoff.server.sdk.planning import Plan
 from signoff.server.services import Services
+from signoff.storage import decisions
+from signoff.storage.tables import runs
+from signoff.storage.tables.runs import Ended, RunRow
 
 logger = logging.getLogger("signoff.server")
 
@@ -85,7 +86,7 @@ class Live:
         try:
             with blaming_the_request():
                 first = await anext(chunks)
-            row = await asyncio.to_thread(db.write, served.begin_run, self._seen, run_id, self._body.metadata)
+            row = await asyncio.to_thread(db.write, runs.begin_run, self._seen, run_id, self._body.metadata)
             self.feed.put("metadata", {"run_id": run_id, "attempt": 1})
             self._put(first)
         except Exception as refusal:
@@ -121,7 +122,7 @@ class Live:
         with suppress(StorageError):
             if ended is not None:
                 plan = self._plan
-                await asyncio.to_thread(self._services.db.write, served.end_run, plan.thread_id, plan.run_id, ended)
+                await asyncio.to_thread(self._services.db.write, runs.end_run, plan.thread_id, plan.run_id, ended)
 
     def client_left(self) -> None:
         """Cancel the run if its client asked for that. One that carries a decision is always carried out."""
@@ -131,4 +132,4 @@ class Live:
     def _cancel(self) -> None:
         with suppress(UnknownThread):
             if self._seen.due_at is None:
-                desk.cancel(self._services.db, self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)
+                decisions.cancel(self._services.db, self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)

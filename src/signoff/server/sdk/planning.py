@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from signoff.checkpoint import threads
-from signoff.engine.config import plain_entries
+from signoff.engine.run.config import plain_entries
 from signoff.graph import calling
 from signoff.graph.calling import CallOptions
 from signoff.model.control import UNSET, Command, Send
@@ -17,6 +16,7 @@ from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
 from signoff.server.sdk.policy import Wish
 from signoff.server.services import Graph, Services
+from signoff.storage.tables import threads
 
 
 @dataclass(frozen=True)

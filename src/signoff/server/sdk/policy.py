@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from signoff.checkpoint import questions, threads
 from signoff.constants import START
-from signoff.engine.opening import Found
 from signoff.engine.program import Blueprint
+from signoff.engine.run.opening import Found
 from signoff.model import ids
-from signoff.model.questions import Ask
+from signoff.model.questions import StoredQuestion
 from signoff.server.problems import Problem
 from signoff.server.sdk.gates import Gates, gates_of
 from signoff.server.services import Graph, Services
+from signoff.storage.tables import questions, threads
 
 _known: WeakKeyDictionary[Graph, tuple[Any, Gates]] = WeakKeyDictionary()
 
@@ -80,7 +80,7 @@ def _check_course(wish: Wish, found: Found, why: str) -> None:
         _refuse("Changing `configurable` in the middle of a run", why, "Leave it out, or start again with new input.")
 
 
-def _check_place(wish: Wish, found: Found, first: Ask | None) -> None:
+def _check_place(wish: Wish, found: Found, first: StoredQuestion | None) -> None:
     """From a checkpoint after an approval, one decision could be acted on twice."""
     if "checkpoint_ns" in wish.place:
         _refuse("A subgraph's checkpoint", "it may lie past the node that asks", "Name a top-level checkpoint.")
@@ -93,12 +93,12 @@ def _check_place(wish: Wish, found: Found, first: Ask | None) -> None:
         _refuse("That checkpoint", f"it comes after question {first.id}", "Go back to one before it, to ask again.")
 
 
-def _check_edit(blueprint: Blueprint, gates: Gates, found: Found, first: Ask | None) -> None:
+def _check_edit(blueprint: Blueprint, gates: Gates, found: Found, first: StoredQuestion | None) -> None:
     """An edit is let through only where the approval is certain to be asked afterwards, and so to show it."""
     if first is not None:
         _refuse("A state edit", f"this thread has asked for one (question {first.id})")
     head = found.head
-    if head is None or blueprint.entry != START or not any(ask.status == "pending" for ask in found.asks):
+    if head is None or blueprint.entry != START or not any(ask.status == "pending" for ask in found.questions):
         _refuse("A state edit", "the thread does not wait at an interrupt() or a breakpoint before it")
     ran, sent = head.trace[:2]
     routed = sent or any(name not in blueprint.nodes or blueprint.nodes[name].routers for name in ran)

@@ -11,8 +11,6 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from signoff.checkpoint import desk, served, threads
-from signoff.checkpoint.served import RunRow
 from signoff.constants import INTERRUPT
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.people import Principal
@@ -23,6 +21,9 @@ from signoff.server.sdk.live import Live
 from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.planning import plan
 from signoff.server.services import Served, Services
+from signoff.storage import decisions
+from signoff.storage.tables import runs, threads
+from signoff.storage.tables.runs import RunRow
 
 router = APIRouter(prefix="/threads/{thread_id:path}/runs")
 
@@ -97,7 +98,7 @@ async def stream_run(thread_id: Name, body: CreateRun, services: Served, who: Si
 
 
 def _run_named(services: Services, thread_id: str, run_id: UUID) -> RunRow:
-    for row in services.db.read(served.runs, thread_id, str(run_id)):
+    for row in services.db.read(runs.runs, thread_id, str(run_id)):
         return row
     raise Problem(
         404, "UnknownRun", f"Thread {thread_id!r:.80} has no run {run_id}. Nothing was changed. Check the ids."
@@ -116,7 +117,7 @@ def list_runs(
 ) -> Json:
     """The runs that were started over HTTP, newest first."""
     graph = thread_named(services, thread_id).graph
-    rows = [row for row in services.db.read(served.runs, thread_id) if status in (None, row.status)]
+    rows = [row for row in services.db.read(runs.runs, thread_id) if status in (None, row.status)]
     return Json([shapes.selected(shapes.run_of(row, graph), select) for row in rows[offset : offset + limit]])
 
 
@@ -184,7 +185,7 @@ async def join_stream(
 
 def _cancel(services: Services, who: Principal, thread_id: str, run_id: UUID) -> None:
     thread, row = services.db.read(threads.find, thread_id), _run_named(services, thread_id, run_id)
-    if thread is None or row.is_over or not desk.cancel(services.db, thread_id, who.name, fence=thread.fence):
+    if thread is None or row.is_over or not decisions.cancel(services.db, thread_id, who.name, fence=thread.fence):
         detail = f'Run {run_id} has paused or ended. Nothing was changed. To cancel its thread, use as_node="__end__".'
         raise Problem(409, "RunEnded", detail)
 

@@ -4,9 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from signoff.checkpoint import checkpoints, codec, questions, threads
-from signoff.checkpoint.database import Tx
-from signoff.checkpoint.served import Listed, RunRow
 from signoff.constants import INTERRUPT
 from signoff.errors import GraphChanged
 from signoff.model import ids
@@ -15,6 +12,10 @@ from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.server.problems import Problem
 from signoff.server.services import Services
+from signoff.storage.db.database import Tx
+from signoff.storage.encoding import codec
+from signoff.storage.tables import checkpoints, questions, threads
+from signoff.storage.tables.runs import Listed, RunRow
 
 Shape = dict[str, Any]
 

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
-from signoff.checkpoint import threads
 from signoff.constants import END
-from signoff.engine import aio, editing
-from signoff.engine.run import Options
+from signoff.engine.drivers import aio
+from signoff.engine.history import updates
+from signoff.engine.run.run import Options
 from signoff.model import ids
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.server.auth import Operator
@@ -20,6 +20,7 @@ from signoff.server.sdk import policy, shapes
 from signoff.server.sdk.bodies import EditState, Limit, Name, ReadHistory, ReadState
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
 from signoff.server.services import Graph, Served, Services
+from signoff.storage.tables import threads
 
 router = APIRouter()
 
@@ -110,5 +111,5 @@ async def update_state(thread_id: Name, body: EditState, services: Served, who: 
         options = Options(loop=asyncio.get_running_loop(), admit=admit, actor=who.name)
         edit = [[StateUpdate(body.values, body.as_node)]]
         with blaming_the_request():
-            config = await aio.drive(editing.update_state(graph, services.db, {"configurable": place}, edit, options))
+            config = await aio.drive(updates.update_state(graph, services.db, {"configurable": place}, edit, options))
     return Json({"checkpoint": shapes.checkpoint_of(config), **config})

@@ -5,13 +5,13 @@ from uuid import uuid4
 
 from fastapi import APIRouter, Header, Response
 
-from signoff.checkpoint import served
 from signoff.server.auth import Operator
 from signoff.server.problems import Json, Problem
 from signoff.server.sdk import shapes
 from signoff.server.sdk.bodies import CreateThread, Name, PatchThread, SearchThreads
 from signoff.server.sdk.lookup import thread_named
 from signoff.server.services import Served
+from signoff.storage.tables import runs
 
 router = APIRouter()
 
@@ -19,7 +19,7 @@ router = APIRouter()
 @router.post("/threads")
 def create_thread(body: CreateThread, services: Served, who: Operator) -> Json:
     thread_id = body.thread_id or str(uuid4())
-    if not services.db.write(served.create, thread_id, body.metadata) and body.if_exists == "raise":
+    if not services.db.write(runs.create, thread_id, body.metadata) and body.if_exists == "raise":
         detail = f'Thread {thread_id!r} exists and is unchanged. Choose another id, or pass if_exists="do_nothing".'
         raise Problem(409, "ThreadExists", detail)
     return Json(shapes.thread_of(services, thread_named(services, thread_id)))
@@ -29,7 +29,7 @@ def create_thread(body: CreateThread, services: Served, who: Operator) -> Json:
 def search_threads(body: SearchThreads, services: Served, who: Operator) -> Json:
     """Threads by status, metadata and id, however they were started. Only those on the page have their state read."""
     page, newest = range(body.offset, body.offset + body.limit), body.sort_order == "desc"
-    found = services.db.read(served.search, body.status, body.ids, body.metadata, body.sort_by, newest, page)
+    found = services.db.read(runs.search, body.status, body.ids, body.metadata, body.sort_by, newest, page)
     return Json([shapes.thread_of(services, thread, body.select) for thread in found])
 
 
@@ -48,7 +48,7 @@ def update_thread(
         if body.metadata.get(key, thread.graph) != thread.graph:
             detail = f"Thread {thread_id!r} belongs to graph {thread.graph!r}, so its {key} stays. Nothing was changed."
             raise Problem(409, "WrongGraph", detail)
-    services.db.write(served.label, thread, body.metadata)
+    services.db.write(runs.label, thread, body.metadata)
     return Response(status_code=204) if "return=minimal" in prefer else get_thread(thread_id, services, who)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.checkpoint import listing, threads
 from signoff.model.questions import Question
 from signoff.server.api import Name
 from signoff.server.auth import Operator, SignedIn
@@ -15,6 +14,7 @@ from signoff.server.services import Served, Services
 from signoff.server.web.refusals import PageRoute
 from signoff.server.web.rendering import render
 from signoff.server.web.shapes import gist_of
+from signoff.storage.tables import question_lists, threads
 
 PAGE_SIZE = 25
 
@@ -74,7 +74,7 @@ def decided(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
 
 @router.get("/failed")
 def failed(request: Request, who: Operator, services: Served, wanted: Wanted) -> Response:
-    found = services.db.read(listing.failed, wanted.graph, PAGE_SIZE + 1, wanted.after or "")
+    found = services.db.read(question_lists.failed, wanted.graph, PAGE_SIZE + 1, wanted.after or "")
     page = found[:PAGE_SIZE]
     return render(
         request,

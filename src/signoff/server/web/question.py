@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from fastapi import APIRouter, Request, Response
 
 from signoff import errors
-from signoff.checkpoint import listing, threads
 from signoff.model import rules
 from signoff.server.api import stored_thread
 from signoff.server.auth import SignedIn
@@ -18,6 +17,7 @@ from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.shapes import choices_in, gist_of
 from signoff.server.web.sheets import ReviewSheet, sheet_for
 from signoff.server.web.values import changes
+from signoff.storage.tables import question_lists, threads
 
 router = APIRouter(route_class=PageRoute)
 
@@ -26,7 +26,7 @@ def _page(
     request: Request, who: Principal, services: Services, id: str, posted: Mapping[str, str], problem: Problem | None
 ) -> Response:
     question = visible_question(services.inbox, who, id)
-    ask, thread = services.db.read(listing.resolve, question.id), stored_thread(services, question.thread_id)
+    ask, thread = services.db.read(question_lists.resolve, question.id), stored_thread(services, question.thread_id)
     sheet = sheet_for(question, posted)
     is_open = question.status == "pending" or (rules.replaceable(ask) and threads.may_replace(thread, ask.id))
     if posted and not is_open and problem is None:

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from signoff.checkpoint import checkpoints, codec, threads
 from signoff.errors import SignoffError
 from signoff.server.api import Name, stored_thread
 from signoff.server.auth import Operator
@@ -16,6 +15,8 @@ from signoff.server.web.refusals import PageRoute, notice_of
 from signoff.server.web.rendering import render, see
 from signoff.server.web.shapes import gist_of
 from signoff.server.web.timeline import path_of, steps_of
+from signoff.storage.encoding import codec
+from signoff.storage.tables import checkpoints, threads
 
 MAX_STEPS = 50
 MAX_EVENTS = 200

@@ -1,9 +1,9 @@
 """What a thread has done, read without its graph's code."""
 
 from signoff.approvals.history import Step, step_to
-from signoff.checkpoint.checkpoints import Checkpoint
 from signoff.constants import END, START
 from signoff.server.web.picture import Link
+from signoff.storage.tables.checkpoints import Checkpoint
 
 
 def steps_of(points: list[Checkpoint]) -> list[Step]:

@@ -6,8 +6,8 @@ import re
 from datetime import date
 from typing import Any, NoReturn
 
-from signoff.checkpoint import codec
 from signoff.server.web.language import Phrase
+from signoff.storage.encoding import codec
 
 # Not NFKC, which would read 10² as 102.
 _HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3002: ord("."), 0x2212: ord("-")}

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from signoff.checkpoint.handle import AsyncSetup
-from signoff.checkpoint.postgres.dialect import PostgresDatabase
+from signoff.storage.db.handle import AsyncSetup
+from signoff.storage.db.postgres import PostgresDatabase
 from signoff.store.base import BaseStore
 
 __all__ = ["AsyncPostgresStore", "PostgresStore"]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from signoff.checkpoint.handle import AsyncSetup
-from signoff.checkpoint.sqlite.dialect import SqliteDatabase, file_of
+from signoff.storage.db.handle import AsyncSetup
+from signoff.storage.db.sqlite import SqliteDatabase, file_of
 from signoff.store.base import BaseStore
 
 __all__ = ["AsyncSqliteStore", "SqliteStore"]

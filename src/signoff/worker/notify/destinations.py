@@ -11,10 +11,10 @@ from functools import cache
 from ssl import SSLContext
 from typing import Any
 
-from signoff.checkpoint.audit import NOTIFIABLE
 from signoff.errors import missing_extra
 from signoff.model.people import names
 from signoff.model.text import checked_name
+from signoff.storage.tables.audit import NOTIFIABLE
 from signoff.worker.notify import secrecy, wording
 from signoff.worker.notify.news import News
 

@@ -6,10 +6,10 @@ import queue
 import random
 import threading
 
-from signoff.checkpoint import notices
-from signoff.checkpoint.database import Database
-from signoff.checkpoint.notices import Notice
 from signoff.errors import StorageError
+from signoff.storage.db.database import Database
+from signoff.storage.tables import notices
+from signoff.storage.tables.notices import Notice
 from signoff.worker.notify.destinations import Destination, Undelivered
 
 logger = logging.getLogger("signoff.notify")

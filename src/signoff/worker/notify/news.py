@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from signoff.checkpoint import codec, notices, questions
-from signoff.checkpoint.database import Tx
 from signoff.model.answers import as_json
-from signoff.model.questions import Ask, Event
+from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
+from signoff.storage.db.database import Tx
+from signoff.storage.encoding import codec
+from signoff.storage.tables import notices, questions
 
 ASKING = frozenset(["asked", "reopened", "reminded", "escalated"])
 MAX_FIELD_BYTES = 64 * 1024
@@ -20,25 +21,25 @@ class News:
     """An event with the question that it is about. For a failure, `requester` is that of the thread's last question."""
 
     event: Event
-    ask: Ask | None
+    question: StoredQuestion | None
     requester: str | None
 
     @classmethod
     def of(cls, tx: Tx, event: Event) -> "News":
-        ask = notices.question_of(tx, event)
-        last = ask or questions.latest_on(tx, event.thread_id)
-        return cls(event, ask, last.policy.requester if last else None)
+        question = notices.question_of(tx, event)
+        last = question or questions.latest_on(tx, event.thread_id)
+        return cls(event, question, last.policy.requester if last else None)
 
     @property
     def graph(self) -> str | None:
-        return self.ask.graph if self.ask else self.event.detail.get("graph")
+        return self.question.graph if self.question else self.event.detail.get("graph")
 
     @property
     def approvers(self) -> Sequence[str] | None:
         """Who could decide when it happened; None means anybody."""
-        if self.ask is None:
+        if self.question is None:
             return ()
-        return self.ask.policy.approvers_after(self.event.at.timestamp() - self.ask.asked_at)
+        return self.question.policy.approvers_after(self.event.at.timestamp() - self.question.asked_at)
 
     def concerns(self, name: str, known_as: Sequence[str]) -> bool:
         """Whether to tell a person or group, given every entry of `approvers` that would name them."""
@@ -47,36 +48,36 @@ class News:
             return False
         if name == self.requester:
             return kind not in ASKING
-        if kind == "reminded" and self.ask and any(ballot.actor == name for ballot in self.ask.ballots):
+        if kind == "reminded" and self.question and any(vote.actor == name for vote in self.question.votes):
             return False
         called = self.event.detail["approvers"] if kind == "escalated" else self.approvers
         return called is None or not set(called).isdisjoint(known_as)
 
     def encoded(self) -> bytes:
         """The stored form of its notices, which is a webhook's body without the link."""
-        event, ask = self.event, self.ask
+        event, question = self.event, self.question
         data: dict[str, Any] = {
             "thread_id": event.thread_id,
             "graph": self.graph,
             "actor": event.actor,
             "detail": None if event.kind == "asked" else _bounded(event.detail),
-            "question": ask and self._question(ask),
+            "question": question and self._question(question),
         }
         kind = f"{'question' if event.question_id else 'thread'}.{event.kind}"
         return json.dumps({"type": kind, "timestamp": event.at.isoformat(), "data": data}).encode()
 
-    def _question(self, ask: Ask) -> dict[str, Any]:
-        value = questions.with_edit(ask, codec.loads_plain(ask.value))
+    def _question(self, question: StoredQuestion) -> dict[str, Any]:
+        value = questions.with_edit(question, codec.loads_plain(question.value))
         return {
-            "id": ask.id,
-            "node": ask.path[-1],
-            "kind": ask.kind,
-            "open": ask.status == "pending",
-            "action": value["action"] if ask.kind == "approval" else None,
+            "id": question.id,
+            "node": question.path[-1],
+            "kind": question.kind,
+            "open": question.status == "pending",
+            "action": value["action"] if question.kind == "approval" else None,
             "value": _bounded(value),
             "approvers": self.approvers,
             "requester": self.requester,
-            "deadline": None if ask.deadline is None else moment(ask.deadline).isoformat(),
+            "deadline": None if question.deadline is None else moment(question.deadline).isoformat(),
         }
 
 

@@ -4,12 +4,12 @@ import os
 import threading
 import time
 
-from signoff.checkpoint import audit, notices, users
-from signoff.checkpoint.database import Database, Tx
-from signoff.checkpoint.notices import Notice
 from signoff.errors import StorageError
 from signoff.model.people import Actor, principals
 from signoff.model.text import Duration, moment, seconds
+from signoff.storage.db.database import Database, Tx
+from signoff.storage.tables import audit, notices, users
+from signoff.storage.tables.notices import Notice
 from signoff.worker.notify.destinations import Destination, web_address
 from signoff.worker.notify.lane import Lane, logger
 from signoff.worker.notify.news import News

@@ -1,0 +1,1 @@
+"""Carrying out the requests that the engine's generators yield, by calling or by awaiting."""

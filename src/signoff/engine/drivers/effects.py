@@ -1,0 +1,72 @@
+"""What the engine's generators ask of a driver."""
+
+import time
+from collections.abc import Callable, Generator
+from contextvars import Context
+from dataclasses import dataclass
+from typing import Any, Final, TypeVar
+
+from signoff.storage.db.database import Database
+
+T = TypeVar("T")
+
+INLINE: Final[Any] = object()
+"""In place of an async function: the sync one is quick enough for the event loop."""
+
+Call = tuple[Callable[..., Any], Any, tuple[Any, ...], Context | None]
+"""A sync function, its async twin, arguments, and the context to run in if it is the user's code.
+
+The async driver awaits the twin; if that is None, it calls the sync function on a thread. The reply is the result,
+and an exception is thrown into the generator. It is a bare tuple because several are made in every step.
+"""
+
+
+@dataclass(slots=True)
+class Emit:
+    """Hand a chunk to the stream's reader."""
+
+    chunk: Any
+
+
+@dataclass(slots=True)
+class Done:
+    value: Any
+
+
+Steps = Generator[Call | Emit, Any, T]
+
+
+class Abandoned(BaseException):
+    """Thrown into a run whose reader has closed its stream."""
+
+
+def io(db: Database, work: Callable[..., Any], *args: Any) -> Call:
+    """A call that uses the database."""
+    return work, None if db.durable else INLINE, args, None
+
+
+async def _sleep(seconds: float) -> None:
+    import asyncio
+
+    await asyncio.sleep(seconds)
+
+
+def sleep(seconds: float) -> Call:
+    return time.sleep, _sleep, (seconds,), None
+
+
+def advance(steps: Steps[Any], reply: Any, error: BaseException | None) -> Any:
+    """The generator's next request: a `Call`, an `Emit` or, at its end, `Done`."""
+    try:
+        return steps.send(reply) if error is None else steps.throw(error)
+    except StopIteration as end:
+        return Done(end.value)
+
+
+def attempt(call: Call) -> tuple[Any, BaseException | None]:
+    """Make a call with its sync function: the result, or what it raised."""
+    work, _, args, context = call
+    try:
+        return work(*args) if context is None else context.run(work, *args), None
+    except BaseException as error:
+        return None, error

@@ -1,0 +1,1 @@
+"""Reading a thread's past, editing its state, and forking it."""

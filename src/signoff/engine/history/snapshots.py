@@ -1,0 +1,181 @@
+"""Reading a thread as `StateSnapshot`s. These functions block; they take no claim and change nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from signoff.checkpoint.tuples import config_of, metadata_of, points
+from signoff.constants import PULL, PUSH
+from signoff.engine.program import Program, subgraph_at
+from signoff.engine.questions.ledger import Ledger, as_interrupt, open_interrupts
+from signoff.engine.state import Layout, View, Writes, as_update
+from signoff.engine.tasks.task import decoded
+from signoff.model import ids
+from signoff.model.snapshots import PregelTask, StateSnapshot
+from signoff.model.text import moment
+from signoff.model.threads import ThreadRow
+from signoff.storage.db.database import Database
+from signoff.storage.encoding import codec, deltas
+from signoff.storage.tables import checkpoints, questions, threads
+from signoff.storage.tables.checkpoints import Checkpoint, Planned
+
+
+def in_listing_order(program: Program | None, point: Checkpoint) -> list[Planned]:
+    """Tasks as LangGraph lists them: sends, then nodes in the order in which they were added."""
+    if len(point.tasks) < 2 or program is None:
+        return point.tasks
+    place = {name: position for position, name in enumerate(program.blueprint.nodes)}
+    return sorted(point.tasks, key=lambda task: -1 if task[2] is not None else place.get(task[1], 0))
+
+
+def subgraph_config(program: Program | None, thread_id: str, ns: str, name: str, task_id: str) -> dict[str, Any] | None:
+    node = program and program.blueprint.nodes.get(name)
+    if not node or not (inner := node.subgraphs()) or inner[0].checkpointer is False:
+        return None
+    inner_ns = f"{ns}|{name}:{task_id}" if ns else f"{name}:{task_id}"
+    inner_ns = ids.without_tasks(inner_ns) if inner[0].checkpointer is True else inner_ns
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": inner_ns}}
+
+
+class Reader:
+    """One namespace of one thread."""
+
+    def __init__(self, root: Program, db: Database, thread: ThreadRow, ns: str) -> None:
+        self._root, self._db, self._thread, self._ns = root, db, thread, ns
+        self._program = subgraph_at(root, ns)
+        self._classes = (self._program or root).blueprint.classes
+        self._ledger: Ledger | None = None
+
+    def _read(self, query: Any, *args: Any) -> Any:
+        return self._db.read(query, self._thread.thread_id, *args)
+
+    def latest(self, subgraphs: bool) -> StateSnapshot | None:
+        """Where it stands now: finished tasks' writes count, and only open questions are listed."""
+        point = self._read(checkpoints.latest, self._ns)
+        return point and self._snapshot(point, None, live=True, subgraphs=subgraphs)
+
+    def at(self, checkpoint_id: str, subgraphs: bool) -> StateSnapshot | None:
+        """A checkpoint as a record: the state before its tasks, and what they then asked and wrote."""
+        seq = ids.seq_of(self._thread.nonce, checkpoint_id)
+        point = seq and self._read(checkpoints.find, self._ns, seq)
+        return self._snapshot(point, self._read(checkpoints.successor, point), False, subgraphs) if point else None
+
+    def history(self, only: Any, before: Any, match: Mapping[str, Any]) -> Iterator[StateSnapshot]:
+        nonce = self._thread.nonce
+        if only:
+            if (snapshot := self.at(only, subgraphs=False)) and match.items() <= (snapshot.metadata or {}).items():
+                yield snapshot
+            return
+        children: dict[int, Checkpoint] = {}
+        for point in points(self._db, self._thread, self._ns, before):
+            child = children.pop(point.seq, None)
+            if point.results and point.parent:
+                children[point.parent] = point
+            if not match or match.items() <= metadata_of(nonce, point).items():
+                if child is None and before:
+                    child = self._read(checkpoints.successor, point)
+                yield self._snapshot(point, child, live=False, subgraphs=False)
+
+    def _ledger_of(self, point: Checkpoint) -> Ledger:
+        round = ids.top_round(point.owner) if point.owner else point.round
+        if self._ledger is None or self._ledger.round != round:
+            self._ledger = Ledger(
+                None, round, self._read(questions.of_round, round), self._read(checkpoints.records, round)
+            )
+        return self._ledger
+
+    def _shape(self, point: Checkpoint) -> tuple[Layout, View]:
+        if self._program is not None:
+            return self._program.blueprint.layout, self._program.blueprint.whole
+        keys = tuple(key for key in point.blobs if key != checkpoints.META)
+        return Layout(dict.fromkeys(keys)), View(keys)
+
+    def _snapshot(self, point: Checkpoint, child: Checkpoint | None, live: bool, subgraphs: bool) -> StateSnapshot:
+        thread, (layout, view) = self._thread, self._shape(point)
+        values = layout.empty()
+        values.update(decoded([[k, blob] for k, blob in point.blobs.items() if k in layout.reducers], self._classes))
+        listed = [] if live and thread.status == "cancelled" else in_listing_order(self._program, point)
+        writes, finished, errors = self._outcomes(point, child, layout)
+        if live and self._program is not None and finished:
+            with suppress(Exception):  # The step raises it when it ends.
+                applied = [write for index, _, _ in point.tasks if index in finished for write in writes[index]]
+                values = layout.apply(values, applied, preview=True)
+        tasks = []
+        for position, (index, name, arg) in enumerate(listed):
+            sent = arg is not None and name != (self._program or self._root).blueprint.entry
+            task = self._task(point, index, name, (PUSH, position, False) if sent else (PULL, name), live, subgraphs)
+            result = as_update(view, writes[index]) if index in writes else None
+            if result is None and index in writes and view.single is None:
+                result = {}
+            tasks.append(task._replace(error=errors.get(index), result=result))
+        waiting = [name for index, name, _ in listed if not live or index not in finished]
+        return StateSnapshot(
+            values=view.pick(values),
+            next=tuple(waiting or (name for _, name, _ in listed)),
+            config=config_of(thread.thread_id, thread.nonce, point, point.seq),
+            metadata=metadata_of(thread.nonce, point),
+            created_at=moment(point.at).isoformat(),
+            parent_config=point.parent and config_of(thread.thread_id, thread.nonce, point, point.parent),
+            tasks=tuple(tasks),
+            interrupts=tuple(interrupt for task in tasks for interrupt in task.interrupts),
+        )
+
+    def _outcomes(
+        self, point: Checkpoint, child: Checkpoint | None, layout: Layout
+    ) -> tuple[dict[int, Writes], set[int], dict[int, str]]:
+        """By task: what it wrote, whether it is done, and its error; from the next checkpoint or the records."""
+        stored: dict[int, list[list[Any]]] = {}
+        finished, errors = set(), {}
+        if child is not None:
+            for index, written in child.results:
+                stored[index] = [[key, deltas.from_ending(write, child.blobs[key])] for key, write in written]
+        elif point.tasks:
+            records, scope = self._ledger_of(point).records, ids.step_scope(point.owner, point.round)
+            for index, _, _ in point.tasks:
+                if body := records.get(f"{scope}{index}"):
+                    encoded, _, routes, _, errors[index], _ = codec.unpack(body)
+                    if routes is not None:
+                        stored[index] = encoded
+                        finished.add(index)
+        known = {i: [item for item in items if item[0] in layout.reducers] for i, items in stored.items()}
+        return {index: decoded(items, self._classes) for index, items in known.items()}, finished, errors
+
+    def _task(
+        self, point: Checkpoint, index: int, name: str, path: tuple[Any, ...], live: bool, subgraphs: bool
+    ) -> PregelTask:
+        thread = self._thread
+        task_id = ids.task_id(thread.nonce, point.round, index)
+        asked = self._ledger_of(point).under(f"{ids.step_scope(point.owner, point.round)}{index}")
+        interrupts = open_interrupts(asked, self._classes)
+        if not live and not interrupts:
+            interrupts = [as_interrupt(question, self._classes) for question in asked if question.kind != "breakpoint"][
+                -1:
+            ]
+        state: Any = subgraph_config(self._program, thread.thread_id, self._ns, name, task_id)
+        if inner := [question.ns for question in asked if question.status == "pending" and question.ns != self._ns]:
+            own = state["configurable"]["checkpoint_ns"] if state else "\0"
+            if not any(
+                ns == own or (ns.startswith(f"{own}|") and not ns[len(own) + 1 :].partition("|")[0].isdigit())
+                for ns in inner
+            ):
+                state = {"configurable": {"thread_id": thread.thread_id, "checkpoint_ns": min(inner, key=len)}}
+        if state is not None and subgraphs:
+            state = state_of(self._root, self._db, state["configurable"], subgraphs=True)
+        return PregelTask(task_id, name, path, None, tuple(interrupts), state)
+
+
+def reader(root: Program, db: Database, place: Mapping[str, Any]) -> Reader | None:
+    thread = db.read(threads.find, place["thread_id"])
+    return None if thread is None else Reader(root, db, thread, place.get("checkpoint_ns") or "")
+
+
+def state_of(root: Program, db: Database, place: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
+    """The snapshot that a config's `configurable` names. A thread that is not there is empty."""
+    snapshot = None
+    if found := reader(root, db, place):
+        snapshot = (
+            found.at(place["checkpoint_id"], subgraphs) if place.get("checkpoint_id") else found.latest(subgraphs)
+        )
+    return snapshot or StateSnapshot({}, (), {"configurable": dict(place)}, None, None, None, (), ())

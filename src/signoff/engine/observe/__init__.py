@@ -1,0 +1,1 @@
+"""What a run tells others: streams, callbacks, traces and logs."""

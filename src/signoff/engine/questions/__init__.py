@@ -1,0 +1,1 @@
+"""Asking, resuming, and the ledger of a step's questions."""

@@ -1,0 +1,1 @@
+"""Running the user's code: a node's task, and the calls made inside it."""

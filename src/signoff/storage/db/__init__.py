@@ -1,0 +1,1 @@
+"""Connections, the two SQL dialects and the migrations."""

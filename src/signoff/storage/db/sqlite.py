@@ -1,0 +1,274 @@
+"""The store on SQLite: one connection, shared under a lock."""
+
+import os
+import sqlite3
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import NoneType
+from typing import Any, ClassVar, Concatenate
+
+from signoff.storage.db import schema
+from signoff.storage.db.database import Database, P, Row, T, Tx
+from signoff.storage.db.presence import Presence, is_present
+
+MEMORY = ":memory:"
+_BUSY_SECONDS = 30
+_LATER_ROWS = 128
+
+# Before it binds bytes or None, sqlite3 looks for an adapter, and failing to find one is slow. These change nothing.
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
+sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {None: None}.get)
+
+
+class _Connection(sqlite3.Connection):
+    if sys.version_info >= (3, 13):
+
+        def __del__(self) -> None:
+            """A saver may be dropped without being closed, which sqlite3 would warn of."""
+            with suppress(sqlite3.ProgrammingError):  # It never opened.
+                self.close()
+
+
+class _Cursor(Tx):
+    def __init__(self, db: Database, connection: sqlite3.Connection) -> None:
+        self.db, self.connection = db, connection
+        self._cursor = connection.cursor()
+        self._cursor.row_factory = None
+        self.execute = self._cursor.execute
+
+    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        return self.execute(sql, params).fetchall()
+
+    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+        return self.execute(sql, params).rowcount
+
+    def likely(self, sql: str, params: Sequence[Any]) -> bool:
+        return self.execute(sql, params).rowcount > 0
+
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self.execute(sql, params)
+
+    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+        if len(params) == 1:
+            self.execute(sql, params[0])
+        else:
+            self._cursor.executemany(sql, params)
+
+
+class SqliteDatabase(Database):
+    ddl: ClassVar[dict[str, str]] = {"serial": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID", "bytewise": ""}
+    for_update = ""  # A write transaction has the whole file to itself.
+    patience = 0.0
+
+    def __init__(self, path: str | os.PathLike[str] = MEMORY, *, create: bool = True) -> None:
+        path = os.fspath(path)
+        self.durable = path not in (MEMORY, "")
+        self.location = os.path.realpath(os.path.expanduser(path)) if self.durable else MEMORY
+        self.token = os.urandom(8).hex()
+        self.recent, self._create = {}, create
+        self._lock = threading.RLock()
+        self.shared_lock = None if self.durable else self._lock
+        self.postponed, self.changes, self.skew = None, 0, 0.0
+        self._later: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        self._later_threads: set[str] = set()
+        self._later_rows = 0
+        self._tx: _Cursor | None = None
+        self._presence: Presence | None = None
+        self._absent: Callable[[], object] = lambda: None
+        _open.add(self)
+        try:
+            schema.migrate(self)
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> _Cursor:
+        if self.closed:
+            raise sqlite3.ProgrammingError("it was closed, as happens at the end of its `with` block")
+        connection = sqlite3.connect(
+            self.location, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+        tx = _Cursor(weakref.proxy(self), connection)
+        try:
+            # A commit copies every page that it touches, for rows that are mostly small. A file keeps the size it has.
+            tx.run("PRAGMA page_size = 1024")
+            if self.durable:
+                # Before the journal mode changes, so that a database that is refused is left untouched.
+                (schema.version if self._create else schema.require)(tx)
+                _enter_wal(tx)
+                tx.run("PRAGMA synchronous = FULL")
+                # A short log is soon written over in place, which syncs faster than a log that grows.
+                tx.rows("PRAGMA wal_autocheckpoint = 512")
+            else:
+                tx.rows("PRAGMA locking_mode = EXCLUSIVE")
+        except BaseException:
+            connection.close()
+            raise
+        self._tx = tx
+        return tx
+
+    def now(self) -> float:
+        return time.time() + self.skew
+
+    def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._lock:
+            self._catch_up()
+            return self._read(work, *args, **kwargs)
+
+    def read_thread(self, work: Callable[[Tx, str], T], thread_id: str) -> T:
+        with self._lock:
+            if self.postponed is not None or thread_id in self._later_threads:
+                self._catch_up()
+            return self._read(work, thread_id)
+
+    def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._lock:
+            self._catch_up()
+            self.changes += 1
+            return self._write(work, *args, **kwargs)
+
+    def write_later(self, thread_id: str, rows: int, work: Callable[..., object], *args: Any) -> bool:
+        """In memory, small writes go quicker when many go together."""
+        with self._lock:
+            if self.durable or self.closed or self._later_rows + rows > _LATER_ROWS:
+                return False
+            self._later.append((work, args))
+            self._later_threads.add(thread_id)
+            self._later_rows += rows
+            self.changes += 1
+        return True
+
+    def _catch_up(self) -> None:
+        if self.postponed is not None:
+            self.postponed()
+        if self._later:
+            self._write(self._do_later)
+
+    def _do_later(self, tx: Tx) -> None:
+        for work, args in self._later:
+            work(tx, *args)
+        self._later, self._later_threads, self._later_rows = [], set(), 0
+
+    def _read(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        try:
+            return work(self._tx or self._connect(), *args, **kwargs)
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+
+    def _write(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        try:
+            tx = self._tx or self._connect()
+            if tx.connection.in_transaction:
+                # The garbage collector can close an abandoned stream in the middle of another write.
+                raise sqlite3.ProgrammingError("a transaction is already open")
+            try:
+                tx.execute("BEGIN IMMEDIATE")
+                result = work(tx, *args, **kwargs)
+                tx.execute("COMMIT")
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    tx.connection.rollback()
+                raise
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+        return result
+
+    def is_set_up(self, tx: Tx) -> bool:
+        return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
+
+    def lease(self) -> None:
+        if self.durable and self._presence is None:
+            with self._lock:
+                if self._presence is None:
+                    self._presence = Presence(self.location, self.token)
+                    self._absent = weakref.finalize(self, self._presence.end)
+
+    def is_alive(self, token: str, lease_until: float | None) -> bool:
+        return self.durable and is_present(self.location, token)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            self._disconnect()
+            self._absent()
+
+    def _disconnect(self) -> None:
+        if self._tx is not None:
+            self._tx.connection.close()
+            self._tx = None
+
+    def before_fork(self) -> None:
+        """A connection to a file must not cross a fork, so both sides open a new one."""
+        self._lock.acquire()
+        if self.durable:
+            self._disconnect()
+
+    def after_fork(self, in_child: bool) -> None:
+        if not in_child:
+            self._lock.release()
+            return
+        self._lock, self.token = threading.RLock(), os.urandom(8).hex()
+        self.shared_lock = None if self.durable else self._lock
+        if self._presence is not None and isinstance(self._absent, weakref.finalize):
+            self._absent.detach()
+            self._presence.disown()
+            self._presence = None
+
+
+def _enter_wal(tx: Tx) -> None:
+    """The switch ignores the busy timeout when several processes create the file together."""
+    give_up = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            tx.rows("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.01)
+        else:
+            return
+
+
+_open: weakref.WeakSet[SqliteDatabase] = weakref.WeakSet()
+_forking: list[SqliteDatabase] = []
+_fork_lock = threading.Lock()
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    _forking[:] = _open
+    for db in _forking:
+        db.before_fork()
+
+
+def _after_fork(in_child: bool) -> None:
+    while _forking:
+        _forking.pop().after_fork(in_child)
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lambda: _after_fork(False), after_in_child=lambda: _after_fork(True)
+    )
+
+
+def file_of(connection: Any) -> str:
+    """The file behind a `sqlite3` or `aiosqlite` connection, or a path given in its place.
+
+    signoff opens a connection of its own to that file, so that it never joins or ends the application's transactions.
+    """
+    if isinstance(connection, sqlite3.Connection):
+        cursor = connection.cursor()
+        cursor.row_factory = None
+        return str(cursor.execute("PRAGMA database_list").fetchone()[2])
+    if type(connection).__module__.startswith("aiosqlite"):
+        from inspect import getclosurevars
+
+        # Its only public way to name the file is a query that has to be awaited.
+        connection = getclosurevars(connection._connector).nonlocals["database"]
+    return os.fsdecode(connection)

@@ -1,0 +1,141 @@
+"""What can be done to a thread without its claim or its graph: decide, cancel, retry, expire, delete."""
+
+import time
+from contextlib import suppress
+
+from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
+from signoff.model import rules
+from signoff.model.answers import Reply
+from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.threads import ThreadRow
+from signoff.storage.commit import claims
+from signoff.storage.db.database import Database, Tx
+from signoff.storage.encoding import codec
+from signoff.storage.tables import audit, question_lists, questions, threads
+
+
+def _locked(tx: Tx, question_id: str) -> tuple[ThreadRow, StoredQuestion]:
+    """A question and its thread. The thread's row is the lock, so where rows are locked the question is read again."""
+    question = question_lists.resolve(tx, question_id)
+    thread = threads.lock(tx, question.thread_id)
+    return thread, question_lists.resolve(tx, question.id) if tx.db.for_update else question
+
+
+def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[NewEvent]) -> None:
+    """One transaction holds the question's move, its audit events and, if it closed, the mark that work is due."""
+    if events:
+        questions.update(tx, [question])
+        audit.record(tx, question.thread_id, question.id, events)
+        if question.status == "pending":
+            threads.touch(tx, question.thread_id)
+        else:
+            threads.wake(tx, thread)
+
+
+def decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
+    thread, question = _locked(tx, question_id)
+    if question.answer is not None and reply.encoded is not None and codec.same(question.answer, reply.encoded):
+        reply = reply._replace(encoded=question.answer)
+    if not rules.repeats(question, reply):
+        replace = threads.may_replace(thread, question.id)
+        _store(tx, thread, question, rules.decide(question, reply, tx.db.now(), replace=replace))
+        if replace:
+            threads.allow_retry(tx, thread)
+    return question
+
+
+def _tick(tx: Tx, question_id: str) -> None:
+    thread, question = _locked(tx, question_id)
+    _store(tx, thread, question, rules.tick(question, tx.db.now()))
+
+
+def _alarmed(tx: Tx, limit: int) -> list[str]:
+    sql = "SELECT id FROM signoff_questions WHERE alarm_at <= ? ORDER BY alarm_at LIMIT ?"
+    return [question_id for (question_id,) in tx.rows(sql, (tx.db.now(), limit))]
+
+
+def sweep(db: Database, limit: int = 200) -> int:
+    """Expire, escalate and remind for up to `limit` questions whose time has come. Returns how many there were."""
+    alarmed = db.read(_alarmed, limit)
+    for question_id in alarmed:
+        with suppress(UnknownThread, UnknownQuestion):
+            db.write(_tick, question_id)
+    return len(alarmed)
+
+
+def _close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int:
+    pending = questions.pending_on(tx, thread_id)
+    for question in pending:
+        audit.record(tx, thread_id, question.id, rules.close(question, tx.db.now(), "cancelled", reason, actor))
+    questions.update(tx, pending)
+    return len(pending)
+
+
+def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow | None:
+    thread = threads.lock(tx, thread_id)
+    if fence is not None and (thread.fence != fence or thread.due_at is None):
+        return None
+    if thread.status == "done":
+        raise SignoffError(
+            f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."
+        )
+    if thread.status != "cancelled":
+        reason = f"{actor} cancelled its thread"
+        if not _close_pending(tx, thread_id, reason, actor):
+            audit.record(tx, thread_id, None, [("cancelled", actor, {"reason": reason})])
+        sql = "UPDATE signoff_threads SET status = 'cancelled', due_at = NULL, woken = 0 WHERE thread_id = ?"
+        tx.run(sql, (thread_id,))
+        threads.touch(tx, thread_id)
+    return thread
+
+
+def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
+    """Cancel a thread; with `fence`, only while the run that made that claim is unfinished. Says whether it did."""
+    thread = db.write(_cancel, thread_id, actor, fence)
+    if thread is not None and (claim := claims.local.get(thread.holder or "")):
+        claim.cancel()
+    return thread is not None
+
+
+def retry(tx: Tx, thread_id: str, actor: str) -> None:
+    """Hand a failed thread back to the workers."""
+    thread = threads.lock(tx, thread_id)
+    if thread.status != "failed":
+        raise SignoffError(f"Thread {thread_id!r} is {thread.status}, not failed, so there is nothing to retry.")
+    if threads.waits_for_retry(thread):
+        audit.record(tx, thread_id, None, [("retried", actor, {})])
+        threads.allow_retry(tx, thread)
+        threads.wake(tx, thread)
+
+
+def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
+    """Mark a thread failed without running it, unless it has moved on since it was `seen`."""
+    changed = tx.count(
+        "UPDATE signoff_threads SET status = 'failed', failure = ?, holder = NULL, lease_until = NULL, due_at = NULL,"
+        " woken = 0, crashes = 0, stamp = stamp + 1, updated_at = ?"
+        " WHERE thread_id = ? AND fence = ? AND stamp = ? AND batch = ?",
+        (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp, seen.batch),
+    )
+    if changed:
+        audit.record(tx, seen.thread_id, None, [("failed", None, {"graph": seen.graph, "error": error})])
+
+
+def erase(tx: Tx, thread_id: str) -> None:
+    """Remove a locked thread's rows, all but the audit trail."""
+    _close_pending(tx, thread_id, "its thread was deleted", None)
+    for table in ("checkpoints", "records", "questions", "threads", "served_threads", "runs"):
+        tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
+
+
+def _delete(tx: Tx, thread_id: str) -> None:
+    with suppress(UnknownThread):  # The server may know of a thread that has never run.
+        if claims.is_held(tx.db, threads.lock(tx, thread_id)):
+            raise threads.busy(thread_id)
+    erase(tx, thread_id)
+
+
+def delete_thread(db: Database, thread_id: str) -> None:
+    if thread := db.read(threads.find, thread_id):
+        time.sleep(claims.unread_in(thread) or 0)
+        claims.make_way(thread)
+    db.write(_delete, thread_id)

@@ -1,0 +1,191 @@
+"""The checkpoints' table: a thread's state between steps, each row a change to its parent's.
+
+A number `seq` orders a thread's checkpoints across all namespaces. Its high half is the fencing number of the claim
+that wrote it, so no two runs ever choose the same one. `base` is the nearest ancestor that holds a full copy.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.encoding import codec, deltas
+from signoff.storage.encoding.deltas import Delta
+
+META = ""
+"""The key under which a checkpoint's metadata is stored beside the state's keys."""
+NO_META = codec.pack({})
+NEWEST = 2**63 - 1
+_ROW_COST = 200
+"""What reading one more row costs, counted in bytes."""
+_SLACK = 8192
+
+Planned = list[Any]
+"""A task to come: `[index, node, encoded input or None]`."""
+Results = list[list[Any]]
+"""What the tasks of a step wrote: `[index, [[key, encoded value], ...]]` for each."""
+
+INSERT = frequent("INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING")
+_SELECT = "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND ns = ?"
+
+
+class Checkpoint:
+    """State, and the tasks that run on it next."""
+
+    __slots__ = (
+        *("at", "base", "blobs", "cost", "ns", "owner", "parent", "prior", "results"),
+        *("round", "seq", "source", "step", "tasks", "trace"),
+    )
+
+    def __init__(
+        self,
+        ns: str,
+        owner: str,
+        seq: int,
+        round: int,
+        step: int,
+        source: str,
+        at: float,
+        tasks: list[Planned],
+        trace: list[Any],
+        blobs: dict[str, Any],
+        results: Results,
+    ) -> None:
+        self.ns = ns
+        self.owner = owner
+        """The call that runs this subgraph; empty at the top."""
+        self.seq = seq
+        self.round = round
+        """The `seq` at which its tasks were planned. An edit keeps it, and so the tasks' ids and questions."""
+        self.step = step
+        self.source = source
+        self.at = at
+        self.tasks = tasks
+        self.trace = trace
+        """The planner's memory of how it got here."""
+        self.blobs = blobs
+        """Encoded values by key. A run holds a long list as `Pieces`; what is read from the table is bytes."""
+        self.results = results
+        self.parent: int | None = None
+        self.prior: Checkpoint | None = None
+        """Until it is stored: the stored checkpoint that it will be a change to."""
+        self.base = 0
+        """Zero until it is stored."""
+        self.cost = 0
+        """Bytes that a load reads after the full copy."""
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        blob = self.blobs.get(META, NO_META)
+        return {} if blob == NO_META else dict(codec.unpack(blob))
+
+
+def as_row(thread_id: str, point: Checkpoint) -> Row:
+    """Turn a checkpoint into its row, which from then on counts as stored."""
+    prior, blobs = point.prior, point.blobs
+    changes: dict[str, Delta] | None = None
+    point.base, point.prior = point.seq, None
+    if prior is not None:
+        point.parent, old, cost = prior.seq, prior.blobs, prior.cost + _ROW_COST
+        changed: dict[str, Delta] = {}
+        for key, blob in blobs.items():
+            if (before := old.get(key)) != blob:
+                delta = changed[key] = blob if len(blob) < deltas.SMALL else deltas.difference(before, blob)
+                cost += len(delta[2] if type(delta) is list else delta)
+        # A full copy is due once the changes cost twice as much to read as the state does. That bounds a load by the
+        # size of the state, and all the copies together by the size of the changes.
+        if cost < _SLACK or cost < _SLACK + 2 * sum(map(len, blobs.values())):
+            changes, point.base, point.cost = changed, prior.base, cost
+    if changes is None:
+        changes = {key: bytes(blob) for key, blob in blobs.items()}
+    body = [
+        point.round,
+        point.step,
+        point.source,
+        point.at,
+        point.tasks,
+        point.trace,
+        point.results,
+        point.cost,
+        changes,
+    ]
+    return thread_id, point.ns, point.seq, point.parent, point.base, point.owner, codec.pack(body)
+
+
+def _assemble(ns: str, wanted: Iterable[int], rows: Sequence[Row]) -> list[Checkpoint]:
+    """Build the wanted checkpoints, oldest first, from rows that hold their ancestry back to a full copy."""
+    by_seq = {row[0]: row for row in rows}
+    built: dict[int, Checkpoint] = {}
+    for seq in sorted(wanted):
+        _, parent, base, owner, body = by_seq[seq]
+        round, step, source, at, tasks, trace, results, cost, changes = codec.unpack(body)
+        chains: dict[str, list[Delta]] = {}
+        older = seq
+        while True:
+            for key, delta in changes.items():
+                chain = chains.setdefault(key, [])
+                if not chain or type(chain[-1]) is list:
+                    chain.append(delta)
+            if older == base:
+                break
+            older = by_seq[older][1]
+            if older in built:
+                changes, older = built[older].blobs, base
+            else:
+                changes = codec.unpack(by_seq[older][4])[-1]
+        blobs = {key: deltas.rebuild(chain) for key, chain in chains.items()}
+        point = built[seq] = Checkpoint(ns, owner, seq, round, step, source, at, tasks, trace, blobs, results)
+        point.parent, point.base, point.cost = parent, base, cost
+    return list(built.values())
+
+
+def _complete(tx: Tx, thread_id: str, ns: str, rows: list[Row]) -> list[Checkpoint]:
+    """Build the checkpoints of these rows, newest first."""
+    if not rows:
+        return []
+    wanted = [row[0] for row in rows]
+    base, oldest = min(row[2] for row in rows), min(wanted)
+    if base < oldest:
+        rows = rows + tx.rows(f"{_SELECT} AND seq >= ? AND seq < ?", (thread_id, ns, base, oldest))
+    return _assemble(ns, wanted, rows)[::-1]
+
+
+def page(tx: Tx, thread_id: str, ns: str, before: int, limit: int) -> list[Checkpoint]:
+    """A namespace's checkpoints older than `before`, newest first."""
+    rows = tx.rows(f"{_SELECT} AND seq < ? ORDER BY seq DESC LIMIT ?", (thread_id, ns, before, limit))
+    return _complete(tx, thread_id, ns, rows)
+
+
+def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpoint | None:
+    rows = tx.rows(f"{_SELECT} {where} LIMIT 1", (thread_id, ns, *params))
+    return _complete(tx, thread_id, ns, rows)[0] if rows else None
+
+
+def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:
+    """A namespace's newest checkpoint, leaving out the ranges of `seq` that forks have abandoned."""
+    where = "AND NOT (seq > ? AND seq < ?) " * len(skips)
+    return _first(tx, thread_id, ns, f"{where}ORDER BY seq DESC", *(seq for skip in skips for seq in skip))
+
+
+def latest_of(tx: Tx, thread_id: str, ns: str, owner: str, since: int) -> Checkpoint | None:
+    """The newest checkpoint of one call of a subgraph, which began after `since`."""
+    return _first(tx, thread_id, ns, "AND seq > ? AND owner = ? ORDER BY seq DESC", since, owner)
+
+
+def find(tx: Tx, thread_id: str, ns: str, seq: int) -> Checkpoint | None:
+    return _first(tx, thread_id, ns, "AND seq = ?", seq)
+
+
+def successor(tx: Tx, thread_id: str, point: Checkpoint) -> Checkpoint | None:
+    """The first child of a checkpoint that holds the results of its tasks."""
+    after = point.seq
+    while child := _first(tx, thread_id, point.ns, "AND seq > ? AND parent = ? ORDER BY seq", after, point.seq):
+        if child.results:
+            return child
+        after = child.seq
+    return None
+
+
+def records(tx: Tx, thread_id: str, round: int) -> dict[str, bytes]:
+    """What the tasks and calls of an unfinished top-level step have recorded, by key."""
+    rows = tx.rows("SELECT key, body FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
+    return {key: body for key, body in rows if body}  # An empty body has taken a record back.

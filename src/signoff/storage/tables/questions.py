@@ -1,0 +1,154 @@
+"""The questions' table."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+from signoff.model import rules
+from signoff.model.people import OPEN_TO_ALL, Policy
+from signoff.model.questions import NewEvent, Question, StoredQuestion, StoredVote, Vote
+from signoff.model.text import moment
+from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.encoding import codec
+
+_INSERT = frequent(
+    "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, status, deadline, alarm_at, closed_at,"
+    " body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+_UPDATE = frequent(
+    "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
+)
+# A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
+_plain_fields = attrgetter(*(field.name for field in fields(StoredQuestion) if field.name not in ("policy", "votes")))
+_all_fields = attrgetter(*(field.name for field in fields(StoredQuestion)))
+
+
+def copies(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
+    """Rules replace a question's fields and never change one in place, so shallow copies do."""
+    return [StoredQuestion(*_all_fields(question)) for question in asked]
+
+
+def _body(question: StoredQuestion) -> bytes:
+    policy = None if question.policy is OPEN_TO_ALL else [list(v) if type(v) is tuple else v for v in question.policy]
+    return codec.pack([policy, question.votes and list(map(list, question.votes)), *_plain_fields(question)])
+
+
+def from_body(body: bytes) -> StoredQuestion:
+    policy, votes, *plain = codec.unpack(body)
+    question = StoredQuestion(*plain)
+    if policy is not None:
+        question.policy = Policy._make(tuple(v) if type(v) is list else v for v in policy)
+    question.votes = list(map(StoredVote._make, votes))
+    return question
+
+
+def _changing(question: StoredQuestion) -> Row:
+    if question.policy is OPEN_TO_ALL:
+        return question.status, None, None, question.closed_at, _body(question)
+    return (
+        question.status,
+        question.deadline,
+        min(rules.alarms(question).values(), default=None),
+        question.closed_at,
+        _body(question),
+    )
+
+
+def insert(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
+    tx.many(
+        _INSERT,
+        [(a.id, a.thread_id, a.graph, a.round, int(a.policy.approvers is not None), *_changing(a)) for a in asked],
+    )
+    _index_audience(tx, asked)
+
+
+def update(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
+    tx.many(_UPDATE, [(*_changing(question), question.id) for question in asked])
+    _index_audience(tx, asked)
+
+
+def _index_audience(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
+    number = "(SELECT n FROM signoff_questions WHERE id = ?)"
+    for question in asked:
+        if (approvers := question.policy.approvers) is None:
+            continue
+        since = dict.fromkeys(question.policy.escalate_to, question.asked_at + (question.policy.escalate_after or 0))
+        since |= dict.fromkeys(approvers, 0.0)
+        if question.status == "pending":
+            sql = f"INSERT INTO signoff_audience VALUES (?, {number}, ?) ON CONFLICT DO NOTHING"
+            tx.many(sql, [(principal, question.id, at) for principal, at in since.items()])
+        else:
+            sql = f"DELETE FROM signoff_audience WHERE principal = ? AND n = {number}"
+            tx.many(sql, [(principal, question.id) for principal in since])
+
+
+def select(tx: Tx, where: str, *params: Any) -> list[StoredQuestion]:
+    return [from_body(body) for (body,) in tx.rows(f"SELECT body FROM signoff_questions WHERE {where}", params)]
+
+
+def find(tx: Tx, question_id: str) -> StoredQuestion | None:
+    return next(iter(select(tx, "id = ?", question_id)), None)
+
+
+def of_round(tx: Tx, thread_id: str, round: int) -> list[StoredQuestion]:
+    return select(tx, "thread_id = ? AND round = ? ORDER BY n", thread_id, round)
+
+
+def pending_on(tx: Tx, thread_id: str) -> list[StoredQuestion]:
+    return select(tx, "thread_id = ? AND status = 'pending' ORDER BY round, n", thread_id)
+
+
+def latest_on(tx: Tx, thread_id: str) -> StoredQuestion | None:
+    return next(iter(select(tx, "thread_id = ? ORDER BY round DESC, n DESC LIMIT 1", thread_id)), None)
+
+
+def latest_approved(tx: Tx, thread_id: str) -> StoredQuestion | None:
+    closed = select(tx, "thread_id = ? AND status IN ('answered', 'expired') ORDER BY round DESC, n DESC", thread_id)
+    return next((question for question in closed if question.approved), None)
+
+
+def asked_event(question: StoredQuestion) -> NewEvent:
+    detail: dict[str, Any] = {
+        "graph": question.graph,
+        "node": question.path[-1],
+        "kind": question.kind,
+        "value": question.value,
+    }
+    if question.policy is not OPEN_TO_ALL:
+        detail["policy"] = {k: v for k, v in question.policy._asdict().items() if v != getattr(OPEN_TO_ALL, k)}
+    return "asked", None, detail
+
+
+def with_edit(question: StoredQuestion, value: Any) -> Any:
+    """The decoded value of a question, showing an approval's arguments as they now stand."""
+    return {**value, "args": deepcopy(question.args)} if question.edited else value
+
+
+def as_question(question: StoredQuestion, now: float) -> Question:
+    """The public view. A question past its deadline shows as expired even before that has been stored."""
+    if rules.overdue(question, now):
+        rules.tick(question, now)
+    value = codec.loads_plain(question.value)
+    return Question(
+        id=question.id,
+        thread_id=question.thread_id,
+        graph=question.graph,
+        node=question.path[-1],
+        kind=question.kind,
+        value=with_edit(question, value),
+        status=question.status,
+        asked_at=moment(question.asked_at),
+        deadline=None if question.deadline is None else moment(question.deadline),
+        votes=tuple(Vote(b.actor, b.verdict, moment(b.at), b.comment) for b in question.votes),
+        policy=question.policy,
+        approvers=question.policy.approvers_after(now - question.asked_at),
+        schema=question.schema,
+        revision=question.revision,
+        original_args=value["args"] if question.kind == "approval" else None,
+        outcome=question.outcome,
+        answer=None if question.answer is None else codec.loads_plain(question.answer),
+        reason=question.reason,
+        closed_at=None if question.closed_at is None else moment(question.closed_at),
+    )

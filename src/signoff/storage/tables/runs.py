@@ -1,0 +1,186 @@
+"""What HTTP clients know and the engine does not: threads made before any run, their metadata, and runs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from signoff.model.threads import ThreadRow
+from signoff.storage.commit import claims
+from signoff.storage.db.database import Row, Tx
+from signoff.storage.tables import threads
+
+Labels = dict[str, Any]
+
+# Every thread: those that have run, by whatever means, and those that were only made.
+_ALL = """(
+SELECT t.thread_id, coalesce(s.created_at, t.created_at) AS created_at,
+    CASE WHEN s.updated_at > t.updated_at THEN s.updated_at ELSE t.updated_at END AS updated_at,
+    CASE WHEN t.due_at IS NOT NULL THEN 'busy' WHEN t.status = 'paused' THEN 'interrupted'
+        WHEN t.status = 'failed' THEN 'error' ELSE 'idle' END AS status,
+    t.graph, s.metadata, t.updated_at AS state_updated_at
+FROM signoff_threads t LEFT JOIN signoff_served_threads s ON s.thread_id = t.thread_id
+UNION ALL
+SELECT thread_id, created_at, updated_at, 'idle', NULL, metadata, created_at FROM signoff_served_threads s
+WHERE NOT EXISTS (SELECT 1 FROM signoff_threads t WHERE t.thread_id = s.thread_id)
+) AS listed"""
+_SELECT = f"SELECT thread_id, created_at, updated_at, status, graph, metadata FROM {_ALL}"
+_GRAPH_LABELS = ("graph_id", "assistant_id")
+_ORDERS = {name: name for name in ("thread_id", "status", "created_at", "updated_at", "state_updated_at")}
+
+
+class Listed(NamedTuple):
+    """A thread without its state. `graph` is None until it has run."""
+
+    thread_id: str
+    created_at: float
+    updated_at: float
+    status: str
+    graph: str | None
+    metadata: Labels
+
+
+def _listed(row: Row) -> Listed:
+    *start, graph, stored = row
+    metadata = json.loads(stored or "{}") | dict.fromkeys(_GRAPH_LABELS if graph else (), graph)
+    return Listed._make([*start, graph, metadata])
+
+
+def find(tx: Tx, thread_id: str) -> Listed | None:
+    return next(map(_listed, tx.rows(f"{_SELECT} WHERE thread_id = ?", (thread_id,))), None)
+
+
+def create(tx: Tx, thread_id: str, metadata: Labels) -> bool:
+    """Make a thread, unless there is one of that id."""
+    now, sql = tx.db.now(), "INSERT INTO signoff_served_threads VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    return threads.find(tx, thread_id) is None and bool(tx.count(sql, (thread_id, json.dumps(metadata), now, now)))
+
+
+def label(tx: Tx, thread: Listed, metadata: Labels) -> None:
+    """Add to a thread's metadata."""
+    key, now = thread.thread_id, tx.db.now()
+    tx.run(
+        "INSERT INTO signoff_served_threads VALUES (?, '{}', ?, ?) ON CONFLICT DO NOTHING",
+        (key, thread.created_at, now),
+    )
+    for (stored,) in tx.rows(
+        f"SELECT metadata FROM signoff_served_threads WHERE thread_id = ?{tx.db.for_update}", (key,)
+    ):
+        sql = "UPDATE signoff_served_threads SET metadata = ?, updated_at = ? WHERE thread_id = ?"
+        tx.run(sql, (json.dumps(json.loads(stored) | metadata), now, key))
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Whether a JSON value has all that `part` has. Objects may have more keys, at any depth."""
+    if isinstance(whole, Mapping) and isinstance(part, Mapping):
+        return all(key in whole and contains(whole[key], value) for key, value in part.items())
+    return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
+
+
+def search(
+    tx: Tx, status: str | None, ids: Sequence[str] | None, metadata: Labels, order: str, newest: bool, page: range
+) -> list[Listed]:
+    """A page of the threads that match. No state is read, and only labelled threads are matched outside SQL."""
+    terms: list[tuple[str, Sequence[Any]]] = [("1 = 1", ())]
+    if status is not None:
+        terms.append(("status = ?", (status,)))
+    if ids is not None:
+        terms.append((f"thread_id IN ({', '.join('?' * len(ids)) or 'NULL'})", ids))
+    for key, value in metadata.items():
+        if key in _GRAPH_LABELS and isinstance(value, str) and value.isprintable():
+            terms.append(("(graph = ? OR graph IS NULL)", (value,)))
+        elif key not in _GRAPH_LABELS and ("metadata IS NOT NULL", ()) not in terms:
+            terms.append(("metadata IS NOT NULL", ()))
+    params = [param for _, given in terms for param in given]
+    sql = f"{_SELECT} WHERE {' AND '.join(term for term, _ in terms)}"
+    sql += f" ORDER BY {_ORDERS[order]} {'DESC' if newest else 'ASC'}, thread_id LIMIT ?"
+    size = page.stop
+    while True:
+        rows = tx.rows(sql, (*params, size))
+        matches = (thread for thread in map(_listed, rows) if contains(thread.metadata, metadata))
+        found = list(islice(matches, page.start, page.stop))
+        if len(found) == len(page) or len(rows) < size:
+            return found
+        size = max(size * 8, 1000)
+
+
+class Ended(NamedTuple):
+    """How a run ended: `success`, `error` or `interrupted`, and for an error its class and message."""
+
+    outcome: str
+    error: Labels | None = None
+
+
+class RunRow(NamedTuple):
+    thread_id: str
+    run_id: str
+    metadata: Labels
+    status: str
+    error: Labels | None
+    created_at: float
+    updated_at: float
+
+    @property
+    def is_over(self) -> bool:
+        return self.status not in ("pending", "running")
+
+
+def _ending_of(thread: ThreadRow) -> Ended:
+    """How a run that left no word must have ended, going by its thread."""
+    if thread.status == "cancelled" or thread.due_at is not None:
+        return Ended("interrupted")
+    if thread.status == "failed" and (failure := threads.failure_of(thread)):
+        return Ended("error", {"error": "RunFailed", "message": failure.error})
+    return Ended("success")
+
+
+def _end_runs(tx: Tx, thread_id: str, ended: Ended, where: str, which: Any) -> None:
+    tx.run(
+        f"UPDATE signoff_runs SET outcome = ?, error = ?, updated_at = ? WHERE thread_id = ? AND {where}",
+        (ended.outcome, ended.error and json.dumps(ended.error), tx.db.now(), thread_id, which),
+    )
+
+
+def _settle(tx: Tx, thread: ThreadRow) -> None:
+    _end_runs(tx, thread.thread_id, _ending_of(thread), "outcome IS NULL AND fence <= ?", thread.fence)
+
+
+def begin_run(tx: Tx, seen: ThreadRow, run_id: str, metadata: Labels) -> RunRow:
+    """Record the run that has just claimed a thread, which was as `seen` before. Earlier runs are over."""
+    _settle(tx, seen)
+    now = tx.db.now()
+    tx.run(
+        "INSERT INTO signoff_runs VALUES (?, ?, ?, ?, NULL, NULL, ?, ?)",
+        (seen.thread_id, run_id, seen.fence + 1, json.dumps(metadata), now, now),
+    )
+    return RunRow(seen.thread_id, run_id, metadata, "running", None, now, now)
+
+
+def end_run(tx: Tx, thread_id: str, run_id: str, ended: Ended) -> None:
+    _end_runs(tx, thread_id, ended, "run_id = ?", run_id)
+
+
+def runs(tx: Tx, thread_id: str, run_id: str | None = None) -> list[RunRow]:
+    """A thread's runs, newest first, or one of them.
+
+    A run that has left no word of its end, because its server stopped, lasts as long as there is work on its thread.
+    """
+    where, params = ("", ()) if run_id is None else (" AND run_id = ?", (run_id,))
+    rows = tx.rows(
+        "SELECT run_id, metadata, outcome, error, created_at, updated_at FROM signoff_runs"
+        f" WHERE thread_id = ?{where} ORDER BY fence DESC",
+        (thread_id, *params),
+    )
+    if (thread := threads.find(tx, thread_id)) is None:
+        return []
+    unsaid = _ending_of(thread)
+    if claims.is_held(tx.db, thread):
+        unsaid = Ended("running")
+    elif thread.due_at is not None:
+        unsaid = Ended("pending")
+    found = []
+    for key, metadata, outcome, error, created_at, updated_at in rows:
+        ended = Ended(outcome, error and json.loads(error)) if outcome else unsaid
+        updated_at = updated_at if outcome else max(updated_at, thread.updated_at)
+        found.append(RunRow(thread_id, key, json.loads(metadata), *ended, created_at, updated_at))
+    return found

@@ -1,0 +1,108 @@
+"""The threads' table."""
+
+from typing import Any, NamedTuple
+
+from signoff.errors import ThreadBusy, UnknownThread
+from signoff.model.threads import ThreadRow
+from signoff.storage.db.database import Tx, frequent
+from signoff.storage.encoding import codec
+
+COLUMNS = ", ".join(ThreadRow._fields)
+_FIND = frequent(f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?")
+
+
+class Failure(NamedTuple):
+    """Why a thread is marked failed."""
+
+    error: str
+    node: str | None = None
+    answers: list[str] | None = None
+    """Ids of the answers that the failed tasks took last, which a new answer may replace if they are unchecked."""
+    retry: bool = False
+    """Somebody has asked for the failed tasks to run again."""
+
+    def encoded(self) -> bytes:
+        return codec.pack(list(self))
+
+
+def failure_of(thread: ThreadRow) -> Failure | None:
+    return None if thread.failure is None else Failure(*codec.unpack(thread.failure))
+
+
+def may_replace(thread: ThreadRow, question_id: str) -> bool:
+    failure = failure_of(thread) if waits_for_retry(thread) else None
+    return failure is not None and question_id in (failure.answers or ())
+
+
+def waits_for_retry(thread: ThreadRow) -> bool:
+    failure = failure_of(thread) if thread.status == "failed" else None
+    return failure is not None and not failure.retry
+
+
+def allow_retry(tx: Tx, thread: ThreadRow) -> None:
+    failure = (failure_of(thread) or Failure(""))._replace(retry=True)
+    tx.run("UPDATE signoff_threads SET failure = ? WHERE thread_id = ?", (failure.encoded(), thread.thread_id))
+
+
+def settings_of(thread: ThreadRow) -> dict[str, Any]:
+    """What the last caller ran it with, for a worker to do likewise."""
+    return {} if thread.settings is None else dict(codec.unpack(thread.settings))
+
+
+def find(tx: Tx, thread_id: str) -> ThreadRow | None:
+    rows = tx.rows(_FIND, (thread_id,))
+    return ThreadRow._make(rows[0]) if rows else None
+
+
+def lock(tx: Tx, thread_id: str) -> ThreadRow:
+    """Read a thread and keep others from changing it, or its questions, until the transaction ends."""
+    rows = tx.rows(_FIND + tx.db.for_update, (thread_id,))
+    if not rows:
+        raise UnknownThread(f"There is no thread {thread_id!r:.80} in {tx.db.location}. Check the id and the database.")
+    return ThreadRow._make(rows[0])
+
+
+def busy(thread_id: str) -> ThreadBusy:
+    return ThreadBusy(
+        f"Another run holds thread {thread_id!r}. Nothing was stored or run. Try again when it has paused or ended."
+    )
+
+
+def touch(tx: Tx, thread_id: str) -> None:
+    """Record a change made without the claim."""
+    sql = "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = ? WHERE thread_id = ?"
+    tx.run(sql, (tx.db.now(), thread_id))
+
+
+def wake(tx: Tx, thread: ThreadRow) -> None:
+    """Mark a locked thread as due, in a way that outlasts any claim on it."""
+    now = tx.db.now()
+    tx.run(
+        "UPDATE signoff_threads SET stamp = stamp + 1, woken = 1, due_at = coalesce(due_at, ?), updated_at = ?"
+        " WHERE thread_id = ?",
+        (now, now, thread.thread_id),
+    )
+    tx.announce(thread.thread_id, thread.graph)
+
+
+def select(tx: Tx, where: str, *params: Any) -> list[ThreadRow]:
+    return list(map(ThreadRow._make, tx.rows(f"SELECT {COLUMNS} FROM signoff_threads WHERE {where}", params)))
+
+
+def due(tx: Tx, graph: str, limit: int, offset: int = 0) -> list[ThreadRow]:
+    """A graph's threads with work to do, longest waiting first. Some may be held by a live run."""
+    return select(tx, "graph = ? AND due_at IS NOT NULL ORDER BY due_at LIMIT ? OFFSET ?", graph, limit, offset)
+
+
+def page(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
+    return select(tx, "thread_id > ? ORDER BY thread_id LIMIT ?", after, limit)
+
+
+def unfinished(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
+    """Threads that run, wait or have failed, in the order of their ids."""
+    return select(tx, "thread_id > ? AND status NOT IN ('done', 'cancelled') ORDER BY thread_id LIMIT ?", after, limit)
+
+
+def claimed(tx: Tx) -> list[ThreadRow]:
+    """Threads with a holder, alive or not."""
+    return select(tx, "holder IS NOT NULL")

@@ -1,0 +1,1 @@
+"""Jobs for operators that touch many threads."""
