@@ -32,6 +32,7 @@ __all__ = [
     "UnknownInterruptError",
     "UnknownQuestion",
     "UnknownThread",
+    "UnstableQuestion",
     "UnstorableValue",
     "is_invalid_resume",
 ]
@@ -86,6 +87,10 @@ class ThreadCancelled(SignoffError):
 
 class GraphChanged(SignoffError):
     """This code cannot carry on what the thread has stored."""
+
+
+class UnstableQuestion(GraphChanged):
+    """A node asks something else each time that it runs, so no answer can be for what it would do."""
 
 
 class InterruptTimeout(SignoffError, TimeoutError):
@@ -179,6 +184,7 @@ def missing_extra(extra: str, error: ImportError) -> ImportError:
     )
 
 
+STILL_OPEN = "Nothing was stored and the question is still open."
 REFUSED_ANSWER = "signoff: the answer was refused and the question is open again."
 
 

@@ -86,18 +86,19 @@ class Rehearsal:
         comment: str | None = None,
     ) -> Self:
         """Approve, with other `args` if the question is editable; or let a breakpoint go."""
-        self._inbox.approve(self._pick("approves", about), actor=actor, args=args, comment=comment)
+        seen = self._pick("approves", about)
+        self._inbox.approve(seen.id, actor=actor, args=args, comment=comment, revision=seen.revision)
         return self._work()
 
     def reject(
         self, about: str | Question | None = None, *, actor: Actor | str = "tester", comment: str | None = None
     ) -> Self:
-        self._inbox.reject(self._pick("rejects", about), actor=actor, comment=comment)
+        self._inbox.reject(self._pick("rejects", about).id, actor=actor, comment=comment)
         return self._work()
 
     def answer(self, value: Any, about: str | Question | None = None, *, actor: Actor | str = "tester") -> Self:
         """Answer a plain `interrupt()`."""
-        self._inbox.answer(self._pick("answers", about), value, actor=actor)
+        self._inbox.answer(self._pick("answers", about).id, value, actor=actor)
         return self._work()
 
     def wait(self, duration: Duration) -> Self:
@@ -118,11 +119,11 @@ class Rehearsal:
             raise AssertionError(f"The run failed{place}: {failure.error}\nThe 'signoff.worker' log has the traceback.")
         return self
 
-    def _pick(self, verb: str, about: str | Question | None) -> str:
+    def _pick(self, verb: str, about: str | Question | None) -> Question:
         wanted = about.id if isinstance(about, Question) else about
         found = [q for q in self.questions if wanted in (None, q.id, q.node, _action(q))]
         if len(found) == 1:
-            return found[0].id
+            return found[0]
         what = "a question" if wanted is None else repr(wanted)
         trouble = f"{len(found)} match: name one by its action or node, or pass one of `questions`"
         raise AssertionError(

@@ -9,10 +9,10 @@ from signoff.approvals.arguments import Arguments, arguments_of
 from signoff.engine.questions import asking
 from signoff.engine.tasks.frame import Frame
 from signoff.errors import NoCheckpointer, QuestionChanged
-from signoff.model.answers import as_json
 from signoff.model.people import GROUP, Actor, Policy, as_actor, names
 from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.text import Duration, checked_name, seconds
+from signoff.model.values import as_json
 from signoff.storage.encoding import codec
 
 Names = str | Iterable[str]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from signoff.model.answers import as_json, same_json
+from signoff.model.values import as_json, same_json
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _SPELLED: dict[type, dict[str, Any]] = {

@@ -92,18 +92,20 @@ class Inbox:
     def approve(
         self, id: str, *, actor: Actor | str, args: Any = None, comment: str | None = None, revision: int | None = None
     ) -> Question:
-        """Approve, with other `args` if the question is editable; or let a breakpoint go.
+        """Approve, with other `args` if the question is editable; say Yes to a plain question; or pass a breakpoint.
 
-        Pass the `revision` of the question that the person saw, and the vote is refused if it has been edited since.
+        `revision` is that of the question as the person saw it. Once somebody has edited the arguments, an approval
+        without it raises `QuestionEdited`.
         """
         codec.dumps_answer(args)
         return self._decide(id, actor, Reply("approve", None, args=args, comment=comment, revision=revision))
 
     def reject(self, id: str, *, actor: Actor | str, comment: str | None = None) -> Question:
+        """Reject an approval, or say No to a plain question."""
         return self._decide(id, actor, Reply("reject", None, comment=comment))
 
     def answer(self, id: str, value: Any, *, actor: Actor | str) -> Question:
-        """Answer a plain `interrupt()`."""
+        """Answer a plain `interrupt()` with a value, which the node gets as it is."""
         return self._decide(id, actor, Reply("answer", None, value, codec.dumps_answer(value)))
 
     def cancel(self, thread_id: Any, *, actor: Actor | str) -> None:

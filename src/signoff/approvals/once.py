@@ -18,6 +18,7 @@ from signoff.engine.tasks.calls import Record
 from signoff.engine.tasks.frame import Frame, current, running
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged, UnstorableValue
 from signoff.graph.callables import is_async
+from signoff.model.questions import NewEvent
 from signoff.model.text import checked_name
 from signoff.storage.commit import claims
 from signoff.storage.encoding import codec
@@ -207,7 +208,7 @@ def _run(
         *frame.visited,
         *(f"{kind}{n}" for kind in ("unsure", "changed") for n in range(record.generation)),
     }
-    ran = ("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(record.arguments or [])})
+    ran = NewEvent("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(record.arguments or [])})
     try:
         return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))
     except _MustAwait as signal:

@@ -74,7 +74,7 @@ def _plain(value: Any) -> Any:
             return {key: _plain(item) for key, item in value.items()}
         case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    from signoff.model.answers import as_json
+    from signoff.model.values import as_json
 
     # pydantic turns NaN into a string only when it writes JSON.
     return json.loads(json.dumps(as_json(value)), parse_constant=str)

@@ -103,7 +103,7 @@ def json_option(given: str, option: str) -> Any:
 
 
 def _fits(schema: dict[str, Any], value: Any) -> bool:
-    from signoff.model.answers import check_schema
+    from signoff.model.schemas import check_schema
 
     try:
         check_schema(schema, value, "The answer")

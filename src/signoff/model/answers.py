@@ -1,14 +1,12 @@
-"""Reading an answer: what it means for an approval, and whether it fits a schema."""
+"""A reply to a question, and what a free-form one means for an approval."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from signoff.errors import InvalidAnswer
+from signoff.errors import STILL_OPEN, InvalidAnswer
 from signoff.model.people import Actor
-from signoff.model.questions import Verdict
-
-STILL_OPEN = "Nothing was stored and the question is still open."
+from signoff.model.questions import StoredQuestion, Verdict
+from signoff.model.yes_no import YesOrNo
 
 
 class Reply(NamedTuple):
@@ -21,28 +19,29 @@ class Reply(NamedTuple):
     args: Any = None
     comment: str | None = None
     revision: int | None = None
-    """The revision of the arguments that the actor saw, if the front end knows it."""
+    """The revision of the arguments that the actor saw. None stands for those that were first asked about."""
     whole: bool = False
     """`args` are all the arguments. Otherwise an optional one that they leave out stays as it was shown."""
+    response: str | None = None
+    """With a rejection: what the model is told in place of the tool's result."""
 
 
-def as_json(value: Any, **options: Any) -> Any:
-    """`value` in JSON's types. It loses types, so it serves for showing and checking, never for storing state."""
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(
-        value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=repr, **options
-    )
-
-
-def same_json(one: Any, other: Any) -> bool:
-    """Compared as text, because True == 1 in Python."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+def yes_or_no(question: StoredQuestion, yes: bool) -> Any:
+    """The answer that Yes or No gives to a plain question."""
+    if not question.takes_yes_or_no:
+        raise InvalidAnswer(
+            f"Question {question.id} asks for a value that fits its schema, not for a yes or no. {STILL_OPEN} "
+            "Use `answer` to give one."
+        )
+    return YesOrNo(yes) if question.schema is None else yes
 
 
-def as_vote(reply: Reply, action: str) -> Reply:
+def as_vote(reply: Reply, question: StoredQuestion) -> Reply:
     """Turn a free-form answer to an approval into a vote. Nothing counts as a yes unless it plainly is one."""
-    value = reply.value
+    value, action = reply.value, question.action
+    if isinstance(value, Mapping) and type(value.get("revision")) is int:
+        reply = reply._replace(revision=value["revision"])
+        value = {key: item for key, item in value.items() if key != "revision"}
     if isinstance(value, Mapping) and set(value) == {"decisions"}:
         decisions = value["decisions"]
         value = decisions[0] if isinstance(decisions, list | tuple) and len(decisions) == 1 else None
@@ -56,38 +55,13 @@ def as_vote(reply: Reply, action: str) -> Reply:
             return reply._replace(verdict="reject", comment=said.get("comment"))
         case {"type": "approve" | "reject" as verdict, **rest} if set(rest) <= {"message"}:
             return reply._replace(verdict=verdict, comment=said.get("message"))
+        case {"type": "respond", "message": str() as response, **rest} if question.takes_response and not rest:
+            return reply._replace(verdict="reject", response=response)
         case {"type": "edit", "edited_action": {"args": Mapping() as args} as edit} if (
             edit.get("name", action) == action
         ):
-            return reply._replace(verdict="approve", args=args, whole=True)
+            return reply._replace(verdict="approve", args=args, whole=True, comment=said.get("message"))
     raise InvalidAnswer(
         f"{reply.value!r:.200} neither approves nor rejects {action!r}. {STILL_OPEN} Answer True, False, "
         '{"approved": bool}, or a LangChain approve, edit or reject decision for this action.'
     )
-
-
-def check_schema(schema: dict[str, Any], document: Any, what: str) -> None:
-    """Refuse a JSON document that does not fit. A `$ref` to another document is never fetched."""
-    from jsonschema import Draft202012Validator, FormatChecker
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    try:
-        json.dumps(document, allow_nan=False)
-    except ValueError:
-        # NaN compares as neither too small nor too large, so it would slip through any bound.
-        raise InvalidAnswer(f"{what}: NaN and infinity are not numbers in JSON. {STILL_OPEN}") from None
-    validator = validator_for(schema, default=Draft202012Validator)
-    formats = FormatChecker(["date", "uuid"])
-    try:
-        error = best_match(validator(schema, registry=Registry(), format_checker=formats).iter_errors(document))
-    except Unresolvable as missing:
-        raise InvalidAnswer(
-            f"The question's schema refers to {missing.ref!r}, which signoff never fetches. {STILL_OPEN} "
-            "Cancel the thread and ask with a schema that is complete in itself."
-        ) from None
-    if error is not None:
-        place = ".".join(map(str, error.absolute_path))
-        raise InvalidAnswer(f"{what}{f' at {place!r}' if place else ''}: {error.message:.300}. {STILL_OPEN}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -24,6 +24,8 @@ class Actor:
 
     name: str
     groups: Sequence[str] = ()
+    is_operator: bool = field(default=True, kw_only=True, compare=False, repr=False)
+    """Whoever can open the database is one. The server says otherwise of those who only approve."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", checked_name(self.name, "An actor's name").strip())

@@ -7,14 +7,20 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from signoff.model.people import OPEN_TO_ALL, Policy
+from signoff.model.values import Change
 
 Kind = Literal["interrupt", "approval", "breakpoint"]
 Status = Literal["pending", "answered", "expired", "cancelled", "superseded"]
 Verdict = Literal["approve", "reject", "answer"]
 Outcome = Literal["approved", "rejected", "expired"]
 
-NewEvent = tuple[str, str | None, dict[str, Any]]
-"""An audit event about to be written: kind, actor, detail. Bytes in the detail are encoded values."""
+
+class NewEvent(NamedTuple):
+    """An audit event about to be written. Bytes in its detail are encoded values."""
+
+    kind: str
+    actor: str | None
+    detail: dict[str, Any]
 
 
 class StoredVote(NamedTuple):
@@ -59,12 +65,39 @@ class StoredQuestion:
     closed_at: float | None = None
     reminded_at: float | None = None
     escalated: bool = False
+    changes: list[list[Any]] = field(default_factory=list)
+    """If it is asked in the place of another: each `Change` from what that one showed."""
+    unsteady: bool = False
+    """It is asked because the one before it changed by itself after it was answered."""
+    editors: list[str | None] = field(default_factory=list)
+    """Who has edited the thread's state since it was asked; None for a caller who gave no name."""
+    covers_edits: bool = False
+    """It was answered by whoever made those edits, so the answer holds for what they make of its value."""
+    takes_response: bool = False
+    """It is about a tool call, for which a person may answer the model."""
+    response: str | None = None
+    entered: Any = None
+    """An edit as it was entered, if `args` are what the tool's validators made of it."""
     policy: Policy = OPEN_TO_ALL
     votes: list[StoredVote] = field(default_factory=list)
 
     @property
     def deadline(self) -> float | None:
         return None if self.policy.timeout is None else self.asked_at + self.policy.timeout
+
+    @property
+    def takes_yes_or_no(self) -> bool:
+        return self.kind == "interrupt" and (self.schema is None or self.schema.get("type") == "boolean")
+
+    @property
+    def is_recovery(self) -> bool:
+        """Whether signoff asks it, about a `once()` call whose fate is in doubt."""
+        return self.key.rpartition("/")[2].startswith(("unsure", "changed"))
+
+    @property
+    def for_operators(self) -> bool:
+        """Whether only operators may see and decide it. What shows a call's arguments is not for just anybody."""
+        return self.policy.approvers is None and self.is_recovery
 
     @property
     def outcome(self) -> Outcome | None:
@@ -123,6 +156,12 @@ class Question:
     answer: Any
     reason: str | None
     closed_at: datetime | None
+    changes: tuple[Change, ...] = ()
+    """If it is asked again because it changed: each part's `path`, and its value `before` and `after`."""
+    takes_yes_or_no: bool = False
+    """It is a plain question that `approve` and `reject` can answer."""
+    for_operators: bool = False
+    """The server shows it to operators only."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +185,8 @@ class Decision:
     args: Any
     actors: tuple[str, ...] = ()
     comment: str | None = None
+    response: str | None = None
+    """What a person who rejected a tool call said in the tool's place."""
 
     def __bool__(self) -> bool:
         return self.approved

@@ -8,11 +8,22 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from signoff.constants import MAX_COMMENT_LENGTH
-from signoff.errors import AlreadyDecided, InvalidAnswer, NotAllowed, QuestionEdited, QuestionExpired, SignoffError
-from signoff.model.answers import STILL_OPEN, Reply, as_json, as_vote, check_schema, same_json
+from signoff.errors import (
+    STILL_OPEN,
+    AlreadyDecided,
+    InvalidAnswer,
+    NotAllowed,
+    QuestionEdited,
+    QuestionExpired,
+    SignoffError,
+)
+from signoff.model.answers import Reply, as_vote
 from signoff.model.people import Actor, principals, same_person
 from signoff.model.questions import NewEvent, StoredQuestion, StoredVote
+from signoff.model.schemas import check_schema
+from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.text import moment
+from signoff.model.values import as_json, changes, same_json
 
 
 def overdue(question: StoredQuestion, now: float) -> bool:
@@ -22,15 +33,16 @@ def overdue(question: StoredQuestion, now: float) -> bool:
 def closed_error(question: StoredQuestion) -> SignoffError:
     """Why a question that is closed, or past its deadline, takes no answer."""
     if question.status in ("pending", "expired"):
+        then = "Its thread is cancelled" if question.kind == "breakpoint" else "The run goes on along its timeout path"
         return QuestionExpired(
-            f"Question {question.id} expired at {moment(question.deadline or 0):%Y-%m-%d %H:%M:%S} UTC, so your answer was not "
-            "saved. A worker or invoke(None) takes the run on along its timeout path."
+            f"Question {question.id} expired at {moment(question.deadline or 0):%Y-%m-%d %H:%M:%S} UTC, so your answer "
+            f"was not saved. {then} by a worker or invoke(None)."
         )
     if question.status == "answered":
         who = " and ".join(question.deciders) or "an unnamed caller"
         return AlreadyDecided(
-            f"{who} already {question.outcome or 'answered'} question {question.id}. That decision stands and yours was not "
-            "saved. If its run has not finished, a worker or invoke(None) finishes it."
+            f"{who} already {question.outcome or 'answered'} question {question.id}. That decision stands and yours "
+            "was not saved. If its run has not finished, a worker or invoke(None) finishes it."
         )
     return AlreadyDecided(
         f"Question {question.id} was {question.status} ({question.reason}), so your answer was not saved. "
@@ -39,9 +51,15 @@ def closed_error(question: StoredQuestion) -> SignoffError:
 
 
 def is_approver(question: StoredQuestion, actor: Actor, now: float) -> bool:
-    """Whether the policy names this actor, by now."""
-    approvers = question.policy.approvers_after(now - question.asked_at)
+    """Whether the policy names this actor by now, or did when the question closed."""
+    if question.for_operators:
+        return actor.is_operator
+    approvers = question.policy.approvers_after((question.closed_at or now) - question.asked_at)
     return approvers is None or not set(approvers).isdisjoint(principals(actor))
+
+
+def may_see(question: StoredQuestion, actor: Actor, now: float) -> bool:
+    return actor.is_operator or is_approver(question, actor, now)
 
 
 def waits_for(question: StoredQuestion, actor: Actor, now: float) -> bool:
@@ -61,7 +79,7 @@ def repeats(question: StoredQuestion, reply: Reply) -> bool:
     name = reply.actor.name
     if question.kind == "approval" and reply.verdict == "answer":
         try:
-            reply = as_vote(reply, question.action)
+            reply = as_vote(reply, question)
         except InvalidAnswer:
             return False
     if _last_vote(question, name) != reply.verdict:
@@ -81,27 +99,49 @@ def decide(
     if not replacing and (question.status != "pending" or overdue(question, now)):
         raise closed_error(question)
     if question.kind == "approval":
-        return _vote(question, as_vote(reply, question.action) if reply.verdict == "answer" else reply, now)
+        return _vote(question, as_vote(reply, question) if reply.verdict == "answer" else reply, now)
+    _check_actor(question, reply, now)
     if question.kind == "breakpoint" and not _lets_go(reply):
         raise InvalidAnswer(
             f"Question {question.id} is a breakpoint, which takes no rejection, arguments or value. {STILL_OPEN} "
             "Approve it to go on, or cancel its thread."
         )
-    if question.kind == "interrupt" and reply.verdict != "answer":
-        raise InvalidAnswer(
-            f"Question {question.id} asks for a value, not a vote. {STILL_OPEN} Use `answer` to give one."
-        )
+    if reply.args is not None:
+        raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
     if question.schema is not None and not (question.typed and node_checks):
         check_schema(question.schema, as_json(reply.value), "The answer does not fit the question's schema")
-    actor = reply.actor.name if reply.actor else None
-    question.votes = [StoredVote(actor, reply.verdict, now, _comment(reply))]
+    actor, comment = reply.actor.name if reply.actor else None, _comment(reply)
+    question.votes = [StoredVote(actor, reply.verdict, now, comment)]
     question.answer, question.status, question.closed_at, question.reason = reply.encoded, "answered", now, None
-    question.revision += replacing
-    return [("replaced" if replacing else "answered", actor, {"answer": reply.encoded})]
+    question.revision, question.covers_edits = question.revision + replacing, False
+    detail: dict[str, Any] = {"answer": MASK if asks_for_secret(question.schema) else reply.encoded}
+    return [
+        NewEvent("replaced" if replacing else "answered", actor, detail | ({"comment": comment} if comment else {}))
+    ]
+
+
+def note_edit(question: StoredQuestion, editor: str | None) -> None:
+    """The thread's state has been edited. No answer that was given before covers that."""
+    question.editors, question.covers_edits = list(dict.fromkeys([*question.editors, editor])), False
+
+
+def cover_own_edits(question: StoredQuestion, caller: str | None, *, trusted: bool) -> None:
+    """A resume comes from whoever edited the state, so what the edits change is no surprise to them.
+
+    A `trusted` caller is the application itself, whose edits carry no name.
+    """
+    own = (same_person(editor, caller) or (trusted and editor is None) for editor in question.editors)
+    question.covers_edits = question.kind == "interrupt" and bool(question.editors) and all(own)
+
+
+def amend(question: StoredQuestion, value: bytes) -> list[NewEvent]:
+    """Put in a question the value that its answerer's own edit has led to."""
+    before, question.value, question.covers_edits = question.value, value, False
+    return [NewEvent("amended", next(iter(question.deciders), None), {"before": before, "value": value})]
 
 
 def _lets_go(reply: Reply) -> bool:
-    return reply.verdict != "reject" and reply.args is None and (reply.value is None or reply.value is True)
+    return reply.verdict != "reject" and (reply.value is None or reply.value is True)
 
 
 def replaceable(question: StoredQuestion) -> bool:
@@ -130,11 +170,11 @@ def _check_actor(question: StoredQuestion, reply: Reply, now: float) -> None:
                 f"Question {question.id} must know who decides. {STILL_OPEN} Pass `actor=` with the answer."
             )
     elif not is_approver(question, reply.actor, now):
-        allowed = ", ".join(question.policy.approvers_after(now - question.asked_at) or ())
+        allowed = ", ".join(question.policy.approvers_after(now - question.asked_at) or ["an operator"])
         raise NotAllowed(
             f"{reply.actor.name} may not decide question {question.id}. {STILL_OPEN} It waits for {allowed}."
         )
-    elif reply.verdict == "approve" and same_person(reply.actor.name, question.policy.requester):
+    elif reply.verdict != "reject" and same_person(reply.actor.name, question.policy.requester):
         raise NotAllowed(
             f"{reply.actor.name} made this request and may not approve it. {STILL_OPEN} Ask somebody else."
         )
@@ -147,7 +187,20 @@ def _check_edit(question: StoredQuestion, args: Any) -> None:
         )
     if not isinstance(args, Mapping):
         raise InvalidAnswer(f"Edited arguments must be a mapping of names to values. {STILL_OPEN}")
+    if secret := next(
+        (change for change in changes(question.args, {**question.args, **args}) if change.before == MASK), None
+    ):
+        raise InvalidAnswer(f"{secret.path!r} is a secret, which cannot be edited. {STILL_OPEN} Leave it as it is.")
     check_schema(question.schema or {}, args, "The edited arguments do not fit")
+
+
+def _has_seen(question: StoredQuestion, reply: Reply, actor: str | None) -> bool:
+    """Whether the actor knows every argument that their approval would be for."""
+    if reply.revision is not None:
+        return reply.revision == question.revision
+    states_all = isinstance(reply.args, Mapping) and (reply.whole or question.args.keys() <= reply.args.keys())
+    # An edit drops the votes before it, so whoever has a vote has seen the latest.
+    return not question.edited or states_all or _last_vote(question, actor) is not None
 
 
 def _vote(question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
@@ -155,26 +208,40 @@ def _vote(question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
     actor, comment = reply.actor.name if reply.actor else None, _comment(reply)
     events: list[NewEvent] = []
     if reply.verdict == "approve":
-        if reply.revision not in (None, question.revision):
+        if not _has_seen(question, reply, actor):
             raise QuestionEdited(
-                f"The arguments of question {question.id} changed after you saw them. {STILL_OPEN} Read them and vote again."
+                f"The arguments of question {question.id} were edited, and your approval is not for them as they now "
+                f"stand. {STILL_OPEN} Read them, and approve with their revision, which is {question.revision}."
             )
         if (args := _edit(question, reply)) is not None:
             _check_edit(question, args)
-            args = args if reply.whole else {**question.args, **args}
-            events.append(("edited", actor, {"before": question.args, "args": args}))
-            question.args, question.revision, question.votes = args, question.revision + 1, []
-            question.edited = True
+            events.append(_set_args(question, args if reply.whole else {**question.args, **args}, actor))
         elif _last_vote(question, actor) is not None:
             return []
     question.votes = [*question.votes, StoredVote(actor, reply.verdict, now, comment)]
-    question.reason = None
+    question.reason, question.response = None, reply.response
     if reply.verdict == "reject" or len(question.votes) >= question.policy.quorum:
         question.status, question.closed_at = "answered", now
-    return [
-        *events,
-        (question.outcome or "voted", actor, {"action": question.action, "args": question.args, "comment": comment}),
-    ]
+    detail = {"action": question.action, "args": question.args, "comment": comment}
+    if reply.response is not None:
+        detail["response"] = reply.response
+    return [*events, NewEvent(question.outcome or "voted", actor, detail)]
+
+
+def _set_args(question: StoredQuestion, args: Any, actor: str | None) -> NewEvent:
+    event = NewEvent("edited", actor, {"before": question.args, "args": args})
+    question.args, question.revision, question.votes = args, question.revision + 1, []
+    question.edited, question.entered = True, None
+    return event
+
+
+def confirm_edit(question: StoredQuestion, args: Any) -> list[NewEvent]:
+    """Ask again about an approved edit, of which a tool's validators have made `args`."""
+    entered, events = question.args, reopen(question, "the tool would run with other values than were entered")
+    if events:
+        events.insert(0, _set_args(question, args, None))
+        question.entered, question.changes = entered, [list(change) for change in changes(entered, args)]
+    return events
 
 
 def close(
@@ -188,7 +255,7 @@ def close(
     if question.status != "pending":
         return []
     question.status, question.closed_at, question.reason = status, now, reason
-    return [(status, actor, {"reason": reason})]
+    return [NewEvent(status, actor, {"reason": reason})]
 
 
 def void(question: StoredQuestion, now: float, reason: str) -> list[NewEvent]:
@@ -204,7 +271,7 @@ def reopen(question: StoredQuestion, reason: str, args: Any = None) -> list[NewE
     if question.status not in ("answered", "expired"):
         return []
     if args is not None:
-        question.args, question.revision, question.edited = args, question.revision + 1, False
+        question.args, question.revision, question.edited, question.entered = args, question.revision + 1, False, None
     question.status, question.closed_at, question.answer, question.votes, question.reason = (
         "pending",
         None,
@@ -212,7 +279,7 @@ def reopen(question: StoredQuestion, reason: str, args: Any = None) -> list[NewE
         [],
         reason,
     )
-    return [("reopened", None, {"reason": reason})]
+    return [NewEvent("reopened", None, {"reason": reason})]
 
 
 def alarms(question: StoredQuestion) -> dict[str, float]:
@@ -234,12 +301,12 @@ def tick(question: StoredQuestion, now: float) -> list[NewEvent]:
     if "expired" in due:
         # An edit that never reached its quorum is nobody's decision, even if the deadline approves.
         question.status, question.closed_at, question.edited = "expired", now, False
-        return [("expired", None, {"approved": question.approved} if question.kind == "approval" else {})]
+        return [NewEvent("expired", None, {"approved": question.approved} if question.kind == "approval" else {})]
     events: list[NewEvent] = []
     if "escalated" in due:
         question.escalated = True
-        events.append(("escalated", None, {"approvers": list(question.policy.escalate_to)}))
+        events.append(NewEvent("escalated", None, {"approvers": list(question.policy.escalate_to)}))
     if "reminded" in due:
         question.reminded_at = now
-        events.append(("reminded", None, {}))
+        events.append(NewEvent("reminded", None, {}))
     return events

@@ -15,10 +15,11 @@ from signoff.approvals.arguments import Arguments
 from signoff.engine.tasks.frame import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
-from signoff.model.answers import as_json, check_schema
 from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision
+from signoff.model.schemas import check_schema
 from signoff.model.text import Duration
+from signoff.model.values import as_json
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
 from signoff.storage.encoding import codec

@@ -18,8 +18,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from signoff import errors
-from signoff.model.answers import as_json
 from signoff.model.people import Policy
+from signoff.model.values import as_json
 
 logger = logging.getLogger("signoff.server")
 

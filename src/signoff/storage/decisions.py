@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
 from signoff.model import rules
-from signoff.model.answers import Reply
+from signoff.model.answers import Reply, yes_or_no
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
@@ -28,12 +28,17 @@ def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[New
         audit.record(tx, question.thread_id, question.id, events)
         if question.status == "pending":
             threads.touch(tx, question.thread_id)
+        elif question.kind == "breakpoint" and question.status == "expired":
+            _stop(tx, thread.thread_id, "its breakpoint expired", None)
         else:
             threads.wake(tx, thread)
 
 
 def decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
     thread, question = _locked(tx, question_id)
+    if question.kind == "interrupt" and reply.verdict != "answer":
+        value = yes_or_no(question, reply.verdict == "approve")
+        reply = reply._replace(value=value, encoded=codec.dumps(value))
     if question.answer is not None and reply.encoded is not None and codec.same(question.answer, reply.encoded):
         reply = reply._replace(encoded=question.answer)
     if not rules.repeats(question, reply):
@@ -44,7 +49,8 @@ def decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
     return question
 
 
-def _tick(tx: Tx, question_id: str) -> None:
+def tick(tx: Tx, question_id: str) -> None:
+    """Expire, escalate or remind, if the question's time has come."""
     thread, question = _locked(tx, question_id)
     _store(tx, thread, question, rules.tick(question, tx.db.now()))
 
@@ -59,7 +65,7 @@ def sweep(db: Database, limit: int = 200) -> int:
     alarmed = db.read(_alarmed, limit)
     for question_id in alarmed:
         with suppress(UnknownThread, UnknownQuestion):
-            db.write(_tick, question_id)
+            db.write(tick, question_id)
     return len(alarmed)
 
 
@@ -80,13 +86,14 @@ def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow 
             f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."
         )
     if thread.status != "cancelled":
-        reason = f"{actor} cancelled its thread"
-        if not _close_pending(tx, thread_id, reason, actor):
-            audit.record(tx, thread_id, None, [("cancelled", actor, {"reason": reason})])
-        sql = "UPDATE signoff_threads SET status = 'cancelled', due_at = NULL, woken = 0 WHERE thread_id = ?"
-        tx.run(sql, (thread_id,))
-        threads.touch(tx, thread_id)
+        _stop(tx, thread_id, f"{actor} cancelled its thread", actor)
     return thread
+
+
+def _stop(tx: Tx, thread_id: str, reason: str, actor: str | None) -> None:
+    if not _close_pending(tx, thread_id, reason, actor):
+        audit.record(tx, thread_id, None, [NewEvent("cancelled", actor, {"reason": reason})])
+    threads.mark_cancelled(tx, thread_id)
 
 
 def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
@@ -103,7 +110,7 @@ def retry(tx: Tx, thread_id: str, actor: str) -> None:
     if thread.status != "failed":
         raise SignoffError(f"Thread {thread_id!r} is {thread.status}, not failed, so there is nothing to retry.")
     if threads.waits_for_retry(thread):
-        audit.record(tx, thread_id, None, [("retried", actor, {})])
+        audit.record(tx, thread_id, None, [NewEvent("retried", actor, {})])
         threads.allow_retry(tx, thread)
         threads.wake(tx, thread)
 
@@ -117,7 +124,7 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
         (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp, seen.batch),
     )
     if changed:
-        audit.record(tx, seen.thread_id, None, [("failed", None, {"graph": seen.graph, "error": error})])
+        audit.record(tx, seen.thread_id, None, [NewEvent("failed", None, {"graph": seen.graph, "error": error})])
 
 
 def erase(tx: Tx, thread_id: str) -> None:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from signoff.model.answers import as_json
+from signoff.model.values import as_json
 
 _OPERATORS = {
     "$eq": operator.eq,

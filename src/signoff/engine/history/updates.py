@@ -18,6 +18,7 @@ from signoff.engine.tasks.task import Task, as_list, node_name, perform
 from signoff.errors import InvalidUpdateError
 from signoff.model import ids
 from signoff.model.control import UNSET, Command, Send
+from signoff.model.questions import NewEvent
 from signoff.model.snapshots import StateUpdate
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
@@ -282,7 +283,12 @@ def _update(top: Run, db: Database, supersteps: Sequence[Sequence[StateUpdate]])
         yield from editor.superstep(updates)
     assert top.journal is not None
     top.journal.audit(
-        None, [("updated", top.options.actor, {"as_node": [update.as_node for step in supersteps for update in step]})]
+        None,
+        [
+            NewEvent(
+                "updated", top.options.actor, {"as_node": [update.as_node for step in supersteps for update in step]}
+            )
+        ],
     )
     yield io(db, top.journal.flush, _ending(found, run, forked=trip is not None and not trip.is_present))
     return config_of(run.thread_id, run.nonce, run.head, run.head.seq)

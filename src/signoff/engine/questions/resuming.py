@@ -45,9 +45,7 @@ def actor_of(command: Command[Any]) -> Actor | None:
 
 
 def _ambiguous(asked: Sequence[StoredQuestion]) -> AmbiguousAnswer:
-    listed = "; ".join(
-        f"{question.id} in {question.path[-1]!r}: {codec.loads_plain(question.value)!r:.80}" for question in asked[:20]
-    )
+    listed = "; ".join(f"{question.id} in {question.path[-1]!r}" for question in asked[:20])
     return AmbiguousAnswer(
         "When there are multiple pending interrupts, you must specify the interrupt id when resuming. Nothing was "
         f"stored. Use Command(resume={{id: answer}}). There are {len(asked)}: {listed}"

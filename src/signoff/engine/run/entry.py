@@ -40,6 +40,7 @@ from signoff.errors import (
 )
 from signoff.model import rules
 from signoff.model.control import UNSET, Command
+from signoff.model.questions import NewEvent
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.commit.journal import Journal, cancelled
 from signoff.storage.db.database import Database
@@ -235,7 +236,7 @@ def _ending(run: Run, journal: Journal, error: BaseException) -> Ending:
     # Code that finished with its answer has a kept result, on which another answer would have no effect.
     replaceable = [asked[-1].id for asked in taken if asked and asked[-1].key.rpartition("/")[0] in run.ledger.failed]
     failure = Failure(f"{type(error).__name__}: {error!s:.2000}", node, replaceable)
-    journal.audit(None, [("failed", None, {"graph": run.program.name, "node": node, "error": failure.error})])
+    journal.audit(None, [NewEvent("failed", None, {"graph": run.program.name, "node": node, "error": failure.error})])
     return Ending("failed", failure=failure)
 
 

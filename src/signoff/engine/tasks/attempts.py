@@ -12,7 +12,7 @@ from signoff.engine.questions.asking import RAISED, raised_by_hand
 from signoff.engine.tasks.frame import ROUTING, Frame
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, NodeInterrupt, ParentCommand, QuestionChanged
 from signoff.model.options import retry_delay
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.storage.encoding import codec
 
 NO_KWARGS: Mapping[str, Any] = {}
@@ -167,7 +167,7 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
         ledger.supersede(pending, "its node ran again and ended without asking it")
     frame.consumed = used
     for question in used:
-        ledger.journal.audit(question.id, [("ran", None, {"node": frame.node.name})])
+        ledger.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name})])
 
 
 def settle_pause(frame: Frame) -> None:

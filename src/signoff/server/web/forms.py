@@ -10,7 +10,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
-from signoff.model.answers import as_json, same_json
+from signoff.model.values import as_json, same_json
 from signoff.server.web import typed
 from signoff.server.web.language import Phrase
 from signoff.server.web.schemas import Schema

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from signoff.model.answers import as_json, same_json
+from signoff.model.values import as_json, same_json
 from signoff.server.web.visible import written
 
 MISSING: Any = object()

@@ -14,6 +14,7 @@ from msgpack import ExtType, Packer, packb, unpackb
 
 from signoff.constants import MAX_QUESTION_BYTES, MAX_QUESTION_DEPTH, MAX_VALUE_BYTES
 from signoff.errors import InvalidAnswer, UnstorableValue
+from signoff.model.secrets import MASK, SECRET_TYPES
 from signoff.storage.encoding import classes
 from signoff.storage.encoding.classes import KINDS, Classes
 from signoff.storage.encoding.stdtypes import RECIPES, is_standard, standard_class
@@ -254,6 +255,10 @@ def _hashable(value: Any) -> Any:
 def _plain_tag(code: int, data: bytes) -> _Tag:
     if code != _STANDARD:
         return _Tag(KINDS[code].plain)
+    if data.decode() in SECRET_TYPES:
+        return _Tag(lambda _: MASK)
+    if data == b"YesOrNo":
+        return _Tag(bool)
     build = _standard_tag(data).build
     if data.decode() in _UNORDERED:
         return _Tag(lambda items: build(items) if all(_hashable(item) is item for item in items) else items)
@@ -261,13 +266,18 @@ def _plain_tag(code: int, data: bytes) -> _Tag:
 
 
 def loads_plain(packed: bytes) -> Any:
-    """Decode a value without the application's classes: their instances become dicts, and enums their values."""
+    """Decode a value for showing: the application's instances become dicts, enums their values, and secrets a mask."""
     return _unpack(
         packed,
         ext_hook=_plain_tag,
         list_hook=_untagged,
         object_pairs_hook=lambda pairs: {_hashable(key): value for key, value in pairs},
     )
+
+
+def masked(packed: bytes) -> bytes:
+    """An encoded value that is only ever shown, without its secrets."""
+    return dumps(loads_plain(packed)) if any(name.encode() in packed for name in SECRET_TYPES) else packed
 
 
 def _outline_tag(code: int, data: bytes) -> _Tag:

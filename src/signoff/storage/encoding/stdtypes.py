@@ -83,6 +83,8 @@ RECIPES: dict[str, Recipe] = {
     **_named("re", "Pattern", lambda v: [v.pattern, v.flags], lambda _, p: import_module("re").compile(*p)),
     **_named("pydantic", "SecretStr SecretBytes", lambda v: v.get_secret_value()),
     **_named("pydantic", "AnyUrl AnyHttpUrl HttpUrl FileUrl FtpUrl WebsocketUrl PostgresDsn RedisDsn", str),
+    **_named("signoff.model.yes_no", "YesOrNo", bool),
+    **_named("signoff.model.yes_no", "TypedNo", str.__str__),
     **_named("pydantic_core", "Url", str),
     **_named("pydantic_core", "TzInfo", lambda v: v.utcoffset(None).total_seconds()),
 }
@@ -96,4 +98,4 @@ def standard_class(name: str) -> Any:
 def is_standard(cls: type) -> bool:
     recipe = RECIPES.get(cls.__name__)
     package = cls.__module__.partition(".")[0]
-    return recipe is not None and package == recipe.module and standard_class(cls.__name__) is cls
+    return recipe is not None and package == recipe.module.partition(".")[0] and standard_class(cls.__name__) is cls

@@ -8,9 +8,10 @@ from signoff.model.text import moment
 from signoff.storage.db.database import Row, Tx, frequent
 from signoff.storage.encoding import codec
 
-NOTIFIABLE = frozenset(
-    ["asked", "reopened", "reminded", "escalated", "approved", "rejected", "answered", "expired", "failed"]
-)
+_OPENING = ("asked", "reopened", "reminded", "escalated")
+_CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
+NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed"])
+
 COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
 _INSERT = frequent(
     "INSERT INTO signoff_events (thread_id, question_id, kind, actor, at, detail, unsent) VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -20,6 +21,7 @@ _INSERT = frequent(
 def event_rows(thread_id: str, question_id: str | None, events: Iterable[NewEvent], now: float) -> list[Row]:
     rows = []
     for kind, actor, detail in events:
+        detail = {name: codec.masked(value) if type(value) is bytes else value for name, value in detail.items()}
         rows.append((thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None))
     return rows
 

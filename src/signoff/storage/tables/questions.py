@@ -9,7 +9,9 @@ from typing import Any
 from signoff.model import rules
 from signoff.model.people import OPEN_TO_ALL, Policy
 from signoff.model.questions import NewEvent, Question, StoredQuestion, StoredVote, Vote
+from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.text import moment
+from signoff.model.values import Change
 from signoff.storage.db.database import Row, Tx, frequent
 from signoff.storage.encoding import codec
 
@@ -118,7 +120,9 @@ def asked_event(question: StoredQuestion) -> NewEvent:
     }
     if question.policy is not OPEN_TO_ALL:
         detail["policy"] = {k: v for k, v in question.policy._asdict().items() if v != getattr(OPEN_TO_ALL, k)}
-    return "asked", None, detail
+    if question.changes:
+        detail["changes"] = question.changes
+    return NewEvent("asked", None, detail)
 
 
 def with_edit(question: StoredQuestion, value: Any) -> Any:
@@ -148,7 +152,10 @@ def as_question(question: StoredQuestion, now: float) -> Question:
         revision=question.revision,
         original_args=value["args"] if question.kind == "approval" else None,
         outcome=question.outcome,
-        answer=None if question.answer is None else codec.loads_plain(question.answer),
+        answer=question.answer and (MASK if asks_for_secret(question.schema) else codec.loads_plain(question.answer)),
         reason=question.reason,
         closed_at=None if question.closed_at is None else moment(question.closed_at),
+        changes=tuple(map(Change._make, question.changes)),
+        takes_yes_or_no=question.takes_yes_or_no,
+        for_operators=question.for_operators,
     )

@@ -74,6 +74,13 @@ def touch(tx: Tx, thread_id: str) -> None:
     tx.run(sql, (tx.db.now(), thread_id))
 
 
+def mark_cancelled(tx: Tx, thread_id: str) -> None:
+    tx.run(
+        "UPDATE signoff_threads SET status = 'cancelled', due_at = NULL, woken = 0 WHERE thread_id = ?", (thread_id,)
+    )
+    touch(tx, thread_id)
+
+
 def wake(tx: Tx, thread: ThreadRow) -> None:
     """Mark a locked thread as due, in a way that outlasts any claim on it."""
     now = tx.db.now()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from signoff.model.questions import NewEvent
 from signoff.storage import decisions
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
@@ -25,7 +26,7 @@ def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -
     for thread_id in () if dry_run else found:
         decisions.erase(tx, thread_id)
         if keep_audit:
-            audit.record(tx, thread_id, None, [("pruned", None, {})])
+            audit.record(tx, thread_id, None, [NewEvent("pruned", None, {})])
         else:
             tx.run("DELETE FROM signoff_events WHERE thread_id = ?", (thread_id,))
     return found, page[-1].thread_id if page else None

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from signoff.model.answers import as_json
 from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
+from signoff.model.values import as_json
 from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
 from signoff.storage.tables import notices, questions

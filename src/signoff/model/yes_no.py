@@ -1,0 +1,72 @@
+"""A person's yes or no to a plain question, in forms that the node's code cannot mistake for the opposite."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from unicodedata import normalize
+
+_NO = frozenset(
+    """no n nope nah never false 0 reject rejected cancel cancelled canceled deny denied decline declined refuse abort
+    stop disapprove dont don't do_not no_thanks no_thank_you not_approved not_now
+    否 不 不要 不用 不行 不是 不对 不對 不好 不可以 不同意 不批准 不通过 不通過 不确认 不確認 不允许 不允許 不了 不用了 不要了 不需要
+    别 別 算了 取消 拒绝 拒絕 驳回 駁回 否决 否決 停 停止 中止 终止 終止 放弃 放棄 撤销 撤銷""".split()  # noqa: SIM905
+)
+_YES = frozenset(
+    "yes y true ok okay approve approved accept confirm 是 是的 好 好的 可以 确认 確認 确定 確定 同意 批准 通过 通過".split()  # noqa: SIM905
+)
+
+
+def meaning(text: str) -> bool | None:
+    """True or False for a word that plainly means yes or no, in any case or width and with any full stop."""
+    word = "_".join(normalize("NFKC", text).casefold().replace("’", "'").replace(",", " ").split()).strip("_.。!~")
+    return False if word in _NO else True if word in _YES else None
+
+
+class YesOrNo(int, Mapping[str, bool]):  # type: ignore[misc]
+    """What a node gets when a person presses Yes or No.
+
+    It reads rightly as `if answer`, `answer["approved"]`, `answer.get("approved")` and `answer == "no"`.
+    """
+
+    def __getitem__(self, key: str) -> bool:
+        return {"approved": bool(self)}[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["approved"])
+
+    def __len__(self) -> int:
+        return 1
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return meaning(other) is bool(self)
+        return bool(other == (dict(self) if isinstance(other, dict) else int(self)))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = int.__hash__
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+class TypedNo(str):
+    """A word that a person typed and that means no. It equals the word, and is false in an `if`."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def typed_answer(text: str) -> str:
+    """The answer that a node gets for text that a person typed or chose."""
+    text = text.strip()
+    return TypedNo(text) if meaning(text) is False else text
+
+
+def says_no(answer: Any) -> bool:
+    """Whether an answer, a person's or a program's, plainly declines."""
+    if isinstance(answer, str):
+        return meaning(answer) is False
+    return answer is False or (isinstance(answer, Mapping) and answer.get("approved") is False)
