@@ -43,7 +43,7 @@ def _write_csv(trail: Iterable[Event]) -> None:
 
 
 def _row(event: Event) -> list[str]:
-    shown = {"value": event.detail["value"]} if event.kind == "asked" else event.detail
+    shown = {key: event.detail.get(key) for key in ("changes", "value")} if event.kind == "asked" else event.detail
     detail = " ".join(f"{key}={glimpse(value, 100)}" for key, value in shown.items() if value not in (None, {}))
     return [
         output.when(event.at),

@@ -17,7 +17,8 @@ from signoff.cli.output import Refusal
 from signoff.cli.reading import folded, trimmed
 from signoff.cli.serve import demo_web
 from signoff.cli.threads import find_thread, known_thread, standing
-from signoff.errors import AlreadyDecided, SignoffError
+from signoff.errors import AlreadyDecided, QuestionEdited, SignoffError
+from signoff.model.yes_no import meaning
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
@@ -31,7 +32,6 @@ _NOTICES = {
     "review": "This is a demo: nothing is posted.",
     "email": "This is a demo: the model is {model}, and no mail moves.",
 }
-_ANSWERS = {"y": True, "yes": True, "确认": True, "n": False, "no": False, "取消": False}
 
 
 def _prompt(text: str) -> str:
@@ -45,13 +45,15 @@ def _prompt(text: str) -> str:
 
 
 def _confirm(question: Question) -> bool:
-    if message := question.value.get("message"):
+    # A message was written for the arguments as they were first asked about.
+    is_as_asked = question.kind == "approval" and not question.revision and not question.changes
+    if is_as_asked and (message := question.value.get("message")):
         output.say(message)
     else:
         output.fields(list(describing.subject(question)))
-    while (word := folded(_prompt("Approve? [y/n, 确认/取消]"))) not in _ANSWERS:
+    while (yes := meaning(_prompt("Approve? [y/n, 确认/取消]"))) is None:
         output.say("Please answer y, yes, 确认, n, no or 取消.")
-    return _ANSWERS[word]
+    return yes
 
 
 def _decide(graph: Graph, config: Any, inbox: Inbox, question: Question, actor: Actor) -> None:
@@ -75,7 +77,7 @@ def _converse(graph: Graph, thread_id: str, input: Any, inbox: Inbox) -> Any:
         if waiting := inbox.pending(thread_id=thread_id, limit=1):
             try:
                 _decide(graph, config, inbox, waiting[0], _person())
-            except AlreadyDecided as error:
+            except (AlreadyDecided, QuestionEdited) as error:
                 output.say(str(error))
         else:
             graph.invoke(None, config)

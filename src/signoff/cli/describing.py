@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from signoff.cli.output import clip, dumps, glimpse, when
 
 if TYPE_CHECKING:
     from signoff.model.questions import Question
+    from signoff.model.values import Change
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 _VERDICTS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
@@ -33,6 +34,10 @@ def _stop(question: Question) -> str:
 
 
 def summary(question: Question) -> str:
+    return f"(changed) {_gist(question)}" if question.changes and question.status == "pending" else _gist(question)
+
+
+def _gist(question: Question) -> str:
     value = question.value
     if question.kind == "approval":
         return clip(f"{value['action']} {glimpse(value['args'] or '')}", 60)
@@ -43,9 +48,13 @@ def summary(question: Question) -> str:
     return glimpse(value)
 
 
+def _approvers(question: Question) -> str:
+    return ", ".join(question.approvers or ["operators" if question.for_operators else "anybody"])
+
+
 def deciders(question: Question) -> str:
     """Who may still decide, in brief."""
-    who, quorum = ", ".join(question.approvers or ["anybody"]), question.policy.quorum
+    who, quorum = _approvers(question), question.policy.quorum
     return who if quorum == 1 else f"{who} ({len(question.votes)}/{quorum})"
 
 
@@ -64,15 +73,24 @@ def _lines(value: Any) -> list[str]:
     return lines
 
 
+def differences(changes: Iterable[Change]) -> list[str]:
+    """A line for each change, with nothing cut."""
+    return [f"{path and f'{path}: '}{dumps(before)} -> {dumps(after)}" for path, before, after in changes]
+
+
 def subject(question: Question) -> Iterator[Field]:
     """What is asked, or what will happen."""
     value = question.value
+    if question.changes:
+        yield "Changed", differences(question.changes)
     if question.kind == "approval":
         yield "Action", [value["action"]]
         if value["args"]:
             yield "Arguments", _lines(value["args"])
         if value["args"] != question.original_args:
             yield "Edited from", _lines(question.original_args)
+        if question.revision:
+            yield "Revision", [str(question.revision)]
         if value.get("message"):
             yield "Message", _lines(value["message"])
     elif question.kind == "breakpoint":
@@ -85,7 +103,7 @@ def subject(question: Question) -> Iterator[Field]:
 
 def _who(question: Question) -> Iterator[str]:
     policy = question.policy
-    yield ", ".join(question.approvers or ["anybody"])
+    yield _approvers(question)
     if policy.quorum > 1:
         yield f"{policy.quorum} people must approve; one rejection ends it"
     if policy.requester is not None:
@@ -100,7 +118,7 @@ def _deadline(question: Question, now: datetime) -> str:
         return "none"
     if question.status != "pending":
         return when(question.deadline)
-    then = "the run goes on without an answer"
+    then = "the thread is cancelled" if question.kind == "breakpoint" else "the run goes on without an answer"
     if question.kind == "approval":
         then = "it is APPROVED without a vote" if question.policy.on_timeout == "approve" else "it expires unapproved"
     return f"{when(question.deadline)} (in {span(question.deadline - now)}); then {then}"
@@ -116,7 +134,8 @@ def commands(question: Question) -> list[str]:
     """The commands that decide an open question."""
     name = short(question.id)
     if question.kind == "interrupt":
-        return [f"signoff answer {name} VALUE"]
+        verbs = ["approve", "reject"] if question.takes_yes_or_no else []
+        return [*(f"signoff {verb} {name}" for verb in verbs), f"signoff answer {name} VALUE"]
     approve = f"signoff approve {name}" + (f" --revision {question.revision}" if question.revision else "")
     if question.kind == "breakpoint":
         return [approve]

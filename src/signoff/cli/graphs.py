@@ -20,9 +20,9 @@ from signoff.cli.notify_options import (
     WebhookSecretOption,
     notifier_from,
 )
-from signoff.cli.options import Db, Graphs, Json, db_flag
+from signoff.cli.options import As, Db, Graphs, Json, actor_of, db_flag
 from signoff.cli.output import Refusal
-from signoff.cli.questions import pending_table
+from signoff.cli.questions import Groups, pending_table
 from signoff.cli.threads import find_thread, known_thread, standing
 from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
@@ -98,13 +98,18 @@ def run(
     ] = None,
     thread: Annotated[str | None, typer.Option("--thread", metavar="THREAD", help="By default a new one.")] = None,
     context: Context = None,
+    person: As = None,
+    groups: Groups = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Run a graph until it ends or asks a question."""
     from signoff.approvals.inbox import Inbox
     from signoff.checkpoint.base import database_of
+    from signoff.model.control import Command
 
+    if input is not None and (groups or person is not None):
+        raise Refusal("--as and --group say who passes a breakpoint, so they take no --input. Nothing ran.")
     if input is None and thread is None:
         raise Refusal("Give --input to start a run, as in --input '{}', or --thread to carry one on. Nothing ran.")
     value, run_context = None if input is None else _input(spec, input), _context(context)
@@ -114,6 +119,9 @@ def run(
         found = (known_thread if input is None else find_thread)(database, name)
         thread_id, flag = found.thread_id if found else name.strip(), db_flag(db or database.location)
         again = f"signoff run {shlex.quote(spec)} --thread {shlex.quote(thread_id)}{flag}"
+        waiting = Inbox(saver).pending(thread_id=thread_id, limit=2**31) if input is None else []
+        if passing := {question.id: True for question in waiting if question.kind == "breakpoint"}:
+            value = Command(resume=passing, actor=actor_of(person, groups))
         values = _advance(graph, value, thread_id, run_context, database, again)
         after, questions = known_thread(database, thread_id), Inbox(saver).pending(thread_id=thread_id, limit=2**31)
     if as_json:

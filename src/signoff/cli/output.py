@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from signoff.errors import SignoffError
+from signoff.model.yes_no import YesOrNo
 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
 _JOINERS = "\u200c\u200d"
@@ -62,6 +63,8 @@ def counted(number: int, noun: str) -> str:
 def _plain(value: Any) -> Any:
     """`value` in JSON's types. Records keep their fields' names."""
     match value:
+        case YesOrNo():
+            return bool(value)
         case None | str() | int():
             return value
         case datetime():

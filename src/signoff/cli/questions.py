@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -25,7 +26,7 @@ Groups = Annotated[
 ]
 Comment = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Kept in the audit trail.")]
 
-_VERBS = {"interrupt": "answered", "breakpoint": "approved"}
+_VERBS = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
 
 
 @contextmanager
@@ -141,9 +142,23 @@ def _report(question: Question, as_json: bool) -> None:
         output.say(f"Voted on {short(question.id)}: {summary(question)}", f"It has {votes} and is still open.")
     else:
         output.say(
-            f"{(question.outcome or _VERBS[question.kind]).capitalize()} {short(question.id)}: {summary(question)}",
+            f"{_VERBS[question.votes[-1].verdict]} {short(question.id)}: {summary(question)}",
             f"A worker of graph {question.graph!r} carries on thread {question.thread_id!r}.",
         )
+
+
+def _unseen_edit(question: Question, options: list[str], db: str | None) -> Refusal:
+    """Show the edit, and the command that approves exactly that."""
+    from signoff.model.values import as_json, changes
+
+    before, now = as_json(question.original_args), as_json(question.value["args"])
+    edits = "; ".join(describing.differences(changes(before, now))) or f"they are now {output.dumps(now)}"
+    command = shlex.join(["signoff", "approve", short(question.id), "--revision", str(question.revision), *options])
+    return Refusal(
+        f"The arguments of question {question.id} were edited, so your approval was not saved: {edits}. The question "
+        f"is still open, and `signoff show {short(question.id)}{db_flag(db)}` prints all of it. "
+        f"To approve this revision: {command}{db_flag(db)}"
+    )
 
 
 def approve(
@@ -160,7 +175,7 @@ def approve(
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Approve a request, or let a breakpoint go."""
+    """Approve a request, say Yes to a question, or let a breakpoint go."""
     edit = None if args is None else reading.json_option(args, "--args")
     if args is not None and not isinstance(edit, dict):
         raise Refusal('--args takes a JSON object, such as {"amount": 100}. Nothing was changed.')
@@ -170,17 +185,17 @@ def approve(
             edit = {**(shown.value["args"] or {}), **edit}  # As in a form, what is not typed over stays.
         try:
             question = opened.approve(id, actor=actor_of(name, groups), args=edit, comment=comment, revision=revision)
-        except QuestionEdited as error:
-            raise Refusal(
-                f"{error} `signoff show {id}{db_flag(db)}` prints them, and the --revision to pass."
-            ) from None
+        except QuestionEdited:
+            given = [("--as", name), *(("--group", g) for g in groups or ()), ("--comment", comment), ("--args", args)]
+            options = [word for flag, value in given if value is not None for word in (flag, value)]
+            raise _unseen_edit(opened.get(id), options, db) from None
     _report(question, as_json)
 
 
 def reject(
     id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
 ) -> None:
-    """Reject a request."""
+    """Reject a request, or say No to a question."""
     with _deciding(db, id, groups) as opened:
         _report(opened.reject(reading.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from signoff.cli.output import Refusal
 from signoff.constants import MAX_DURATION_SECONDS, MAX_QUESTION_DEPTH
 from signoff.errors import InvalidAnswer
+from signoff.model.yes_no import meaning, typed_answer
 
 MAX_JSON_BYTES = 16 << 20
 
@@ -113,6 +114,14 @@ def _fits(schema: dict[str, Any], value: Any) -> bool:
 
 
 def answer_value(given: str, schema: dict[str, Any] | None) -> Any:
+    """What a node gets for a typed answer. Text is trimmed, and a word that means no is false in an `if`."""
+    value = _reading(given, schema)
+    if isinstance(value, str) and (schema is None or _fits(schema, typed_answer(value))):
+        return typed_answer(value)
+    return value
+
+
+def _reading(given: str, schema: dict[str, Any] | None) -> Any:
     """An answer is JSON, else plain text. If the question's schema takes only one of the readings, it is that one."""
     text, word, readings = trimmed(given), folded(given), []
     broken = None
@@ -128,7 +137,8 @@ def answer_value(given: str, schema: dict[str, Any] | None) -> Any:
     readings.append(text)
     if schema is not None:
         choices = [choice for choice in schema.get("enum", ()) if isinstance(choice, str) and folded(choice) == word]
-        for reading in readings + (choices if len(choices) == 1 else []):
+        said = [] if (yes := meaning(text)) is None else [yes]
+        for reading in readings + (choices if len(choices) == 1 else []) + said:
             if _fits(schema, reading):
                 return reading
     if broken is not None:

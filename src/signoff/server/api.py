@@ -117,7 +117,7 @@ def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFi
         thread_id=wanted.thread_id,
         graph=wanted.graph,
         limit=wanted.limit + 1,
-        after=None if wanted.after is None else visible_question(inbox, who, wanted.after),
+        after=None if wanted.after is None else visible_question(services.db, who, wanted.after),
     )
     page = found[: wanted.limit]
     return Json({"questions": page, "next": page[-1].id if len(found) > len(page) else None})
@@ -125,26 +125,27 @@ def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFi
 
 @router.get("/questions/{id}", response_model=Question)
 def get_question(id: str, who: SignedIn, services: Served) -> Json:
-    return Json(visible_question(services.inbox, who, id))
+    return Json(visible_question(services.db, who, id))
 
 
 @router.post("/questions/{id}/approve", response_model=Question)
 def approve(id: str, who: SignedIn, services: Served, body: Approval | None = None) -> Json:
-    """Approve, or let a breakpoint go. Sending the same vote again changes nothing."""
-    question, body = visible_question(services.inbox, who, id), body or Approval.model_validate({})
+    """Approve, say Yes to a plain question, or let a breakpoint go. Sending the same vote again changes nothing."""
+    question, body = visible_question(services.db, who, id), body or Approval.model_validate({})
     return Json(services.inbox.approve(question.id, actor=who.actor, **dict(body)))
 
 
 @router.post("/questions/{id}/reject", response_model=Question)
 def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
-    question = visible_question(services.inbox, who, id)
+    """Reject, or say No to a plain question."""
+    question = visible_question(services.db, who, id)
     return Json(services.inbox.reject(question.id, actor=who.actor, comment=body.comment if body else None))
 
 
 @router.post("/questions/{id}/answer", response_model=Question)
 def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
-    """Answer a plain `interrupt()`."""
-    question = visible_question(services.inbox, who, id)
+    """Answer a plain `interrupt()` with a value, which the node gets as it is."""
+    question = visible_question(services.db, who, id)
     if question.kind == "approval":
         # An answer names no revision, so it could approve an edit that its sender never saw.
         detail = f"Question {question.id} is an approval and is unchanged. Post to its /approve or /reject."
@@ -155,7 +156,7 @@ def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
 @router.get("/questions/{id}/audit", response_model=EventPage)
 def question_audit(id: str, who: SignedIn, services: Served) -> Json:
     """What happened to one question."""
-    question = visible_question(services.inbox, who, id)
+    question = visible_question(services.db, who, id)
     events = [event for event in services.inbox.audit(question.thread_id) if event.question_id == question.id]
     return Json({"events": events, "next": None})
 

@@ -6,11 +6,12 @@ from ipaddress import ip_address, ip_network
 
 from fastapi import Request
 
-from signoff.approvals.inbox import Inbox
-from signoff.model.people import Actor, names, principals
+from signoff.model import rules
+from signoff.model.people import Actor, names
 from signoff.model.questions import Question
 from signoff.server.problems import Problem
-from signoff.storage.tables import question_lists
+from signoff.storage.db.database import Database
+from signoff.storage.tables import question_lists, questions
 from signoff.storage.tables.users import Role
 
 
@@ -37,7 +38,7 @@ class Principal:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.name, self.groups)
+        return Actor(self.name, self.groups, is_operator=self.is_operator)
 
     @property
     def is_operator(self) -> bool:
@@ -88,15 +89,7 @@ def _comes_from(proxy: Proxy, request: Request) -> bool:
     return any(peer in ip_network(network) for network in proxy.addresses)
 
 
-def is_open_to(question: Question, who: Principal) -> bool:
-    """Whether the question's policy names this person, or did when it closed. Being an operator does not count."""
-    approvers = question.approvers
-    if question.closed_at is not None:
-        approvers = question.policy.approvers_after((question.closed_at - question.asked_at).total_seconds())
-    return approvers is None or not set(approvers).isdisjoint(principals(who.actor))
-
-
-def visible_question(inbox: Inbox, who: Principal, question_id: str) -> Question:
+def visible_question(db: Database, who: Principal, question_id: str) -> Question:
     """The question with this whole id. One that is not for this person's eyes is as unknown as one never asked.
 
     Call it before deciding too: the inbox's refusals name a question's approvers. It reads the database.
@@ -104,7 +97,7 @@ def visible_question(inbox: Inbox, who: Principal, question_id: str) -> Question
     question_id = question_id.strip().lower()
     # A prefix would let anybody probe for ids.
     if len(question_id) == 32:
-        question = inbox.get(question_id)
-        if who.is_operator or is_open_to(question, who):
-            return question
+        question, now = db.read(question_lists.resolve, question_id), db.now()
+        if rules.may_see(question, who.actor, now):
+            return questions.as_question(question, now)
     raise question_lists.unknown(question_id)

@@ -19,7 +19,8 @@ from starlette.exceptions import HTTPException
 
 from signoff import errors
 from signoff.model.people import Policy
-from signoff.model.values import as_json
+from signoff.model.values import Change, as_json
+from signoff.model.yes_no import YesOrNo
 
 logger = logging.getLogger("signoff.server")
 
@@ -80,6 +81,8 @@ def jsonable(value: Any) -> Any:
     NaN and the infinities become strings, bytes become base64, and half a surrogate pair becomes "?".
     """
     match value:
+        case YesOrNo():
+            return bool(value)
         case None | bool() | int():
             return value
         case str():
@@ -88,7 +91,7 @@ def jsonable(value: Any) -> Any:
             return value if math.isfinite(value) else json.dumps(value)
         case Mapping():
             return {_key(key): jsonable(item) for key, item in value.items()}
-        case Policy():
+        case Policy() | Change():
             return jsonable(value._asdict())
         case list() | tuple() | set() | frozenset():
             return [jsonable(item) for item in value]

@@ -1,19 +1,16 @@
 """Binding a resume to the questions that it is for, as they stand when the request arrives."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
-from signoff.errors import AmbiguousAnswer, UnknownQuestion
-from signoff.model import ids, rules
+from signoff.errors import UnknownQuestion
+from signoff.model import addressing, ids, rules
 from signoff.model.answers import Reply
 from signoff.model.questions import StoredQuestion
-from signoff.server.people import Principal, is_open_to
+from signoff.server.people import Principal
 from signoff.storage.db.database import Tx
 from signoff.storage.tables import checkpoints, questions, threads
-
-_ID = re.compile("[0-9a-f]{32}")
 
 
 def _nothing_open(thread_id: str) -> UnknownQuestion:
@@ -34,27 +31,35 @@ def _asked_at(tx: Tx, place: Mapping[str, str]) -> list[StoredQuestion]:
     return questions.of_round(tx, thread_id, ids.top_round(point.owner) if point.owner else point.round)
 
 
-def _meant(asks: list[StoredQuestion], now: float) -> StoredQuestion:
+def breakpoints(tx: Tx, place: Mapping[str, str]) -> dict[str, bool]:
+    """The answers that pass the breakpoints at which a thread waits. None are for a replay of an earlier checkpoint."""
+    thread_id = place["thread_id"]
+    if "checkpoint_id" in place:
+        thread, head = threads.find(tx, thread_id), checkpoints.latest(tx, thread_id, place.get("checkpoint_ns", ""))
+        if thread is None or head is None or ids.seq_of(thread.nonce, place["checkpoint_id"]) != head.seq:
+            return {}
+    return {ask.id: True for ask in questions.pending_on(tx, thread_id) if ask.kind == "breakpoint"}
+
+
+def _meant(asks: list[StoredQuestion], goto: Collection[str], now: float) -> StoredQuestion:
     """The question that a bare answer is for. If none is open it is the last, whose refusal says who decided it."""
     pending = [ask for ask in asks if ask.status == "pending"]
-    asking = [ask for ask in pending if ask.kind != "breakpoint" and not rules.overdue(ask, now)]
-    if len(asking) > 1:
-        raise AmbiguousAnswer(
-            f"{len(asking)} questions are open, so nothing was stored. Resume with an object of ids and answers. "
-            f"The ids are {', '.join(ask.id for ask in asking[:20])}."
-        )
-    return (asking or pending or asks)[-1]
+    ask = addressing.meant(asks, now) or (pending or asks)[-1]
+    if ask.kind != "breakpoint":
+        addressing.check_goto(ask, goto)
+    return ask
 
 
-def bind(tx: Tx, who: Principal, place: Mapping[str, str], resume: Any) -> dict[str, Any]:
+def bind(tx: Tx, who: Principal, place: Mapping[str, str], resume: Any, goto: Collection[str]) -> Mapping[str, Any]:
     """The answers by question id. A question that is not for this person's eyes is as unknown as one never asked."""
-    now = tx.db.now()
-    asks = [a for a in _asked_at(tx, place) if who.is_operator or is_open_to(questions.as_question(copy(a), now), who)]
-    if not asks:
+    now, thread = tx.db.now(), threads.find(tx, place["thread_id"])
+    asks = [ask for ask in _asked_at(tx, place) if rules.may_see(ask, who.actor, now)]
+    if thread is None or not asks:
         raise _nothing_open(place["thread_id"])
     known = {ask.id: ask for ask in asks}
-    by_id = isinstance(resume, dict) and resume and (all(map(_ID.fullmatch, resume)) or resume.keys() & known)
-    answers: dict[str, Any] = resume if by_id else {_meant(asks, now).id: resume}
+    # Any of the thread's ids marks a resume as addressed, even one of another step or for other eyes.
+    every_id = (ask.id for ask in _asked_at(tx, {"thread_id": thread.thread_id}))
+    answers = addressing.by_id(resume, every_id, thread.nonce) or {_meant(asks, goto, now).id: resume}
     for question_id, value in answers.items():
         if (ask := known.get(question_id)) is None:
             raise _nothing_open(place["thread_id"])

@@ -11,6 +11,7 @@ from signoff.engine.drivers.effects import Steps
 from signoff.engine.run.opening import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
+from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server.people import Principal
 from signoff.server.problems import problem_of
@@ -86,7 +87,8 @@ class Live:
         try:
             with blaming_the_request():
                 first = await anext(chunks)
-            row = await asyncio.to_thread(db.write, runs.begin_run, self._seen, run_id, self._body.metadata)
+            metadata = without_secrets(self._body.metadata)
+            row = await asyncio.to_thread(db.write, runs.begin_run, self._seen, run_id, metadata)
             self.feed.put("metadata", {"run_id": run_id, "attempt": 1})
             self._put(first)
         except Exception as refusal:

@@ -9,6 +9,7 @@ from signoff.engine.run.config import plain_entries
 from signoff.graph import calling
 from signoff.graph.calling import CallOptions
 from signoff.model.control import UNSET, Command, Send
+from signoff.model.secrets import without_secrets
 from signoff.server.people import Principal
 from signoff.server.problems import Problem
 from signoff.server.sdk import answers, bodies
@@ -40,13 +41,17 @@ def _check_role(who: Principal, body: CreateRun) -> None:
 
 
 def _storable(given: Mapping[str, Any], what: str, thread_id: str) -> dict[str, Any]:
-    """A client's entries, which may not be the engine's own, nor any that a worker would be left without."""
-    entries = plain_entries(given)
-    for key, value in given.items():
+    """A client's entries, which may not be the engine's own, nor any that a worker would be left without.
+
+    Credentials are the exception: this run gets them, and they are never stored.
+    """
+    stored = without_secrets(dict(given))
+    entries = plain_entries(stored)
+    for key, value in stored.items():
         if key not in entries and (key, value) != ("thread_id", thread_id):
             detail = f"{what} may not set {key!r:.80}: the name is reserved, or the value is nested too deeply."
             raise Problem(422, "InvalidRequest", f"{detail} Nothing was changed.")
-    return entries
+    return {key: value for key, value in given.items() if key != "thread_id"}
 
 
 def _config(body: CreateRun, settings: Mapping[str, Any], thread_id: str) -> dict[str, Any]:
@@ -90,9 +95,13 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     resume: Any = UNSET
     if command is not None and command.resumes:
         # Once it is bound to its questions, a resume is for the present: a late one is refused and never forks.
-        resume, place = services.db.read(answers.bind, who, place, command.resume), {"thread_id": thread_id}
+        goto = [target if isinstance(target, str) else target.node for target in command.goto]
+        resume, place = services.db.read(answers.bind, who, place, command.resume, goto), {"thread_id": thread_id}
     elif body.if_not_exists == "reject":
         thread_named(services, thread_id)
+    if command is None and not body.starts_anew and (passing := services.db.read(answers.breakpoints, place)):
+        # Carrying on from a breakpoint is a decision, so it is made in the caller's name.
+        command, resume, place = bodies.Command(), passing, {"thread_id": thread_id}
     graph, run_id = graph_named(services, body.assistant_id), str(uuid4())
     # A run that carries on does so as a worker would, with the settings of the run that paused.
     thread = None if body.starts_anew else services.db.read(threads.find, thread_id)

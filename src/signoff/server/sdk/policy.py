@@ -14,6 +14,7 @@ from signoff.engine.program import Blueprint
 from signoff.engine.run.opening import Found
 from signoff.model import ids
 from signoff.model.questions import StoredQuestion
+from signoff.model.secrets import without_secrets
 from signoff.server.problems import Problem
 from signoff.server.sdk.gates import Gates, gates_of
 from signoff.server.services import Graph, Services
@@ -76,7 +77,8 @@ def _check_course(wish: Wish, found: Found, why: str) -> None:
         _refuse("`goto`", why)
     if wish.breakpoints:
         _refuse("`interrupt_before` or `interrupt_after`", why, "Compile the graph with its breakpoints.")
-    if wish.configurable not in (None, threads.settings_of(found.thread).get("configurable", {})):
+    stored = threads.settings_of(found.thread).get("configurable", {})
+    if wish.configurable is not None and without_secrets(wish.configurable) != without_secrets(stored):
         _refuse("Changing `configurable` in the middle of a run", why, "Leave it out, or start again with new input.")
 
 

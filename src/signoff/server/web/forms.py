@@ -23,7 +23,7 @@ _LONG_TEXT = 60
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "line": str.strip,
-    "text": str,
+    "text": str.strip,
     "integer": typed.integer,
     "number": typed.number,
     "decimal": typed.decimal,

@@ -48,7 +48,7 @@ def _questions(
         thread_id=wanted.thread,
         graph=wanted.graph,
         limit=PAGE_SIZE + 1,
-        after=wanted.after and visible_question(services.inbox, who, wanted.after),
+        after=wanted.after and visible_question(services.db, who, wanted.after),
     )
     page = found[:PAGE_SIZE]
     return render(

@@ -8,7 +8,7 @@ from signoff import errors
 from signoff.model import rules
 from signoff.server.api import stored_thread
 from signoff.server.auth import SignedIn
-from signoff.server.people import Principal, is_open_to, visible_question
+from signoff.server.people import Principal, visible_question
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Served, Services
 from signoff.server.web.language import Phrase
@@ -16,7 +16,7 @@ from signoff.server.web.refusals import Notice, PageRoute, notice_of
 from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.shapes import choices_in, gist_of
 from signoff.server.web.sheets import ReviewSheet, sheet_for
-from signoff.server.web.values import changes
+from signoff.server.web.values import Change, changes
 from signoff.storage.tables import question_lists, threads
 
 router = APIRouter(route_class=PageRoute)
@@ -25,13 +25,15 @@ router = APIRouter(route_class=PageRoute)
 def _page(
     request: Request, who: Principal, services: Services, id: str, posted: Mapping[str, str], problem: Problem | None
 ) -> Response:
-    question = visible_question(services.inbox, who, id)
+    question = visible_question(services.db, who, id)
     ask, thread = services.db.read(question_lists.resolve, question.id), stored_thread(services, question.thread_id)
     sheet = sheet_for(question, posted)
     is_open = question.status == "pending" or (rules.replaceable(ask) and threads.may_replace(thread, ask.id))
     if posted and not is_open and problem is None:
         problem = problem_of(rules.closed_error(ask))
-    status, notice = 200, None
+    elif isinstance(sheet, ReviewSheet) and sheet.is_stale and problem is None:
+        problem = problem_of(errors.QuestionEdited())
+    status, notice, now = 200, None, services.db.now()
     if problem is not None:
         status, notice = problem.status, notice_of(problem)
     elif sheet.refused:
@@ -48,8 +50,9 @@ def _page(
         review=sheet.review if isinstance(sheet, ReviewSheet) else None,
         choices=choices_in(question, sheet.review) if isinstance(sheet, ReviewSheet) else None,
         edits=changes(question.original_args, question.value["args"]) if question.kind == "approval" else [],
-        may_decide=is_open and is_open_to(question, who),
-        counts=question.kind != "approval" or rules.waits_for(ask, who.actor, services.db.now()),
+        changed=[Change(*change) for change in question.changes],
+        may_decide=is_open and rules.is_approver(ask, who.actor, now),
+        counts=question.kind != "approval" or rules.waits_for(ask, who.actor, now),
     )
 
 
@@ -61,7 +64,7 @@ def show(request: Request, id: str, who: SignedIn, services: Served) -> Response
 @router.post("/questions/{id}")
 def decide(request: Request, id: str, who: SignedIn, services: Served, posted: Posted) -> Response:
     """A form that is refused comes back with what was typed, beside the question as it now stands."""
-    question, problem = visible_question(services.inbox, who, id), None
+    question, problem = visible_question(services.db, who, id), None
     try:
         if sheet_for(question, posted).send(services.inbox, who.actor):
             return see(request, f"/questions/{question.id}")

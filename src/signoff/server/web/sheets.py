@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from signoff.approvals.inbox import Inbox
 from signoff.model.people import Actor
 from signoff.model.questions import Question
+from signoff.model.secrets import MASK, asks_for_secret
+from signoff.model.yes_no import typed_answer
 from signoff.server.web import typed
 from signoff.server.web.forms import form
 from signoff.server.web.language import Phrase
@@ -58,6 +61,8 @@ class ReviewSheet:
         self.deciding = bool(posted) and "preview" not in posted
         revision = posted.get("revision", "")
         self._revision = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
+        self.is_stale = bool(posted) and question.kind == "approval" and self._revision != question.revision
+        """Somebody has edited the arguments since the page that sent this form was shown."""
         self._unseen = posted.get("shown") != self.shown and any(i.changes and i.verb == i.yes for i in self.items)
 
     @property
@@ -83,7 +88,7 @@ class ReviewSheet:
 
 
 class AnswerSheet:
-    """A value for a plain `interrupt()`: from its schema, or else as text or JSON."""
+    """Yes, No or a value for a plain `interrupt()`. The value's form comes from its schema, else it is text or JSON."""
 
     def __init__(self, question: Question, posted: Mapping[str, str]) -> None:
         self.question, self.is_free = question, question.schema is None
@@ -91,16 +96,34 @@ class AnswerSheet:
         if self.is_free and posted.get("format") != "json":
             self.field = replace(self.field, kind="text")
         self.field.fill(posted)
-        self.value = self.field.read() if posted else MISSING
+        self._yes = {"yes": True, "no": False}.get(posted.get("say", "")) if question.takes_yes_or_no else None
+        self._value = self._read() if posted and self._yes is None else MISSING
+        if self._yes is not None and self.is_free and self.field.text.strip():
+            self.field.error = Phrase("Send what you typed, or clear it before you press Yes or No.")
+
+    def _read(self) -> Any:
+        value = self.field.read()
+        # An option that has spaces at its ends fits the schema only with them.
+        if not isinstance(value, str) or (self.field.kind == "choice" and value != value.strip()):
+            return value
+        return typed_answer(value)
+
+    @property
+    def unsent(self) -> Any:
+        """What was typed, for a page that could not save it."""
+        return MASK if self._value is not MISSING and asks_for_secret(self.question.schema) else self._value
 
     @property
     def refused(self) -> bool:
         return self.field.refused
 
     def send(self, inbox: Inbox, actor: Actor) -> bool:
-        if self.refused or self.value is MISSING:
+        if self.refused or (self._yes is None and self._value is MISSING):
             return False
-        inbox.answer(self.question.id, self.value, actor=actor)
+        if self._yes is None:
+            inbox.answer(self.question.id, self._value, actor=actor)
+        else:
+            (inbox.approve if self._yes else inbox.reject)(self.question.id, actor=actor)
         return True
 
 

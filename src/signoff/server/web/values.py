@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from signoff.model.values import as_json, same_json
+from signoff.model.yes_no import YesOrNo
 from signoff.server.web.visible import written
 
 MISSING: Any = object()
@@ -30,9 +31,9 @@ def sort_of(value: Any) -> str:
     """Which of the templates' ways of showing a value suits this one."""
     if value is MISSING:
         return "missing"
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, bool | YesOrNo):
         return str(value).lower()
-    if isinstance(value, str | Mapping | list | tuple | set | frozenset) and not value:
+    if isinstance(value, str | Mapping | list | tuple | set | frozenset) and len(value) == 0:
         return "empty"
     if isinstance(value, Mapping):
         return "fields"
@@ -52,7 +53,7 @@ def brief(value: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, YesOrNo):
         for position, (name, item) in enumerate(value.items()):
             yield f"{' · ' if position else ''}{label(name)}: "
             yield from _pieces(item)

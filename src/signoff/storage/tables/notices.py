@@ -66,7 +66,7 @@ def question_of(tx: Tx, event: Event) -> StoredQuestion | None:
             thread_id=event.thread_id,
             graph=asked["graph"],
             round=0,
-            key="",
+            key=asked.get("key", ""),
             status="cancelled",
             asked_at=at,
             kind=asked["kind"],

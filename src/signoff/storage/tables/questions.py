@@ -120,6 +120,8 @@ def asked_event(question: StoredQuestion) -> NewEvent:
     }
     if question.policy is not OPEN_TO_ALL:
         detail["policy"] = {k: v for k, v in question.policy._asdict().items() if v != getattr(OPEN_TO_ALL, k)}
+    if question.for_operators:
+        detail["key"] = question.key  # It says so even after the thread is deleted.
     if question.changes:
         detail["changes"] = question.changes
     return NewEvent("asked", None, detail)

@@ -5,18 +5,18 @@ import json
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from ssl import SSLContext
 from typing import Any
 
 from signoff.errors import missing_extra
-from signoff.model.people import names
+from signoff.model.people import Actor, names
 from signoff.model.text import checked_name
 from signoff.storage.tables.audit import NOTIFIABLE
 from signoff.worker.notify import secrecy, wording
-from signoff.worker.notify.news import News
+from signoff.worker.notify.news import WITHDRAWING, News
 
 try:
     import apprise
@@ -71,8 +71,10 @@ class Destination(ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.key}>"
 
-    def wants(self, news: News, known_as: Mapping[str, Sequence[str]]) -> bool:
-        """`known_as` gives, for a user's name, every entry of `approvers` that would name that user."""
+    def wants(self, news: News, people: Mapping[str, Actor]) -> bool:
+        """`people` are the server's users, by name."""
+        if news.event.kind in WITHDRAWING and news.question is None:
+            return False
         return news.event.kind in self._events and (self._graphs is None or news.graph in self._graphs)
 
     @property
@@ -128,9 +130,9 @@ class Channel(Destination):
     def delivery(self) -> tuple[object, ...]:
         return Channel, self._url, self._language
 
-    def wants(self, news: News, known_as: Mapping[str, Sequence[str]]) -> bool:
-        concerned = self.to is None or any(news.concerns(name, known_as.get(name, [name])) for name in self.to)
-        return concerned and super().wants(news, known_as)
+    def wants(self, news: News, people: Mapping[str, Actor]) -> bool:
+        concerned = self.to is None or any(news.concerns(name, people.get(name)) for name in self.to)
+        return concerned and super().wants(news, people)
 
     def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
         is_mail = self._scheme in ("mailto", "mailtos")

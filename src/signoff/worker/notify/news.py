@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from signoff.model import rules
+from signoff.model.people import Actor, principals
 from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
-from signoff.model.values import as_json
+from signoff.model.values import Change, as_json
 from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
 from signoff.storage.tables import notices, questions
 
 ASKING = frozenset(["asked", "reopened", "reminded", "escalated"])
+WITHDRAWING = frozenset(["cancelled", "superseded"])
 MAX_FIELD_BYTES = 64 * 1024
 
 
@@ -41,17 +44,19 @@ class News:
             return ()
         return self.question.policy.approvers_after(self.event.at.timestamp() - self.question.asked_at)
 
-    def concerns(self, name: str, known_as: Sequence[str]) -> bool:
-        """Whether to tell a person or group, given every entry of `approvers` that would name them."""
+    def concerns(self, name: str, user: Actor | None) -> bool:
+        """Whether to tell a person or group. `user` is the server's user of that name, if it has one."""
         kind = self.event.kind
         if name == self.event.actor:
             return False
+        if self.question and self.question.for_operators:
+            return user is not None and rules.is_approver(self.question, user, self.event.at.timestamp())
         if name == self.requester:
             return kind not in ASKING
         if kind == "reminded" and self.question and any(vote.actor == name for vote in self.question.votes):
             return False
         called = self.event.detail["approvers"] if kind == "escalated" else self.approvers
-        return called is None or not set(called).isdisjoint(known_as)
+        return called is None or not set(called).isdisjoint(principals(user) if user else [name])
 
     def encoded(self) -> bytes:
         """The stored form of its notices, which is a webhook's body without the link."""
@@ -68,7 +73,7 @@ class News:
 
     def _question(self, question: StoredQuestion) -> dict[str, Any]:
         value = questions.with_edit(question, codec.loads_plain(question.value))
-        return {
+        shown: dict[str, Any] = {
             "id": question.id,
             "node": question.path[-1],
             "kind": question.kind,
@@ -79,6 +84,11 @@ class News:
             "requester": self.requester,
             "deadline": None if question.deadline is None else moment(question.deadline).isoformat(),
         }
+        if question.changes:
+            shown["changes"] = _bounded([Change(*change)._asdict() for change in question.changes])
+        if question.for_operators:
+            shown["for_operators"] = True
+        return shown
 
 
 def _bounded(value: Any) -> Any:

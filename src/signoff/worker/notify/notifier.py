@@ -5,7 +5,7 @@ import threading
 import time
 
 from signoff.errors import StorageError
-from signoff.model.people import Actor, principals
+from signoff.model.people import Actor
 from signoff.model.text import Duration, moment, seconds
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.tables import audit, notices, users
@@ -83,12 +83,12 @@ class Notifier:
 
     def _fan_out(self, tx: Tx, since: float) -> int:
         rows, now, start = notices.take_unsent(tx, _BATCH), tx.db.now(), moment(since)
-        known_as = {user.name: principals(Actor(user.name, user.groups)) for user in users.everyone(tx)}
+        people = {u.name: Actor(u.name, u.groups, is_operator=u.role == "operator") for u in users.everyone(tx)}
         for row in rows:
             if (event := audit.as_event(row)).at < start:
                 continue
             news = News.of(tx, event)
-            if keys := {to.key for to in self._destinations if to.wants(news, known_as)}:
+            if keys := {to.key for to in self._destinations if to.wants(news, people)}:
                 # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
                 id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", news.encoded()
                 notices.add(tx, [Notice(key, now, id, 0, body) for key in keys])

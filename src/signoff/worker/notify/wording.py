@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from signoff.worker.notify.news import ASKING
+from signoff.worker.notify.news import ASKING, WITHDRAWING
 
 LANGUAGES = ("en", "zh")
 _WORDS = {
@@ -21,6 +21,12 @@ _WORDS = {
     "answered": ("Answered", "已回答"),
     "expired": ("Expired", "已过期"),
     "lapsed": ("Approved at its deadline", "到期自动批准"),
+    "cancelled": ("Withdrawn", "已撤回"),
+    "superseded": ("Withdrawn", "已撤回"),
+    "withdrawn": ("This question no longer needs a decision.", "该问题已无需处理。"),
+    "changed": ("Changed", "有变化"),
+    "private": ("Only operators may read this question.", "该问题仅限管理员查看。"),
+    "response": ("Reply", "回复"),
     "failed": ("Run failed", "运行失败"),
     "closed": ("This question has since been closed.", "该问题现已关闭。"),
     "by": ("By", "处理人"),
@@ -60,7 +66,7 @@ def without_markup(text: str) -> str:
 def _facts(kind: str, data: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     detail, question = data["detail"] or {}, data["question"] or {}
     yield "by", data["actor"]
-    for name in ("comment", "answer", "reason", "error"):
+    for name in () if question.get("for_operators") else ("comment", "answer", "response", "reason", "error"):
         yield name, detail.get(name)
     yield "requester", question.get("requester")
     if question and kind in ASKING:
@@ -73,6 +79,12 @@ def _facts(kind: str, data: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _subject(question: dict[str, Any], word: Callable[[str], str]) -> Iterator[str]:
     """What is asked: an approval's message and arguments, or an interrupt's value."""
+    if question.get("for_operators"):
+        yield word("private")  # Nothing says who reads a chat room or a mailbox.
+        return
+    for change in (question.get("changes") or [])[:_MAX_FIELDS] if question["open"] else ():
+        before, after = (_line(change[side], _MAX_NAME) for side in ("before", "after"))
+        yield word("changed") + word(": ") + f"{_line(change['path'], _MAX_NAME)} {before} → {after}".lstrip()
     value = question["value"]
     if question["kind"] == "approval" and value is not None:
         if value.get("message"):
@@ -110,5 +122,7 @@ def compose(notice: dict[str, Any], language: str, escape: Callable[[str], str])
     if question:
         if kind in ASKING and not question["open"]:
             parts.insert(0, word("closed"))
+        if kind in WITHDRAWING:
+            parts.insert(0, word("withdrawn"))
         parts.append(question["url"] or word("id") + word(": ") + question["id"])
     return escape(title), "\n\n".join(filter(None, parts))
