@@ -40,6 +40,15 @@ def _ask(state):
     return {"result": interrupt(state["value"], response_schema=state.get("schema"))}
 
 
+def _judge(state):
+    answer = interrupt("Delete them?", response_schema=state.get("schema"))
+    return {"result": [answer, bool(answer)]}
+
+
+def _quote(state):
+    return {"result": interrupt({"price": int(Path(state["path"]).read_text())})}
+
+
 def _echo(state):
     print("chatter from the node")
     return {"result": state.get("value")}
@@ -74,6 +83,8 @@ refund, ask, echo, awaited, fragile, slow, greet = map(
     one_node, [_refund, _ask, _echo, _awaited, _fragile, _slow, _greet]
 )
 stop = one_node(_stop, interrupt_before=["work"])
+judge, quote = one_node(_judge), one_node(_quote)
+guarded_stop = stop.with_policy(approvers=["group:ops"])
 renamed = StateGraph(State).add_node("other", _ask).add_edge(START, "other").compile(name="ask")
 nested = StateGraph(State).add_node("inner", ask).add_edge(START, "inner").compile(name="nested")
 unbuilt = StateGraph(State)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from signoff import Actor, Inbox, Worker
+from signoff import Actor, Inbox, Worker, at_most_once
 from signoff.checkpoint.base import database_of
 from signoff.storage.tables import users
 from signoff.types import interrupt
@@ -79,3 +79,40 @@ def test_a_destination_can_be_limited_to_events_and_graphs(graph, saver, endpoin
     Worker(graph, poll, notifier=notifier).run_until_idle()
     assert (answers.types, refunds.types) == (["question.answered"], ["question.asked"])
     assert answers.calls[0].json["data"]["detail"] == {"answer": "yes"}
+
+
+def test_approvers_hear_that_a_question_is_withdrawn_but_not_the_one_who_withdrew_it(graph, saver, told):
+    terms = {"approvers": ["ana", "cfo"]}
+    ask(graph, terms=terms)
+    told()
+    ask(graph, terms=terms)
+    assert told() == {"Withdrawn": ["ana", "cfo"], "Waiting for a decision": ["ana", "cfo"]}
+    Inbox(saver).cancel("t1", actor="ana")
+    assert told() == {"Withdrawn": ["cfo"]}
+
+
+def test_cancelling_a_thread_with_no_open_question_withdraws_nothing(graph, saver, endpoint):
+    worker = Worker(graph, notifier=Notifier(Webhook(endpoint.url, secret=SECRET, events="cancelled")))
+    Inbox(saver).approve(ask(graph, "decided"), actor="ana")
+    ask(graph, "open")
+    for thread in ("decided", "open"):
+        Inbox(saver).cancel(thread, actor="ana")
+    worker.run_until_idle()
+    assert (endpoint.types, endpoint.calls[0].json["data"]["thread_id"]) == (["question.cancelled"], "open")
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_no_approver_hears_of_a_question_for_operators_and_no_channel_gets_its_arguments(saver, endpoint, deleted):
+    for name, role in [("olga", "operator"), ("bob", "approver")]:
+        database_of(saver).write(users.add, users.User(name, role))
+    graph = one_node(saver, node=lambda _: at_most_once("pay", int, "DE00 1"))
+    channels = [Channel(f"json://{endpoint.address}/{to}", to=to, events="asked") for to in ("olga", "bob", None)]
+    worker, config = Worker(graph, notifier=Notifier(*channels)), {"configurable": {"thread_id": "t1"}}
+    with pytest.raises(ValueError, match="DE00"):
+        graph.invoke({}, config)
+    graph.invoke(None, config)
+    if deleted:
+        saver.delete_thread("t1")
+    worker.run_until_idle()
+    assert sorted(call.path for call in endpoint.calls) == ["/None", "/olga"]
+    assert not any(b"DE00" in call.body for call in endpoint.calls)

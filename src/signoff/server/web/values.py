@@ -7,7 +7,6 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from signoff.model.values import as_json, same_json
-from signoff.model.yes_no import YesOrNo
 from signoff.server.web.visible import written
 
 MISSING: Any = object()
@@ -31,7 +30,7 @@ def sort_of(value: Any) -> str:
     """Which of the templates' ways of showing a value suits this one."""
     if value is MISSING:
         return "missing"
-    if value is None or isinstance(value, bool | YesOrNo):
+    if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | Mapping | list | tuple | set | frozenset) and len(value) == 0:
         return "empty"
@@ -53,7 +52,7 @@ def brief(value: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping) and not isinstance(value, YesOrNo):
+    if isinstance(value, Mapping):
         for position, (name, item) in enumerate(value.items()):
             yield f"{' · ' if position else ''}{label(name)}: "
             yield from _pieces(item)
