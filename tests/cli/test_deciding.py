@@ -148,7 +148,7 @@ def test_a_bad_answer_leaves_the_question_open(cli, typed, schema, cause):
 
 
 def test_each_kind_of_question_takes_only_its_own_command(cli):
-    assert "Use `answer`" in cli("approve", cli.start("ask", value="?")).refusal()
+    assert "Use `answer`" in cli("approve", cli.start("ask", value="?", schema={"type": "integer"})).refusal()
     stop = cli.start("stop", "u")
     assert "signoff approve" in cli("answer", stop, "no").refusal()
     assert "breakpoint" in cli("reject", stop).refusal()

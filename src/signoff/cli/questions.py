@@ -155,8 +155,9 @@ def _unseen_edit(question: Question, options: list[str], db: str | None) -> Refu
     edits = "; ".join(describing.differences(changes(before, now))) or f"they are now {output.dumps(now)}"
     command = shlex.join(["signoff", "approve", short(question.id), "--revision", str(question.revision), *options])
     return Refusal(
-        f"The arguments of question {question.id} were edited, so your approval was not saved: {edits}. The question "
-        f"is still open, and `signoff show {short(question.id)}{db_flag(db)}` prints all of it. "
+        f"The arguments of question {question.id} may have changed after you saw them: {edits}. Your approval was not "
+        f"saved. The question is still open, and `signoff show {short(question.id)}{db_flag(db)}` "
+        "prints all of it. "
         f"To approve this revision: {command}{db_flag(db)}"
     )
 

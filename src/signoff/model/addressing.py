@@ -56,7 +56,7 @@ def ambiguous(questions: Sequence[StoredQuestion]) -> AmbiguousAnswer:
     listed = "; ".join(f"{question.id} in {question.path[-1]!r}" for question in questions[:20])
     return AmbiguousAnswer(
         "When there are multiple pending interrupts, you must specify the interrupt id when resuming. Nothing was "
-        f"stored. Use Command(resume={{id: answer}}). There are {len(questions)}: {listed}"
+        f"stored. Use Command(resume={{id: answer}}). {len(questions)} questions are open: {listed}"
     )
 
 

@@ -152,7 +152,7 @@ def test_an_action_that_json_cannot_carry_is_decided_without_an_edit(quick, args
     assert list(page.buttons) == ["Approve", "Reject"]
     assert page.press("Approve").status == 200
     assert quick.finished(question)["result"] == {"decisions": [{"type": "approve"}]}
-    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Send answer"]
+    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Yes", "No", "Send answer"]
 
 
 def test_a_breakpoint_can_be_let_go(saver, serve):
@@ -170,7 +170,7 @@ def test_a_person_says_whether_an_unfinished_call_happened(saver, serve):
         graph.invoke({}, config)
     graph.invoke(None, config)
     (question,) = site.inbox.pending()
-    opened(site, "ana", question).press("Send answer", {"Happened": "0", "Result": '"receipt 7"'})
+    opened(site, "operator", question).press("Send answer", {"Happened": "0", "Result": '"receipt 7"'})
     assert site.finished(question)["result"] == "receipt 7"
 
 
@@ -185,5 +185,5 @@ def test_a_person_says_whether_a_call_with_new_arguments_runs_again(memory, serv
     with pytest.warns(QuestionChanged):
         site.inbox.answer(first.id, "yes", actor="ana")
         (question,) = until(site.inbox.pending)
-    opened(site, "ana", question).press("Send answer", {"Your answer": "0"})
+    opened(site, "operator", question).press("Send answer", {"Your answer": "0"})
     assert site.finished(question)["result"] == ["1", "yes"]

@@ -1,8 +1,8 @@
 """Binding a resume to the questions that it is for, as they stand when the request arrives."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
 from signoff.model import addressing, ids, rules
@@ -11,6 +11,13 @@ from signoff.model.questions import StoredQuestion
 from signoff.server.people import Principal
 from signoff.storage.db.database import Tx
 from signoff.storage.tables import checkpoints, questions, threads
+
+
+class Bound(NamedTuple):
+    answers: Mapping[str, Any]
+    """By question id."""
+    guessed: StoredQuestion | None
+    """The question that was taken to be meant, if the resume named none."""
 
 
 def _nothing_open(thread_id: str) -> UnknownQuestion:
@@ -41,17 +48,14 @@ def breakpoints(tx: Tx, place: Mapping[str, str]) -> dict[str, bool]:
     return {ask.id: True for ask in questions.pending_on(tx, thread_id) if ask.kind == "breakpoint"}
 
 
-def _meant(asks: list[StoredQuestion], goto: Collection[str], now: float) -> StoredQuestion:
+def _meant(asks: list[StoredQuestion], now: float) -> StoredQuestion:
     """The question that a bare answer is for. If none is open it is the last, whose refusal says who decided it."""
     pending = [ask for ask in asks if ask.status == "pending"]
-    ask = addressing.meant(asks, now) or (pending or asks)[-1]
-    if ask.kind != "breakpoint":
-        addressing.check_goto(ask, goto)
-    return ask
+    return addressing.meant(asks, now) or (pending or asks)[-1]
 
 
-def bind(tx: Tx, who: Principal, place: Mapping[str, str], resume: Any, goto: Collection[str]) -> Mapping[str, Any]:
-    """The answers by question id. A question that is not for this person's eyes is as unknown as one never asked."""
+def bind(tx: Tx, who: Principal, place: Mapping[str, str], resume: Any) -> Bound:
+    """A question that is not for this person's eyes is as unknown as one never asked."""
     now, thread = tx.db.now(), threads.find(tx, place["thread_id"])
     asks = [ask for ask in _asked_at(tx, place) if rules.may_see(ask, who.actor, now)]
     if thread is None or not asks:
@@ -59,11 +63,14 @@ def bind(tx: Tx, who: Principal, place: Mapping[str, str], resume: Any, goto: Co
     known = {ask.id: ask for ask in asks}
     # Any of the thread's ids marks a resume as addressed, even one of another step or for other eyes.
     every_id = (ask.id for ask in _asked_at(tx, {"thread_id": thread.thread_id}))
-    answers = addressing.by_id(resume, every_id, thread.nonce) or {_meant(asks, goto, now).id: resume}
+    answers, guessed = addressing.by_id(resume, every_id, thread.nonce), None
+    if answers is None:
+        guessed = _meant(asks, now)
+        answers = {guessed.id: resume}
     for question_id, value in answers.items():
         if (ask := known.get(question_id)) is None:
             raise _nothing_open(place["thread_id"])
         if ask.typed:
             # The engine leaves such an answer to the node, whose refusal would come after the response has begun.
             rules.decide(copy(ask), Reply("answer", who.actor, value), now)
-    return answers
+    return Bound(answers, guessed)

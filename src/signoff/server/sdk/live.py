@@ -11,6 +11,7 @@ from signoff.engine.drivers.effects import Steps
 from signoff.engine.run.opening import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
+from signoff.model import addressing
 from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server.people import Principal
@@ -55,6 +56,8 @@ class Live:
 
     def _admit(self, found: Found) -> None:
         policy.check(self._services, self._plan.graph, self._plan.wish, found)
+        if (guessed := self._plan.guessed) and guessed.kind != "breakpoint":
+            addressing.check_goto(guessed, self._plan.wish.goto)
         self._seen = found.thread
 
     def _steps(self, loop: asyncio.AbstractEventLoop) -> Steps[None]:

@@ -9,6 +9,7 @@ from signoff.engine.run.config import plain_entries
 from signoff.graph import calling
 from signoff.graph.calling import CallOptions
 from signoff.model.control import UNSET, Command, Send
+from signoff.model.questions import StoredQuestion
 from signoff.model.secrets import without_secrets
 from signoff.server.people import Principal
 from signoff.server.problems import Problem
@@ -29,6 +30,8 @@ class Plan:
     config: dict[str, Any]
     options: CallOptions
     wish: Wish
+    guessed: StoredQuestion | None
+    """The question that a resume without an id is taken to be for."""
 
 
 def _check_role(who: Principal, body: CreateRun) -> None:
@@ -93,10 +96,11 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     _check_role(who, body)
     place, command = body.place(thread_id), body.command
     resume: Any = UNSET
+    guessed = None
     if command is not None and command.resumes:
         # Once it is bound to its questions, a resume is for the present: a late one is refused and never forks.
-        goto = [target if isinstance(target, str) else target.node for target in command.goto]
-        resume, place = services.db.read(answers.bind, who, place, command.resume, goto), {"thread_id": thread_id}
+        resume, guessed = services.db.read(answers.bind, who, place, command.resume)
+        place = {"thread_id": thread_id}
     elif body.if_not_exists == "reject":
         thread_named(services, thread_id)
     if command is None and not body.starts_anew and (passing := services.db.read(answers.breakpoints, place)):
@@ -112,7 +116,7 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
         starts_anew=body.starts_anew,
         edits=command is not None and command.update is not None,
         values=body.input if command is None else command.update,
-        jumps=command is not None and bool(command.goto),
+        goto=[to if isinstance(to, str) else to.node for to in command.goto] if command else (),
         breakpoints=any(stops),
         configurable=None if body.starts_anew else config["configurable"],
     )
@@ -121,4 +125,4 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     )
     config |= {"configurable": config["configurable"] | place, "metadata": config["metadata"] | {"run_id": run_id}}
     input = body.input if command is None else _command(command, resume, who)
-    return Plan(thread_id, run_id, graph, input, config | {"run_id": UUID(run_id)}, options, wish)
+    return Plan(thread_id, run_id, graph, input, config | {"run_id": UUID(run_id)}, options, wish, guessed)

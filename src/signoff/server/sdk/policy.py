@@ -4,7 +4,7 @@ The engine calls `check` on the thread as it has just read it, and takes its cla
 No question can therefore be asked or decided between the check and the change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
@@ -33,7 +33,7 @@ class Wish:
     values: Any = None
     """The input or the edit."""
     as_node: str | None = None
-    jumps: bool = False
+    goto: Sequence[str] = ()
     breakpoints: bool = False
     configurable: Mapping[str, Any] | None = None
     """What a run that carries on would run with."""
@@ -73,7 +73,7 @@ def _check_course(wish: Wish, found: Found, why: str) -> None:
     """Only the graph's own edges say what runs next, where it stops, and under which settings it goes on."""
     if wish.as_node is not None:
         _refuse("`as_node`", why)
-    if wish.jumps:
+    if wish.goto:
         _refuse("`goto`", why)
     if wish.breakpoints:
         _refuse("`interrupt_before` or `interrupt_after`", why, "Compile the graph with its breakpoints.")
