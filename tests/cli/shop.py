@@ -84,7 +84,6 @@ refund, ask, echo, awaited, fragile, slow, greet = map(
 )
 stop = one_node(_stop, interrupt_before=["work"])
 judge, quote = one_node(_judge), one_node(_quote)
-guarded_stop = stop.with_policy(approvers=["group:ops"])
 renamed = StateGraph(State).add_node("other", _ask).add_edge(START, "other").compile(name="ask")
 nested = StateGraph(State).add_node("inner", ask).add_edge(START, "inner").compile(name="nested")
 unbuilt = StateGraph(State)

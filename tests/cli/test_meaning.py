@@ -51,9 +51,10 @@ def test_a_question_that_is_asked_again_says_what_changed(cli, tmp_path):
     assert "price: 10 -> 900" in cli("show", again["id"]).ok()
 
 
-def test_run_passes_a_breakpoint_in_the_name_of_one_of_its_approvers(cli):
-    id = cli.start("guarded_stop")
-    carry_on = "run", f"{SHOP}:guarded_stop", "--thread", "t"
+def test_run_passes_a_breakpoint_in_the_name_of_one_of_its_approvers(cli, tmp_path):
+    (tmp_path / "guarded.py").write_text(f"from {SHOP} import stop\ngraph = stop.with_policy(approvers=['group:ops'])")
+    carry_on = "run", "guarded.py:graph", "--thread", "t"
+    id = cli.json(*carry_on, "--input", "{}")["questions"][0]["id"]
     assert "may not decide" in cli(*carry_on, "--as", "bob").refusal()
     assert cli.json(*carry_on, "--as", "ana", "--group", "ops")["values"] == {"result": "went on"}
     assert cli.json("show", id)["votes"][0]["actor"] == "ana"
