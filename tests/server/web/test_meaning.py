@@ -71,7 +71,8 @@ def test_typed_text_is_trimmed_and_a_no_is_false(quick, schema, typed, answer, t
 def test_reviewing_changes_on_a_stale_page_shows_the_other_persons_edit_beside_the_buttons(quick):
     question = quick.ask(args={"iban": "DE01", "amount": 120}, terms={"quorum": 2})
     stale = opened(quick, "ben", question)
-    quick.client("ana").post(f"/api/questions/{question.id}/approve", json={"args": {"iban": "XX99"}})
+    edit = {"args": {"iban": "XX99", "amount": 120}}
+    quick.client("ana").post(f"/api/questions/{question.id}/approve", json=edit).raise_for_status()
     assert quick.client("ben").post(f"/api/questions/{question.id}/approve").json()["error"] == "QuestionEdited"
     page = stale.press("Review changes", {"Amount": "80"})
     beside_the_buttons = page.text.partition("Somebody else has edited this")[2]
