@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from signoff.engine.questions.asking import interrupt
+from signoff.engine.questions.interrupt import interrupt
 from signoff.model.control import Command, Interrupt, Overwrite, Send
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, default_retry_on
 from signoff.model.runtime import StreamWriter

@@ -1,21 +1,21 @@
 """`approve()`: a question whose answer is bound to an action and its arguments."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Literal
 
 from signoff.approvals.arguments import Arguments, arguments_of
 from signoff.engine.questions import asking
 from signoff.engine.tasks.frame import Frame
-from signoff.errors import NoCheckpointer, QuestionChanged
-from signoff.model.people import GROUP, Actor, Policy, as_actor, names
+from signoff.errors import GraphInterrupt, NoCheckpointer, QuestionChanged
+from signoff.model import keys, rules
+from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision, StoredQuestion
-from signoff.model.text import Duration, checked_name, seconds
-from signoff.model.values import as_json
+from signoff.model.terms import Approvers, Names, Terms, terms_of
+from signoff.model.text import Duration, checked_name
+from signoff.model.values import as_json, changes, differs
 from signoff.storage.encoding import codec
-
-Names = str | Iterable[str]
 
 
 def approve(
@@ -24,7 +24,7 @@ def approve(
     *,
     message: str | None = None,
     editable: bool = False,
-    approvers: Names | None = None,
+    approvers: Approvers | None = None,
     quorum: int = 1,
     requester: Actor | str | None = None,
     timeout: Duration | None = None,
@@ -38,55 +38,11 @@ def approve(
     `remind` is an interval, and `escalate=(after, approvers)` adds approvers. If the resumed node comes here with
     another action or other arguments, an approval is void and the new question is asked.
     """
-    policy = policy_of(editable, approvers, quorum, requester, timeout, on_timeout, remind, escalate)
-    return request(action, arguments_of(args, editable), policy, {"message": message})
+    terms = terms_of(editable, approvers, quorum, requester, timeout, on_timeout, remind, escalate)
+    return request(action, arguments_of(args, editable), terms, {"message": message})
 
 
-def policy_of(
-    editable: bool = False,
-    approvers: Names | None = None,
-    quorum: int = 1,
-    requester: Actor | str | None = None,
-    timeout: Duration | None = None,
-    on_timeout: str = "reject",
-    remind: Duration | None = None,
-    escalate: tuple[Duration, Names] | None = None,
-) -> Policy:
-    """Check the terms of an approval. Terms that nobody could meet are refused before anybody is asked."""
-    if on_timeout not in ("reject", "approve"):
-        raise ValueError(f"on_timeout takes 'reject' or 'approve', not {on_timeout!r}.")
-    if on_timeout == "approve" and timeout is None:
-        raise ValueError("on_timeout='approve' needs a timeout.")
-    if type(editable) is not bool:
-        raise ValueError(f"editable takes True or False, not {editable!r}. It opens all the arguments or none.")
-    if type(quorum) is not int or quorum < 1:
-        raise ValueError(f"quorum is a whole number of at least 1, not {quorum!r}.")
-    if escalate is not None and (not isinstance(escalate, tuple | list) or len(escalate) != 2):
-        raise ValueError(f"escalate takes (after, approvers), not {escalate!r}.")
-    policy = Policy(
-        approvers=None if approvers is None else names(approvers, "An approver"),
-        quorum=quorum,
-        requester=None if requester is None else as_actor(requester).name,
-        editable=editable,
-        timeout=None if timeout is None else seconds(timeout, "timeout"),
-        on_timeout=on_timeout,
-        remind=None if remind is None else seconds(remind, "remind"),
-        escalate_after=None if escalate is None else seconds(escalate[0], "escalate"),
-        escalate_to=() if escalate is None else names(escalate[1], "An approver"),
-    )
-    if policy.remind == 0:
-        raise ValueError("remind is an interval, and must be more than 0.")
-    if policy.approvers is not None:
-        able = {*policy.approvers, *policy.escalate_to} - {policy.requester}
-        if len(able) < quorum and not any(name.startswith(GROUP) for name in able):
-            raise ValueError(
-                f"A quorum of {quorum} cannot be met by approvers {list(policy.approvers)}"
-                f"{f', since the requester {policy.requester} may not approve' if policy.requester else ''}."
-            )
-    return policy
-
-
-def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[str, Any]) -> Decision:
+def request(action: str, arguments: Arguments, own: Terms, shown: Mapping[str, Any]) -> Decision:
     """Ask for an approval, or take the decision on it. `shown` joins the action and arguments in the question."""
     checked_name(action, "An approval's action")
     frame = asking.asking_frame("approve()")
@@ -95,47 +51,86 @@ def request(action: str, arguments: Arguments, policy: Policy, shown: Mapping[st
             f"approve({action!r}) needs a checkpointer to keep its question, and this graph has none. "
             "Nothing was approved. Compile it with checkpointer=SqliteSaver(...) or InMemorySaver()."
         )
-    key = frame.next_key("!")
-    subject = codec.fingerprint(codec.dumps_brief([action, arguments.exact], "the approval's arguments"))
-    if (question := asking.recall(frame, key)) is not None and not _still_holds(frame, question, subject, policy):
-        question = None
-    if question is None:
-        value = {"action": action, "args": arguments.shown, **shown}
-        question = asking.new_question(
-            frame.run, key, frame.path, "approval", codec.dumps_brief(value, "the question"), policy
-        )
-        question.subject, question.action, question.args = subject, action, as_json(arguments.shown)
-        question.schema = arguments.schema() if policy.editable else None
-        raise asking.pose(frame, question, value)
+    wanted = _Request(frame, action, arguments, asking.terms_in(frame.run, own), shown)
+    question = asking.recall(frame, wanted.key)
+    if question is None or not wanted.is_covered_by(question):
+        raise wanted.ask()
     if (outcome := question.outcome) is None:
         raise asking.pause_at(frame, question)
-    args, voted = arguments.exact, outcome != "expired"
-    if question.edited and outcome == "approved":
+    args = wanted.as_edited(question) if question.edited and outcome == "approved" else arguments.exact
+    if outcome == "expired":
+        return Decision(question.approved, outcome, args)
+    last = question.votes[-1].verdict
+    comment = next((vote.comment for vote in reversed(question.votes) if vote.comment and vote.verdict == last), None)
+    return Decision(question.approved, outcome, args, tuple(question.deciders), comment, question.response)
+
+
+class _Request:
+    """What the code wants approved, this time that it runs."""
+
+    def __init__(self, frame: Frame, action: str, arguments: Arguments, terms: Terms, shown: Mapping[str, Any]) -> None:
+        self._frame, self._action, self._arguments, self._terms = frame, action, arguments, terms
+        self._value = {"action": action, "args": arguments.shown, **shown}
+        self.key = frame.next_key(keys.APPROVAL)
+        subject = [action, arguments.exact if arguments.tool is None else arguments.tool.proposed]
+        self._subject = codec.fingerprint(codec.dumps_brief(subject, "the approval's arguments"))
+
+    def _policy_for(self, args: Any) -> Policy:
+        return self._terms.policy_for(args if self._arguments.tool else {**self._value, "args": args})
+
+    def _question(self, policy: Policy) -> StoredQuestion:
+        frame, encoded = self._frame, codec.dumps_brief(self._value, "the question")
+        question = asking.new_question(frame.run, self.key, frame.path, "approval", encoded, policy)
+        question.subject, question.action, question.args = self._subject, self._action, as_json(self._arguments.shown)
+        question.schema = self._arguments.schema() if policy.editable else None
+        question.takes_response = self._arguments.tool is not None
+        return question
+
+    def ask(self) -> GraphInterrupt:
+        args = self._arguments.exact if self._arguments.tool else self._arguments.shown
+        return asking.pose(self._frame, self._question(self._policy_for(args)), self._value)
+
+    def is_covered_by(self, question: StoredQuestion) -> bool:
+        """Whether a question asked before stands for this request, as a refusal always does. If not, it is void."""
+        if question.status != "pending" and not question.approved:
+            return True
+        if question.subject != self._subject or (self._arguments.tool and self._shows_other_values(question)):
+            reason, advice = "its node now asks for another action or other arguments", f" {asking.REPEAT_ADVICE}"
+            asking.replace_changed(self._frame, question, reason)
+        elif self._terms.forbids_more_than(question.policy):
+            reason, advice = "its node now asks under a stricter policy", ""
+            asking.set_aside(self._frame, question, reason)
+        else:
+            return True
+        message = f"Approval {question.id} is void: {reason}, so it is asked again.{advice}"
+        warnings.warn(QuestionChanged(message), stacklevel=4)
+        return False
+
+    def _shows_other_values(self, question: StoredQuestion) -> bool:
+        return differs(as_json(codec.loads_plain(question.value)["args"]), self._arguments.shown)
+
+    def as_edited(self, question: StoredQuestion) -> Any:
+        """The values of an approved edit. If they are not what, or not by whom, it has to be, this pauses again."""
+        frame, arguments = self._frame, self._arguments
         try:
-            args = arguments.parse(deepcopy(question.args))
+            args = arguments.parse(deepcopy(question.args if question.entered is None else question.entered))
         except Exception as error:
             raise asking.give_back(frame, question, error, as_json(arguments.shown)) from None
-    comment = next(
-        (b.comment for b in reversed(question.votes) if b.comment and b.verdict == question.votes[-1].verdict), None
-    )
-    return Decision(
-        question.approved, outcome, args, tuple(question.deciders) if voted else (), comment if voted else None
-    )
+        if arguments.tool and differs(question.args, seen := as_json(args)):
+            assert frame.run.journal is not None
+            frame.run.journal.change(question, lambda stored, _: rules.confirm_edit(stored, seen))
+            raise asking.pause_at(frame, question)
+        if self._terms.choose is not None:
+            policy = self._policy_for(args if arguments.tool else question.args)
+            if policy.stricter_than(question.policy):
+                raise self._ask_others(question, policy)
+        return args
 
-
-def _still_holds(frame: Frame, question: StoredQuestion, subject: bytes, policy: Policy) -> bool:
-    """Whether a question asked before covers what the code now asks. A refusal always does."""
-    if question.status != "pending" and not question.approved:
-        return True
-    if question.subject != subject:
-        reason = "its node now asks for another action or other arguments"
-    elif policy.stricter_than(question.policy):
-        reason = "its node now asks under a stricter policy"
-    else:
-        return True
-    advice = f" {asking.REPEAT_ADVICE}" if question.subject != subject else ""
-    warnings.warn(
-        QuestionChanged(f"Approval {question.id} is void: {reason}, so it is asked again.{advice}"), stacklevel=4
-    )
-    asking.set_aside(frame, question, reason)
-    return False
+    def _ask_others(self, edited: StoredQuestion, policy: Policy) -> GraphInterrupt:
+        """Put an edit to the approvers whom its values call for, so that nobody can edit their way past a limit."""
+        question = self._question(policy._replace(on_timeout="reject"))
+        question.changes = [list(change) for change in changes(question.args, edited.args, "args")]
+        question.args, question.entered, question.edited, question.revision = edited.args, edited.entered, True, 1
+        question.reason = "its arguments were edited, and now need other approvers"
+        asking.set_aside(self._frame, edited, question.reason)
+        return asking.pose(self._frame, question, {**self._value, "args": edited.args})

@@ -18,6 +18,13 @@ _SPELLED: dict[type, dict[str, Any]] = {
 }
 
 
+class ToolInput(NamedTuple):
+    """For the arguments of a tool, which are shown as its validators leave them."""
+
+    proposed: dict[str, Any]
+    """As the model wrote them."""
+
+
 class Arguments(NamedTuple):
     exact: Any
     """What runs if nobody edits it."""
@@ -25,6 +32,7 @@ class Arguments(NamedTuple):
     schema: Callable[[], dict[str, Any]]
     parse: Callable[[dict[str, Any]], Any]
     """Turns an edit that fits the schema into what runs. It refuses by raising."""
+    tool: ToolInput | None = None
 
 
 def _is_model(value: Any) -> bool:

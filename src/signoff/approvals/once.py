@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from hashlib import sha256
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from signoff.approvals import recovery
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.program import Work
@@ -18,7 +19,9 @@ from signoff.engine.tasks.calls import Record
 from signoff.engine.tasks.frame import Frame, current, running
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged, UnstorableValue
 from signoff.graph.callables import is_async
+from signoff.model import keys
 from signoff.model.questions import NewEvent
+from signoff.model.secrets import MASK, is_secret, is_secret_name, secret_names, without_secrets
 from signoff.model.text import checked_name
 from signoff.storage.commit import claims
 from signoff.storage.encoding import codec
@@ -69,10 +72,10 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     checked_name(name, "The name given to once()")
     if running() is None:
         if claims.local and threading.current_thread() is not threading.main_thread():
-            warnings.warn(
-                f"{name!r} is called on a thread outside any graph, so its result is not kept. If a node started "
-                "this thread, start it in contextvars.copy_context() or use @task.",
-                stacklevel=3,
+            raise RuntimeError(
+                f"{name!r} was not called. It is on a thread outside any graph while a graph runs, so its result would "
+                "not be kept and a resume would repeat it. If a node started this thread, start it in "
+                "contextvars.copy_context() or use @task. If not, call the function directly."
             )
         return fn(*args, **kwargs)
     if isinstance(fn, partial):  # What it binds are arguments too, and are compared.
@@ -80,7 +83,7 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     caller = asking.asking_frame("once()")
     frame = caller.call("once", name)
     if is_async(fn):
-        return _awaited(caller, _guarded(frame, Work(name, fn, fn), args, kwargs, at_most))
+        return _awaited(caller, _guarded(frame, Work(name, fn, fn, source=fn), args, kwargs, at_most))
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         if inspect.isawaitable(value := fn(*args, **kwargs)):
@@ -88,7 +91,7 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         return value
 
     try:
-        value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain), args, kwargs, at_most)))
+        value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain, source=fn), args, kwargs, at_most)))
     except _MustAwait as signal:
         pending, record = signal.args
         frame.ended = False
@@ -124,30 +127,65 @@ def _halting(caller: Frame, steps: Steps[T]) -> Steps[T]:
         raise
 
 
-def _describe(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
-    """For each argument: its name, a fingerprint, and a glimpse for people. One that cannot be stored has neither."""
-    described: list[Any] = []
+class Argument(NamedTuple):
+    """What is stored of an argument, to tell whether the call is the same next time."""
+
+    name: str
+    """Or its place."""
+    fingerprint: bytes | None
+    """None for a credential, and for a value that cannot be stored. Those are not compared."""
+    glimpse: str
+    content: bytes | None = None
+    """Its fingerprint without the ids of new messages."""
+
+    def differs_from(self, other: "Argument") -> bool:
+        comparable = self.fingerprint and other.fingerprint
+        return bool(comparable) and self.fingerprint != other.fingerprint and self.content != other.content
+
+
+def _arguments(record: Record) -> list[Argument]:
+    return [Argument(*stored) for stored in record.arguments or ()]
+
+
+def _parameter_names(fn: Callable[..., Any]) -> list[str]:
+    """The names of the parameters that take a function's positional arguments, as far as it has any."""
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def _describe(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Argument]:
+    described = []
+    names: dict[Any, str] = dict(enumerate(_parameter_names(fn) if args else ()))
     for name, value in [*enumerate(args), *sorted(kwargs.items())]:
+        if is_secret_name(names.get(name, name)) or is_secret(value):
+            described.append(Argument(str(name), None, MASK))
+            continue
         try:
-            described.append([str(name), codec.fingerprint(codec.dumps(value)), f"{value!r:.300}"])
+            encoded = codec.dumps(value)
         except UnstorableValue:
-            described.append([str(name), None, f"<{type(value).__name__}>"])
+            described.append(Argument(str(name), None, f"<{type(value).__name__}>"))
+        else:
+            plain = codec.loads_plain(encoded)
+            shown = without_secrets(plain) if secret_names(plain) else value
+            content = codec.fingerprint(codec.without_made_up_ids(encoded))
+            described.append(Argument(str(name), codec.fingerprint(encoded), f"{shown!r:.300}", content))
     return described
 
 
-def _differ(old: list[Any], new: list[Any]) -> bool:
-    if [name for name, _, _ in old] != [name for name, _, _ in new]:
-        return True
-    return any(a[1] != b[1] and None not in (a[1], b[1]) for a, b in zip(old, new, strict=True))
+def _differ(old: list[Argument], new: list[Argument]) -> bool:
+    return [each.name for each in old] != [each.name for each in new] or any(map(Argument.differs_from, old, new))
 
 
-def _glimpse(described: list[Any]) -> dict[str, str]:
-    return {name: text for name, _, text in described}
+def _glimpse(arguments: list[Argument]) -> dict[str, str]:
+    return {each.name: each.glimpse for each in arguments}
 
 
 def _ask(
     frame: Frame, segment: str, value: dict[str, Any], schema: dict[str, Any], subject: bytes | None = None
-) -> Any:
+) -> Steps[Any]:
     """Ask about a call, and return the answer. An answer of "run" holds only for the `subject` that was shown."""
     key = f"{frame.scope}/{segment}"
     frame.visited = {*frame.visited, segment}
@@ -158,9 +196,8 @@ def _ask(
     if question is None:
         if subject is not None:
             warnings.warn(QuestionChanged(f"{value['message']} {asking.REPEAT_ADVICE}"), stacklevel=1)
-        question = asking.new_question(
-            frame.run, key, frame.path, "interrupt", codec.dumps_brief(value, "the question")
-        )
+        encoded, policy = codec.dumps_brief(value, "the question"), (yield from recovery.policy_for(frame))
+        question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, policy)
         question.schema, question.subject = schema, subject
         raise asking.pose(frame, question, value)
     return asking.answer_to(frame, question)
@@ -169,27 +206,29 @@ def _ask(
 def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Steps[Any]:
     if frame.run.journal is None:
         return (yield from _run(frame, work, args, kwargs, Record(), at_most))
-    described, record = _describe(args, kwargs), calls.recorded(frame)
+    described, record = _describe(work.source, args, kwargs), calls.recorded(frame)
     if record is not None and record.result is None:
         message = f"The call {work.name!r} was started and left no result. Did it happen? If not, it runs again."
-        value = {"message": message, "call": work.name, "args": _glimpse(record.arguments or [])}
-        if (said := _ask(frame, f"unsure{record.generation}", value, _DID_IT_HAPPEN))["happened"]:
+        value = {"message": message, "call": work.name, "args": _glimpse(_arguments(record))}
+        if (said := (yield from _ask(frame, keys.doubt("unsure", record.generation), value, _DID_IT_HAPPEN)))[
+            "happened"
+        ]:
             record = record._replace(result=codec.dumps(said.get("result")))
             yield from calls.keep(frame, record)
     if record is not None and record.result is not None:
-        if not _differ(record.arguments or [], described):
+        if not _differ(_arguments(record), described):
             return calls.result_of(frame, record)
         message = f"The call {work.name!r} has run with other arguments. Keep its result, or run it with these?"
         value = {
             "message": message,
             "call": work.name,
-            "recorded": _glimpse(record.arguments or []),
+            "recorded": _glimpse(_arguments(record)),
             "args": _glimpse(described),
         }
-        subject = codec.fingerprint(codec.pack([item[:2] for item in described]))
-        if _ask(frame, f"changed{record.generation}", value, _KEEP_OR_RUN, subject) == "keep":
+        subject = codec.fingerprint(codec.pack([[each.name, each.content] for each in described]))
+        if (yield from _ask(frame, keys.doubt("changed", record.generation), value, _KEEP_OR_RUN, subject)) == "keep":
             return calls.result_of(frame, record)
-    record = Record(None, described, 0 if record is None else record.generation + 1)
+    record = Record(None, list(map(list, described)), 0 if record is None else record.generation + 1)
     return (yield from _run(frame, work, args, kwargs, record, at_most))
 
 
@@ -206,9 +245,9 @@ def _run(
     # The questions about its earlier generations have had their effect.
     frame.visited = {
         *frame.visited,
-        *(f"{kind}{n}" for kind in ("unsure", "changed") for n in range(record.generation)),
+        *(keys.doubt(why, n) for why in keys.DOUBTS for n in range(record.generation)),
     }
-    ran = NewEvent("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(record.arguments or [])})
+    ran = NewEvent("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(_arguments(record))})
     try:
         return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))
     except _MustAwait as signal:

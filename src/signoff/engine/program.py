@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from signoff.constants import START
 from signoff.engine.state import Layout, View, Writes
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+from signoff.model.terms import Terms
 
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
@@ -119,6 +120,8 @@ class Program:
     store: BaseStore | None
     cache: BaseCache | None
     config: dict[str, Any] | None
+    terms: Terms
+    """For the questions in it whose own code names none."""
     interrupt_before_nodes: frozenset[str]
     interrupt_after_nodes: frozenset[str]
 

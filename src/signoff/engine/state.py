@@ -9,6 +9,7 @@ from typing import Any
 from signoff.constants import ROOT_KEY
 from signoff.errors import InvalidUpdateError
 from signoff.model.control import UNSET, Overwrite
+from signoff.model.yes_no import TypedNo
 
 Values = dict[str, Any]
 Writes = list[tuple[str, Any]]
@@ -45,7 +46,12 @@ class View:
 
     def make(self, state: Values) -> Any:
         if hasattr(self.build, "model_validate"):
-            return self.build.model_validate(state, by_name=True)
+            model = self.build.model_validate(state, by_name=True)
+            for key, value in state.items():
+                # Validation has made a plain string of it, which would be true in an `if`.
+                if type(value) is TypedNo and type(vars(model).get(key)) is str and vars(model)[key] == value:
+                    vars(model)[key] = value
+            return model
         late = {f.name: state.pop(f.name) for f in fields(self.build) if not f.init and f.name in state}
         made = self.build(**state)
         for name, value in late.items():

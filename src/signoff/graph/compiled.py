@@ -26,7 +26,8 @@ from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
 from signoff.graph.state import ContextT, InputT, OutputT, StateGraph, StateT
 from signoff.model.snapshots import StateSnapshot, StateUpdate
-from signoff.model.text import checked_name
+from signoff.model.terms import NO_TERMS, Approvers, Names, terms_of
+from signoff.model.text import Duration, checked_name
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import each_off_loop, off_loop
 
@@ -70,7 +71,7 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         entry.check_saver(checkpointer)
         if cache is not None and not isinstance(cache, BaseCache):
             raise TypeError(f"{type(cache).__qualname__} is not signoff's. Use signoff.cache.memory.InMemoryCache.")
-        self.blueprint, self.config = blueprint, None
+        self.blueprint, self.config, self.terms = blueprint, None, NO_TERMS
         self.name = DEFAULT_GRAPH_NAME if name is None else checked_name(name, "A graph's name")
         self.checkpointer, self.store, self.cache = checkpointer, store, cache
         self.interrupt_before_nodes = calling.breakpoints(blueprint, interrupt_before)
@@ -177,6 +178,22 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     def with_config(self, config: Config | None = None, **kwargs: Any) -> Self:
         """The same graph with defaults for its calls' config."""
         return self.copy({"config": merge(self.config, {**(config or {}), **kwargs}, add_callbacks=True)})
+
+    def with_policy(
+        self,
+        *,
+        approvers: Approvers | None = None,
+        timeout: Duration | None = None,
+        remind: Duration | None = None,
+        escalate: tuple[Duration, Names] | None = None,
+    ) -> Self:
+        """The same graph with terms for its questions and breakpoints, and its subgraphs', wherever they name none.
+
+        The terms are those of `approve()`. `approvers` may be a function of the question's value, or of a tool's
+        arguments. A breakpoint that expires cancels its thread.
+        """
+        given = terms_of(approvers=approvers, timeout=timeout, remind=remind, escalate=escalate)
+        return self.copy({"terms": given.over(self.terms)})
 
     @property
     def nodes(self) -> Mapping[str, LoneNode]:

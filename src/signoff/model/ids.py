@@ -35,15 +35,6 @@ def no_checkpoint(thread_id: str, ns: str, given: Any) -> UnknownThread:
     )
 
 
-def step_scope(owner: str, round: int) -> str:
-    """How the keys of a step's tasks, and of everything inside them, begin."""
-    return f"{owner}/{round:x}." if owner else f"{round:x}."
-
-
-def top_round(key: str) -> int:
-    return int(key.partition(".")[0], 16)
-
-
 def without_tasks(ns: str) -> str:
     """The namespace of a subgraph that keeps its state from call to call."""
     return "|".join(part.partition(":")[0] for part in ns.split("|"))

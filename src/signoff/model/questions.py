@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from signoff.model import keys
 from signoff.model.people import OPEN_TO_ALL, Policy
 from signoff.model.values import Change
 
@@ -92,7 +93,7 @@ class StoredQuestion:
     @property
     def is_recovery(self) -> bool:
         """Whether signoff asks it, about a `once()` call whose fate is in doubt."""
-        return self.key.rpartition("/")[2].startswith(("unsure", "changed"))
+        return keys.is_doubt(self.key)
 
     @property
     def for_operators(self) -> bool:

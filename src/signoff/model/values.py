@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from signoff.model.secrets import MASK, is_secret
@@ -43,3 +45,15 @@ def changes(before: Any, after: Any, path: str = "") -> Iterator[Change]:
             yield from changes(item, after[index], f"{path}[{index}]")
     elif before != after or isinstance(before, bool) != isinstance(after, bool):
         yield Change(path, before, after)
+
+
+def differs(shown: Any, actual: Any) -> bool:
+    """Whether a JSON value says something else than was shown. Adding a key does not, nor does 5.0 or "5" for 5."""
+    if isinstance(shown, Mapping) and isinstance(actual, Mapping):
+        return any(differs(item, actual[key]) for key, item in shown.items() if key in actual)
+    if isinstance(shown, list) and isinstance(actual, list):
+        return len(shown) != len(actual) or any(map(differs, shown, actual))
+    if {type(shown), type(actual)} in ({int, str}, {float, str}):
+        with suppress(ArithmeticError):
+            return Decimal(str(shown)) != Decimal(str(actual))
+    return bool(actual != MASK and next(changes(shown, actual), None))

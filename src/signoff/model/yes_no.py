@@ -4,24 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from unicodedata import normalize
 
-_NO = frozenset(
-    """no n nope nah never false 0 reject rejected cancel cancelled canceled deny denied decline declined refuse abort
-    stop disapprove dont don't do_not no_thanks no_thank_you not_approved not_now
-    否 不 不要 不用 不行 不是 不对 不對 不好 不可以 不同意 不批准 不通过 不通過 不确认 不確認 不允许 不允許 不了 不用了 不要了 不需要
-    别 別 算了 取消 拒绝 拒絕 驳回 駁回 否决 否決 停 停止 中止 终止 終止 放弃 放棄 撤销 撤銷""".split()  # noqa: SIM905
-)
-_YES = frozenset(
-    "yes y true ok okay approve approved accept confirm 是 是的 好 好的 可以 确认 確認 确定 確定 同意 批准 通过 通過".split()  # noqa: SIM905
-)
+_NO_WORDS = """
+no n nope nah never false 0 reject rejected cancel cancelled canceled deny denied decline declined refuse abort stop
+disapprove dont don't do_not no_thanks no_thank_you not_approved not_now
+否 不 不要 不用 不行 不是 不对 不對 不好 不可以 不同意 不批准 不通过 不通過 不确认 不確認 不允许 不允許
+不了 不用了 不要了 不需要 别 別 算了 取消 拒绝 拒絕 驳回 駁回 否决 否決 停 停止 中止 终止 終止 放弃 放棄 撤销 撤銷
+"""
+_YES_WORDS = """
+yes y true ok okay approve approved accept confirm 是 是的 好 好的 可以 确认 確認 确定 確定 同意 批准 通过 通過
+"""
+_MEANINGS = dict.fromkeys(_NO_WORDS.split(), False) | dict.fromkeys(_YES_WORDS.split(), True)
 
 
 def meaning(text: str) -> bool | None:
     """True or False for a word that plainly means yes or no, in any case or width and with any full stop."""
     word = "_".join(normalize("NFKC", text).casefold().replace("’", "'").replace(",", " ").split()).strip("_.。!~")
-    return False if word in _NO else True if word in _YES else None
+    return _MEANINGS.get(word)
 
 
-class YesOrNo(int, Mapping[str, bool]):  # type: ignore[misc]
+class YesOrNo(int, Mapping[str, bool]):
     """What a node gets when a person presses Yes or No.
 
     It reads rightly as `if answer`, `answer["approved"]`, `answer.get("approved")` and `answer == "no"`.

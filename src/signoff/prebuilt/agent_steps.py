@@ -4,7 +4,6 @@ import copy
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, SystemMessage, ToolCall, ToolMessage
@@ -16,7 +15,7 @@ from signoff.graph.callables import is_async
 from signoff.model.control import Send
 from signoff.prebuilt.agent_model import structured
 from signoff.prebuilt.tool_approval import OUTCOME
-from signoff.prebuilt.tool_history import last_ai_message, messages_of, value_of
+from signoff.prebuilt.tool_history import last_ai_message, messages_of, replies_to, value_of
 
 OUT_OF_STEPS = "Sorry, need more steps to process this request."
 
@@ -110,8 +109,7 @@ def _last_turn(state: Any) -> tuple[list[ToolCall], list[ToolMessage]]:
     messages = messages_of(state)
     if (message := last_ai_message(messages)) is None:
         return [], []
-    since = takewhile(lambda later: later is not message, reversed(messages))
-    return message.tool_calls, [later for later in since if isinstance(later, ToolMessage)]
+    return message.tool_calls, replies_to(message, messages)
 
 
 @dataclass

@@ -10,16 +10,18 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
-from signoff.approvals.approve import Names, policy_of, request
-from signoff.approvals.arguments import Arguments
+from signoff.approvals.approve import request
+from signoff.approvals.arguments import Arguments, ToolInput
 from signoff.engine.tasks.frame import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
+from signoff.model import keys
 from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision
 from signoff.model.schemas import check_schema
+from signoff.model.terms import Approvers, Names, Terms, terms_of
 from signoff.model.text import Duration
-from signoff.model.values import as_json
+from signoff.model.values import as_json, differs, same_json
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
 from signoff.storage.encoding import codec
@@ -35,7 +37,8 @@ class ToolApproval(TypedDict, total=False):
     """Given the arguments as the tool would get them, says whether this call needs approval."""
     message: str | Callable[[dict[str, Any]], str]
     editable: bool
-    approvers: Names
+    approvers: Approvers
+    """Names, or a function of the same arguments that gives them."""
     quorum: int
     requester: Actor | str
     timeout: Duration
@@ -48,7 +51,7 @@ Approvals = Mapping[str, bool | ToolApproval]
 
 
 class Rule(NamedTuple):
-    policy: Policy
+    terms: Terms
     when: Callable[[dict[str, Any]], object] | None = None
     message: str | Callable[[dict[str, Any]], str] | None = None
     must_be_editable: bool = False
@@ -67,7 +70,7 @@ def _rule(name: str, given: Any) -> Rule:
     for option, value in {"when": when, "message": None if isinstance(message, str) else message}.items():
         if value is not None and (not callable(value) or is_async(value)):
             raise TypeError(f"{option!r} in the approval for {name!r} takes a sync function, not {value!r:.100}.")
-    return Rule(policy_of(**{"editable": True, **options}), when, message, bool(options.get("editable")))
+    return Rule(terms_of(**{"editable": True, **options}), when, message, bool(options.get("editable")))
 
 
 def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Rule]:
@@ -80,19 +83,19 @@ def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Ru
     return {name: _rule(name, given) for name, given in (approval or {}).items() if given is not False}
 
 
+def value_on_record(frame: Frame | None, call: ToolCall) -> tuple[Policy, dict[str, Any]] | None:
+    """The policy and the arguments with which a call has been asked about."""
+    for question in frame.run.ledger.under(frame.scope) if frame else ():
+        if frame and question.action == call["name"] and keys.parent(question.key) == frame.scope:
+            value = codec.loads_plain(question.value)
+            if value.get("type") == "tool_approval":
+                return question.policy, value["args"]
+    return None
+
+
 def rule_on_record(frame: Frame | None, call: ToolCall) -> Rule | None:
     """A rule for a call that has been asked about. Its question stands even if today's code would not ask it."""
-    if frame is None:
-        return None
-    for question in frame.run.ledger.under(frame.scope):
-        named = (
-            question.kind == "approval"
-            and question.action == call["name"]
-            and question.key.rpartition("/")[0] == frame.scope
-        )
-        if named and codec.loads_plain(question.value).get("type") == "tool_approval":
-            return Rule(question.policy)
-    return None
+    return (found := value_on_record(frame, call)) and Rule(Terms(found[0]))
 
 
 def _schema(tool: BaseTool) -> dict[str, Any]:
@@ -107,7 +110,25 @@ def _as_received(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any]) -
         return dict(args)
     given = {**args, **hidden}
     parsed = model.model_validate(given) if issubclass(model, BaseModel) else model.parse_obj(given)
-    return {name: value for name, value in parsed if name not in hidden}
+    # A function's *args and **kwargs appear in its schema as fields.
+    left_out = {*hidden, *({"args", "kwargs", "v__args", "v__kwargs", "v__duplicate_kwargs"} - args.keys())}
+    return {name: value for name, value in parsed if name not in left_out}
+
+
+def _as_shown_before(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any], shown: Any) -> dict[str, Any]:
+    """The same, with the value that was shown for a default that is made afresh each time, such as an id."""
+    received = _as_received(tool, args, hidden)
+    made = {
+        k: shown[k] for k in (received.keys() & shown.keys()) - args.keys() if differs(shown[k], as_json(received[k]))
+    }
+    return _as_received(tool, args | made, hidden) if made else received
+
+
+def unchecked(tool: BaseTool) -> BaseTool:
+    """A copy of a tool that takes its arguments as they are, since validators that ran twice could change them."""
+    twin = tool.model_copy()
+    vars(twin)["_parse_input"] = lambda given, _: given
+    return twin
 
 
 def _is_plain(tool: BaseTool, received: dict[str, Any]) -> bool:
@@ -139,44 +160,66 @@ def _applies(rule: Rule, tool: BaseTool, received: dict[str, Any]) -> bool:
         return True
 
 
+class Verdict(NamedTuple):
+    decision: Decision | None
+    """None if the call needs no approval."""
+    args: dict[str, Any]
+    """What the tool gets, with its validators and defaults applied."""
+    edit: dict[str, Any] | None = None
+    """The same as JSON, if an approver has changed them."""
+
+
 def decide(
     rule: Rule, frame: Frame | None, tool: BaseTool, call: ToolCall, hidden: dict[str, Any], fixed: str | None
-) -> Decision | None:
+) -> Verdict:
     """Pause for a decision on a call, unless it needs none. `fixed` says why its arguments cannot be edited.
 
     Arguments that the tool would refuse raise pydantic's error, and nobody is asked.
     """
-    args = call["args"]
-    received = _as_received(tool, args, hidden)
-    if rule_on_record(frame, call) is None and not _applies(rule, tool, received):
-        return None
+    args, on_record = call["args"], value_on_record(frame, call)
+    received = _as_shown_before(tool, args, hidden, on_record[1] if on_record else {})
+    if on_record is None and not _applies(rule, tool, received):
+        return Verdict(None, received)
     if frame is None:
         raise NoCheckpointer(f"Tool {tool.name!r} needs approval, so it runs only in a graph with a checkpointer.")
     if fixed and rule.must_be_editable:
         raise ValueError(f"Tool {tool.name!r} cannot have editable=True here: {fixed}. It did not run.")
+    visible = as_json(received)
 
     def parse(edit: dict[str, Any]) -> dict[str, Any]:
+        # What was not touched goes through the validators as the model wrote it, and so only once.
+        kept = {name for name in edit.keys() & visible.keys() if same_json(edit[name], visible[name])}
         try:
-            _as_received(tool, edit, hidden)
+            return _as_received(tool, edit | {name: args.get(name, received[name]) for name in kept}, hidden)
         except INVALID_ARGUMENTS as error:
             raise InvalidAnswer(
                 f"Tool {tool.name!r} refuses the edited arguments: {faults_in(error.errors())}. "
                 "It did not run and the question is open again."
             ) from None
-        return edit
 
     message = rule.message(received) if callable(rule.message) else rule.message
     description = message or tool.description
     shown = {"type": "tool_approval", "tool_call_id": call["id"], "name": tool.name, "description": description}
-    arguments = Arguments(args, args, lambda: {"additionalProperties": False, **_schema(tool)}, parse)
-    policy = rule.policy._replace(editable=False) if fixed else rule.policy
-    decision = request(tool.name, arguments, policy, {"message": message, **shown})
+    schema = {"additionalProperties": False}
+    arguments = Arguments(received, visible, lambda: schema | _schema(tool), parse, ToolInput(args))
+    terms = rule.terms._replace(policy=rule.terms.policy._replace(editable=False)) if fixed else rule.terms
+    decision = request(tool.name, arguments, terms, {"message": message, **shown})
     frame.begin_effect()
-    return decision
+    return Verdict(decision, decision.args, None if decision.args is received else as_json(decision.args))
+
+
+def edit_notice(verdict: Verdict) -> str:
+    """What the model hears, after the tool's result, of an edit."""
+    comment = f" Their comment: {verdict.decision.comment}" if verdict.decision and verdict.decision.comment else ""
+    args = json.dumps(verdict.edit, ensure_ascii=False)
+    return f"A person changed the arguments of this call before it ran. It ran with {args}.{comment}"
 
 
 def refusal(call: ToolCall, decision: Decision) -> ToolMessage:
-    """What the model hears of a call that was rejected or that nobody decided in time."""
+    """What the model hears of a call that was rejected, answered by a person, or not decided in time."""
+    if decision.response is not None:
+        metadata = {OUTCOME: "responded"}
+        return ToolMessage(decision.response, name=call["name"], tool_call_id=call["id"], response_metadata=metadata)
     if decision.outcome == "expired":
         text = f"The approval for {call['name']} expired before anybody decided, so the tool did not run."
     else:

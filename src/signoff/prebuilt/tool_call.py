@@ -16,12 +16,13 @@ from langchain_core.tools import BaseTool
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.frame import FRAME_KEY, running
 from signoff.errors import NoCheckpointer
-from signoff.model.questions import Decision
 from signoff.model.runtime import Runtime
+from signoff.model.terms import failed_to_choose
 from signoff.prebuilt import tool_approval, tool_history
 from signoff.prebuilt.injection import Injection, ToolRuntime, injected, injections_of
+from signoff.prebuilt.tool_approval import Verdict
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvocationError
-from signoff.prebuilt.tool_results import Reply, checked, failure
+from signoff.prebuilt.tool_results import Reply, add_notice, checked, failure
 from signoff.prebuilt.tool_tasks import fingerprint
 
 
@@ -61,9 +62,9 @@ class Call:
 
     def __init__(self, box: Toolbox, turn: tool_history.Turn, config: RunnableConfig, call: ToolCall) -> None:
         self._box, self._turn, self._frame = box, turn, running()
-        self._decisions: dict[str, Decision | None] = {}
+        self._verdicts: dict[str, Verdict] = {}
         self._proposed = call["args"]
-        self._edit: dict[str, Any] | None = None
+        self._edited: Verdict | None = None
         run: Runtime[Any] = Runtime()
         if (frame := self._frame) is not None:
             place = {FRAME_KEY: frame, "checkpoint_ns": frame.ns}
@@ -81,7 +82,7 @@ class Call:
             reply = wrap(request, self._execute) if wrap else self._execute(request)
         except Exception as error:
             reply = self._handled(error, request.tool_call)
-        return [reply, self._edit]
+        return self._outcome(reply)
 
     async def amake(self) -> list[Any]:
         wrap, request = self._box.awrap, self._request
@@ -91,7 +92,13 @@ class Call:
             reply = await (wrap(request, self._aexecute) if wrap else self._aexecute(request))
         except Exception as error:
             reply = self._handled(error, request.tool_call)
-        return [reply, self._edit]
+        return self._outcome(reply)
+
+    def _outcome(self, reply: Any) -> list[Any]:
+        if self._edited is None:
+            return [reply, None]
+        add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(self._edited))
+        return [reply, self._edited.edit]
 
     def _execute(self, request: ToolCallRequest) -> Reply:
         call = request.tool_call
@@ -132,27 +139,25 @@ class Call:
         hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed.items()}
         hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
-        if (decision := self._decision(tool, call, args, hidden)) is not None:
-            if not decision:
-                return tool_approval.refusal(call, decision)
-            args = decision.args
+        if (verdict := self._verdict(tool, call, args, hidden)) is not None:
+            if verdict.decision is not None and not verdict.decision:
+                return tool_approval.refusal(call, verdict.decision)
+            tool, args = tool_approval.unchecked(tool), verdict.args
         return tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}
 
-    def _decision(
-        self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]
-    ) -> Decision | None:
+    def _verdict(self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]) -> Verdict | None:
         """A wrapper that tries the same call again does so under the same decision."""
         rules, frame = self._box.rules, self._frame
         asked: ToolCall = {"name": tool.name, "args": args, "id": call["id"]}
         rule = rules.get(tool.name) or rules.get(call["name"]) or tool_approval.rule_on_record(frame, asked)
         if rule is None:
             return None
-        if (key := fingerprint(asked)) not in self._decisions:
+        if (key := fingerprint(asked)) not in self._verdicts:
             fixed = tool_history.why_not_editable(self._turn, frame, rules) if frame else None
-            decision = self._decisions[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
-            if decision and decision.args is not args:
-                self._edit = decision.args
-        return self._decisions[key]
+            verdict = self._verdicts[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
+            if verdict.edit is not None:
+                self._edited = verdict
+        return self._verdicts[key]
 
     @contextmanager
     def _blaming_the_model(self, request: ToolCallRequest) -> Iterator[None]:
@@ -169,6 +174,6 @@ class Call:
     def _handled(self, error: Exception, call: ToolCall) -> ToolMessage:
         """The error as a message for the model, if it is one that the node handles."""
         own = not isinstance(error, NoCheckpointer) and (self._frame is None or is_fault(self._frame, error))
-        if not own or not isinstance(error, self._box.handling.caught):
+        if not own or failed_to_choose(error) or not isinstance(error, self._box.handling.caught):
             raise error
         return failure(call, self._box.handling.describe(error))

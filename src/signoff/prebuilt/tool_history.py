@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.tasks.frame import Frame
@@ -33,6 +34,17 @@ def last_ai_message(messages: Sequence[Any]) -> AIMessage | None:
     return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
 
 
+def replies_to(message: AIMessage, messages: Sequence[Any]) -> list[ToolMessage]:
+    since = takewhile(lambda later: later is not message, reversed(messages))
+    return [later for later in since if isinstance(later, ToolMessage)]
+
+
+def unanswered(message: AIMessage, messages: Sequence[Any]) -> list[ToolCall]:
+    """A message's calls that nobody has replied to. A reply that is there already, such as a refusal, stands."""
+    answered = {reply.tool_call_id for reply in replies_to(message, messages)}
+    return [call for call in message.tool_calls if call["id"] not in answered]
+
+
 def _graph_state(frame: Frame | None) -> Any:
     if frame is None:
         return {}
@@ -50,9 +62,14 @@ def turn_of(input: Any, key: str, frame: Frame | None) -> Turn:
     elif (message := last_ai_message(messages)) is None:
         raise ValueError("No AIMessage found in input. A tool node makes the tool calls of the last one.")
     else:
-        return Turn(message.tool_calls, input, None if isinstance(input, list) else key, message)
+        return Turn(unanswered(message, messages), input, None if isinstance(input, list) else key, message)
     message = last_ai_message(messages_of(state, key))
     made = message is not None and any(call["id"] == calls[0]["id"] for call in message.tool_calls)
+    if message is not None and made:
+        answered = {call["id"] for call in message.tool_calls} - {
+            c["id"] for c in unanswered(message, messages_of(state, key))
+        }
+        calls = [call for call in calls if call["id"] not in answered]
     return Turn(calls, state, None if isinstance(state, list) else key, message if made else None)
 
 
@@ -61,7 +78,8 @@ def why_not_editable(turn: Turn, frame: Frame, gated: Mapping[str, Any]) -> str 
     if (message := turn.message) is None:
         return None
     own = {call["id"] for call in turn.calls}
-    if any(call["name"] in gated and call["id"] not in own for call in message.tool_calls):
+    waiting = unanswered(message, messages_of(turn.state, turn.key or ""))
+    if any(call["name"] in gated and call["id"] not in own for call in waiting):
         return "the calls of its message are sent to the node apart, so one edit would overwrite another"
     reducer = frame.run.blueprint.layout.reducers.get(turn.key or ROOT_KEY)
     if reducer is not None and len(reducer([message.model_copy()] if message.id else [], [message.model_copy()])) > 1:

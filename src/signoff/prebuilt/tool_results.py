@@ -54,6 +54,17 @@ def checked(reply: Any, call: ToolCall, key: str | None) -> Reply:
     return parts if isinstance(reply, list) else parts[0]
 
 
+def add_notice(reply: Reply, call: ToolCall, key: str | None, notice: str) -> None:
+    """Add a word for the model to the message that answers a call."""
+    for part in reply if isinstance(reply, list) else [reply]:
+        for message in _written(part, call, key) if isinstance(part, Command) else [part]:
+            if isinstance(message, ToolMessage) and message.tool_call_id == call["id"]:
+                if isinstance(message.content, str):
+                    message.content += f"\n\n{notice}"
+                else:
+                    message.content = [*message.content, {"type": "text", "text": notice}]
+
+
 def _fans_out(part: Any) -> bool:
     """Whether it does nothing but send tasks to the parent graph."""
     if not isinstance(part, Command) or part.graph != Command.PARENT or part.update is not None:

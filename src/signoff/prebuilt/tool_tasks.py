@@ -15,8 +15,10 @@ from langchain_core.runnables.config import get_executor_for_config
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
 from signoff.engine.tasks import calls
+from signoff.engine.tasks.calls import TaskFuture
 from signoff.engine.tasks.frame import Frame
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
+from signoff.model import keys
 from signoff.storage.encoding import codec
 
 AsyncMake = Callable[[ToolCall], Coroutine[Any, Any, Any]]
@@ -28,37 +30,43 @@ def fingerprint(call: ToolCall) -> str:
     return codec.fingerprint(subject).hex()[:32]
 
 
-def _set_aside_others(frame: Frame, family: str, keys: Sequence[str]) -> None:
+def _set_aside_others(frame: Frame, family: str, names: Sequence[str]) -> None:
     """Close the questions of calls that have been edited or removed since they were asked."""
     ledger = frame.run.ledger
     for question in ledger.under(frame.scope):
-        segment = question.key[len(frame.scope) + 1 :].partition("/")[0]
-        if family not in segment or any(key in segment for key in keys) or asking.recall(frame, question.key) is None:
+        segment = keys.below(frame.scope, question.key)
+        if (
+            family not in segment
+            or any(name in segment for name in names)
+            or question.status in ("cancelled", "superseded")
+        ):
             continue
-        if f"{frame.scope}/{segment}" in ledger.records:
+        if keys.inside(frame.scope, segment) in ledger.records:
             frame.visited = {*frame.visited, segment}  # That call has run, so its answer has had its effect.
             continue
         if question.status == "answered":
-            message = f"The answer to question {question.id} is void: its tool call has changed. {asking.REPEAT_ADVICE}"
-            warnings.warn(QuestionChanged(message), stacklevel=1)
-        asking.set_aside(frame, question, "its tool call was changed or removed")
+            message = f"The answer to question {question.id} is void: its tool call has changed."
+            warnings.warn(QuestionChanged(f"{message} {asking.REPEAT_ADVICE}"), stacklevel=1)
+        asking.replace_changed(frame, question, "its tool call was changed or removed")
 
 
-def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[Future[Any]]:
+def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[TaskFuture[Any]]:
     if frame.halted:
         raise GraphInterrupt(tuple(frame.interrupts))
-    family = f"tools{frame.next_key('tools').rpartition('#')[2]}~"
-    keys = [family + (fingerprint(call) if frame.run.journal else "") for call in made]
-    _set_aside_others(frame, family, keys)
-    return [
-        calls.start(frame, Work(call["name"], fn, afn), (call,), {}, shown=False, key=key)
-        for call, key in zip(made, keys, strict=True)
-    ]
+    round = keys.nth(frame.next_key(keys.TOOLS))
+    names = [keys.tool_call(round, fingerprint(call) if frame.run.journal else "") for call in made]
+    _set_aside_others(frame, keys.tool_call(round), names)
+    futures: list[TaskFuture[Any]] = []
+    for call, name in zip(made, names, strict=True):
+        work, before = Work(call["name"], fn, afn), futures[-1] if futures else None
+        futures.append(calls.start(frame, work, (call,), {}, shown=False, key=name, after=before))
+    return futures
 
 
-def _results(futures: Sequence[Future[Any]]) -> list[Any]:
+def _results(frame: Frame, futures: Sequence[Future[Any]]) -> list[Any]:
     """The results of calls that have all ended. A failure outranks a pause, which outranks a jump to the parent."""
     errors = [error for future in futures if (error := future.exception()) is not None]
+    frame.put_last([each for error in errors if isinstance(error, GraphInterrupt) for each in error.args[0]])
     if errors:
         raise min(errors, key=lambda error: (isinstance(error, GraphBubbleUp), not isinstance(error, GraphInterrupt)))
     return [future.result() for future in futures]
@@ -73,7 +81,7 @@ def run_all(
             return list(pool.map(make, made))
     futures = _start(frame, made, make, None)
     wait(futures)
-    return _results(futures)
+    return _results(frame, futures)
 
 
 async def _limited(gate: asyncio.Semaphore, make: AsyncMake, call: ToolCall) -> Any:
@@ -92,4 +100,4 @@ async def arun_all(frame: Frame | None, made: Sequence[ToolCall], make: AsyncMak
     for future in futures:
         with suppress(Exception, GraphBubbleUp):
             await asyncio.wrap_future(future)
-    return _results(futures)
+    return _results(frame, futures)

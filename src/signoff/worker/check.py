@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from signoff.engine.program import Program, missing_node, subgraph_at
 from signoff.errors import GraphChanged
-from signoff.model import ids
+from signoff.model import ids, keys
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.encoding import codec
@@ -47,7 +47,7 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
         blobs = [blob for key, blob in point.blobs.items() if key in blueprint.layout.reducers]
         blobs += [arg for _, _, arg in point.tasks if arg is not None]
         blobs += [question.answer for question in asked if question.ns == ns and question.answer is not None]
-        scope = ids.step_scope(point.owner, point.round)
+        scope = keys.step(point.owner, point.round)
         for key, body in records.items():
             if key.startswith(scope) and "/graph#" not in (rest := key.removeprefix(scope)):
                 stored = codec.unpack(body)[0]

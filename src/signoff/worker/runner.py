@@ -138,6 +138,7 @@ class Runner:
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
         if config.pop("async", False) or needs_loop(program):
             options.loop = self._event_loop()
+        config.pop("withheld", None)
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)
         config["configurable"] = {**config.get("configurable", {}), "thread_id": thread.thread_id}

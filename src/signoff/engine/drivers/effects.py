@@ -1,7 +1,8 @@
 """What the engine's generators ask of a driver."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, wait
 from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, Final, TypeVar
@@ -70,3 +71,15 @@ def attempt(call: Call) -> tuple[Any, BaseException | None]:
         return work(*args) if context is None else context.run(work, *args), None
     except BaseException as error:
         return None, error
+
+
+async def _await_all(futures: Sequence[Future[Any]], timeout: float | None) -> None:
+    import asyncio
+
+    await asyncio.wait([asyncio.wrap_future(future) for future in futures], timeout=timeout)
+
+
+def wait_for(futures: Sequence[Future[Any]], timeout: float | None = None) -> Steps[None]:
+    """Wait until these are done, or the time is up."""
+    if waiting := [future for future in futures if not future.done()]:
+        yield wait, _await_all, (waiting, timeout), None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.run.opening import Found, leave
 from signoff.engine.run.run import Run
-from signoff.model import ids
+from signoff.model import ids, keys
 from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints
@@ -102,7 +102,7 @@ def fork(run: Run, found: Found, trip: Trip) -> tuple[Checkpoint, Checkpoint, Ca
         copy = copy_of(
             run, level, ns, renamed(level.owner), codec.pack(level.meta | place), level.seq if ns == level.ns else None
         )
-        scopes = ids.step_scope(level.owner, level.round), ids.step_scope(copy.owner, copy.round)
+        scopes = keys.step(level.owner, level.round), keys.step(copy.owner, copy.round)
         stems.append((ids.stem(run.nonce, level.round), ids.stem(run.nonce, copy.round)))
         present.append(copy)
     if not trip.live:

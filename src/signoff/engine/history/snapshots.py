@@ -12,7 +12,7 @@ from signoff.engine.program import Program, subgraph_at
 from signoff.engine.questions.ledger import Ledger, as_interrupt, open_interrupts
 from signoff.engine.state import Layout, View, Writes, as_update
 from signoff.engine.tasks.task import decoded
-from signoff.model import ids
+from signoff.model import ids, keys
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
@@ -79,7 +79,7 @@ class Reader:
                 yield self._snapshot(point, child, live=False, subgraphs=False)
 
     def _ledger_of(self, point: Checkpoint) -> Ledger:
-        round = ids.top_round(point.owner) if point.owner else point.round
+        round = keys.top_round(point.owner) if point.owner else point.round
         if self._ledger is None or self._ledger.round != round:
             self._ledger = Ledger(
                 None, round, self._read(questions.of_round, round), self._read(checkpoints.records, round)
@@ -132,7 +132,7 @@ class Reader:
             for index, written in child.results:
                 stored[index] = [[key, deltas.from_ending(write, child.blobs[key])] for key, write in written]
         elif point.tasks:
-            records, scope = self._ledger_of(point).records, ids.step_scope(point.owner, point.round)
+            records, scope = self._ledger_of(point).records, keys.step(point.owner, point.round)
             for index, _, _ in point.tasks:
                 if body := records.get(f"{scope}{index}"):
                     encoded, _, routes, _, errors[index], _ = codec.unpack(body)
@@ -147,7 +147,7 @@ class Reader:
     ) -> PregelTask:
         thread = self._thread
         task_id = ids.task_id(thread.nonce, point.round, index)
-        asked = self._ledger_of(point).under(f"{ids.step_scope(point.owner, point.round)}{index}")
+        asked = self._ledger_of(point).under(f"{keys.step(point.owner, point.round)}{index}")
         interrupts = open_interrupts(asked, self._classes)
         if not live and not interrupts:
             interrupts = [as_interrupt(question, self._classes) for question in asked if question.kind != "breakpoint"][

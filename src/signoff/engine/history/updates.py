@@ -1,13 +1,12 @@
 """Changing a thread by hand: `update_state`, and the `update` and `goto` of a `Command` given as input."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from signoff.checkpoint.tuples import config_of
-from signoff.constants import END, ROOT_KEY, START
+from signoff.constants import END, INTERRUPT, ROOT_KEY, START
 from signoff.engine.drivers.effects import Steps, io
-from signoff.engine.history import forks, rerouting
+from signoff.engine.history import forks, open_calls, rerouting
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run.loop import list_breakpoint, stop_key, tasks_of
 from signoff.engine.run.opening import Found, begin, leave, open_thread, turn_away
@@ -16,7 +15,7 @@ from signoff.engine.run.run import NO_TRACE, NOWHERE, Options, Run
 from signoff.engine.state import Values, View
 from signoff.engine.tasks.task import Task, as_list, node_name, perform
 from signoff.errors import InvalidUpdateError
-from signoff.model import ids
+from signoff.model import ids, keys, rules
 from signoff.model.control import UNSET, Command, Send
 from signoff.model.questions import NewEvent
 from signoff.model.snapshots import StateUpdate
@@ -24,6 +23,7 @@ from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
 from signoff.storage.encoding import codec
 from signoff.storage.tables import threads
+from signoff.storage.tables.checkpoints import META, Checkpoint
 
 _INPUT, _COPY = "__input__", "__copy__"
 _NOBODY = Node("the update", None, View())
@@ -32,10 +32,13 @@ _NOBODY = Node("the update", None, View())
 def _edit(run: Run, node: Node, values: Any, index: int = -1) -> Task:
     """A task whose node has, as it were, returned `values`."""
     known, update = run.blueprint.layout.reducers, values.update if isinstance(values, Command) else values
+    computed = {INTERRUPT, *dict(run.blueprint.state.managed)}  # They come along when a result is sent back whole.
     plain = isinstance(update, Mapping) and ROOT_KEY not in known and node.to_writes is None
-    if plain and (unknown := [key for key in update if key not in known]):
-        warnings.warn(f"The state has no key {unknown[0]!r}, so that part of the update is ignored.", stacklevel=1)
-    task = Task(run, run.head, node, index, UNSET, f"{ids.step_scope(run.owner, run.head.round)}edit")
+    if plain and (unknown := [key for key in update if key not in known and key not in computed]):
+        raise InvalidUpdateError(
+            f"The state has no key {unknown[0]!r}; its keys are {list(known)}. Nothing was changed or answered."
+        )
+    task = Task(run, run.head, node, index, UNSET, f"{keys.step(run.owner, run.head.round)}edit")
     task.take(values)
     return task
 
@@ -49,6 +52,19 @@ def _applied(run: Run, values: Values, edits: Sequence[Task]) -> Values:
 
 def _present(run: Run) -> list[Entry]:
     return [(index, name, run.args.get(index, UNSET)) for index, name, _ in run.head.tasks]
+
+
+def note_edit(run: Run, before: Checkpoint, editor: str | None) -> None:
+    """If the head differs from what it was `before`, tell the questions that live on, whose values it may change."""
+
+    def content(point: Checkpoint) -> Any:
+        return {key: bytes(blob) for key, blob in point.blobs.items() if key != META}, point.tasks
+
+    assert run.journal is not None
+    live = [each for each in run.ledger.questions.values() if each.status in ("pending", "answered")]
+    for question in live if live and content(before) != content(run.head) else ():
+        rules.note_edit(question, editor)
+        run.journal.decided(question, [])
 
 
 def amend(run: Run, command: Command[Any]) -> None:
@@ -97,9 +113,9 @@ class _Editor:
             if updates[0].values is not None:
                 raise InvalidUpdateError("as_node=END clears the waiting tasks and takes no values. Nothing changed.")
             done = [task for task in self._tasks() if task.routes is not None]
-            values = self._with_results(done)
+            values, replies = open_calls.answered(run, self._with_results(done), None)
             self._leave_all("its run was ended by update_state")
-            run.move(values, self._unlisted(done), [], NO_TRACE, "update")
+            run.move(values, self._unlisted([*done, *replies]), [], NO_TRACE, "update")
         else:
             yield from self._as_nodes(updates)
         self._present = True
@@ -245,10 +261,10 @@ class _Editor:
             stop = None
         run.move(values, done, entries, trace, "update", step=2 if run.head is NOWHERE else 1, same_round=same_round)
         for task in carried:
-            task.writes, task.scope = [], f"{ids.step_scope(run.owner, run.head.round)}{task.index}"
+            task.writes, task.scope = [], f"{keys.step(run.owner, run.head.round)}{task.index}"
             task.keep()
         if stop is not None and entries:
-            list_breakpoint(run, codec.loads(stop.value)["breakpoint"], [*stop.path[:-1], entries[0][1]])
+            list_breakpoint(run, codec.loads(stop.value)["breakpoint"], [*stop.path[:-1], entries[0][1]], stop.policy)
 
 
 def _inside(top: Run, program: Program, trip: forks.Trip) -> Run:
@@ -256,6 +272,7 @@ def _inside(top: Run, program: Program, trip: forks.Trip) -> Run:
     run = Run(program, top.config, top.options, alone=True)
     run.enclose(top)
     run.ns, run.owner, run.saves = trip.target.ns, trip.target.owner, True
+    run.digests, run.contents = trip.target.meta.get("input"), trip.target.meta.get("contents")
     run.parents = {level.ns: level.seq for level in trip.levels[:-1]}
     return run
 
@@ -278,9 +295,10 @@ def _update(top: Run, db: Database, supersteps: Sequence[Sequence[StateUpdate]])
         elif trip.live == len(trip.levels) - 1:
             leave(top, found, run.owner, "its subgraph was taken back to an earlier checkpoint")
     run.stand_at(trip.target if trip else found.head)
-    editor = _Editor(run, found, present)
+    editor, before = _Editor(run, found, present), run.head
     for updates in supersteps:
         yield from editor.superstep(updates)
+    note_edit(run, before, top.options.actor)
     assert top.journal is not None
     top.journal.audit(
         None,

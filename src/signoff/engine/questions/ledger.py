@@ -47,6 +47,9 @@ class Ledger:
         found = self._under.get(scope) if scope else self.questions
         return list(found.values()) if found else ()
 
+    def breakpoints(self) -> list[StoredQuestion]:
+        return [question for question in self.questions.values() if question.kind == "breakpoint"]
+
     def revisions(self, scope: str) -> int:
         """Grows when an answer inside a scope is replaced."""
         return sum(question.revision for question in self.under(scope) if question.kind == "interrupt")

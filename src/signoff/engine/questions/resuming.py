@@ -1,39 +1,39 @@
 """`Command(resume=)`: which questions an answer is for, and deciding them by the common rules."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from signoff.constants import END
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.history import forks
 from signoff.engine.history.forks import Trip
 from signoff.engine.questions.asking import put
 from signoff.engine.run.opening import Found, turn_away
 from signoff.engine.run.run import Run
-from signoff.errors import AmbiguousAnswer, InvalidAnswer, SignoffError, UnknownQuestion
-from signoff.model import ids, rules
+from signoff.engine.tasks.task import as_list, node_name
+from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion
+from signoff.model import addressing, keys, rules
 from signoff.model.answers import Reply
-from signoff.model.control import Command
+from signoff.model.control import Command, Send
 from signoff.model.people import Actor, as_actor
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import StoredQuestion, Verdict
+from signoff.model.yes_no import says_no
+from signoff.storage import decisions
+from signoff.storage.commit.batch import Stale
 from signoff.storage.encoding import codec
 from signoff.storage.tables import questions, threads
 
-_ID = re.compile("[0-9a-f]{32}")
-_LIKE_ID = re.compile(r"\s*([0-9a-fA-F]{6,32})\s*")
 
-
-def _by_id(resume: Any, asked: Sequence[StoredQuestion]) -> Mapping[Any, Any] | None:
-    """The answers by question, if that is what `resume` is."""
-    if not isinstance(resume, Mapping) or not resume:
-        return None
-    if all(isinstance(key, str) and _ID.fullmatch(key) for key in resume):
-        return resume
-    # A cut or padded id must be refused as unknown. As a bare answer, the mapping would count as a yes.
-    starts = tuple(match[1].lower() for key in resume if isinstance(key, str) and (match := _LIKE_ID.fullmatch(key)))
-    return resume if any(question.id.startswith(starts) for question in asked) else None
+def _by_id(run: Run, resume: Any, asked: Sequence[StoredQuestion]) -> Steps[Mapping[Any, Any] | None]:
+    """The answers by question, if that is what `resume` is. A misspelt id may be that of any question of the thread."""
+    answers = addressing.by_id(resume, (question.id for question in asked), run.nonce)
+    if answers is None and addressing.id_like_keys(resume):
+        assert run.journal is not None
+        db = run.journal.db
+        answers = addressing.by_id(resume, (yield io(db, db.read, questions.ids_on, run.thread_id)), run.nonce)
+    return answers
 
 
 def _reply(command: Command[Any], value: Any) -> Reply:
@@ -44,21 +44,13 @@ def actor_of(command: Command[Any]) -> Actor | None:
     return None if command.actor is None else as_actor(command.actor)
 
 
-def _ambiguous(asked: Sequence[StoredQuestion]) -> AmbiguousAnswer:
-    listed = "; ".join(f"{question.id} in {question.path[-1]!r}" for question in asked[:20])
-    return AmbiguousAnswer(
-        "When there are multiple pending interrupts, you must specify the interrupt id when resuming. Nothing was "
-        f"stored. Use Command(resume={{id: answer}}). There are {len(asked)}: {listed}"
-    )
-
-
 def _refusal(run: Run, found: Found, question_id: Any = None) -> Steps[SignoffError]:
     """Why there is nothing to answer."""
     assert run.journal is not None
     db, question = run.journal.db, None
     if question_id is None:
         question = yield io(db, db.read, questions.latest_on, run.thread_id)
-    elif isinstance(question_id, str) and _ID.fullmatch(question_id):
+    elif addressing.is_id(question_id):
         question = yield io(db, db.read, questions.find, question_id)
     if question is not None and question.thread_id == run.thread_id and question.status != "pending":
         return rules.closed_error(question)
@@ -75,24 +67,16 @@ def answer(run: Run, found: Found, command: Command[Any]) -> Steps[None]:
     """Decide questions at the thread's present. They are committed with the claim."""
     journal, asked = run.journal, list(run.ledger.questions.values())
     assert journal is not None
-    now, answers = journal.db.now(), run.addressed or _by_id(command.resume, asked)
+    now, answers = journal.db.now(), run.addressed or (yield from _by_id(run, command.resume, asked))
     if answers is None:
-        pending = [question for question in asked if question.status == "pending"]
-        asking = [question for question in pending if question.kind != "breakpoint"]
-        if pending and not asking:
-            return
-        if len(asking) > 1:
-            asking = [question for question in asking if not rules.overdue(question, now)] or asking[:1]
-        asking = asking or [
-            question
-            for question in asked
-            if rules.replaceable(question) and threads.may_replace(found.thread, question.id)
-        ]
-        if len(asking) > 1:
-            raise _ambiguous(asking)
-        if not asking:
+        meant = addressing.meant(asked, now, threads.replaceable_answers(found.thread))
+        if meant is None and any(question.status == "pending" for question in asked):
+            return  # Only breakpoints wait.
+        if meant is None:
             raise (yield from _refusal(run, found))
-        answers = run.addressed = {asking[0].id: command.resume}
+        targets = (target.node if isinstance(target, Send) else target for target in as_list(command.goto))
+        addressing.check_goto(meant, {node_name(target) for target in targets} - {END})
+        answers = run.addressed = {meant.id: command.resume}
     known, decided = {question.id: question for question in asked}, []
     for question_id, value in answers.items():
         if (question := known.get(question_id)) is None:
@@ -109,7 +93,7 @@ def answer_in_the_past(run: Run, found: Found, trip: Trip, command: Command[Any]
     """Fork at an earlier checkpoint, where copies of its questions get the new answers. Returns the new head."""
     journal, target = run.journal, trip.target
     assert journal is not None
-    db, scope = journal.db, ids.step_scope(target.owner, target.round)
+    db, scope = journal.db, keys.step(target.owner, target.round)
     asked: list[StoredQuestion] = yield io(db, db.read, questions.of_round, run.thread_id, trip.levels[0].round)
     asked = list({question.key: question for question in asked if question.key.startswith(scope)}.values())
     chosen = yield from _chosen(run, found, asked, scope, command.resume)
@@ -126,7 +110,9 @@ def answer_in_the_past(run: Run, found: Found, trip: Trip, command: Command[Any]
             if question.key.rpartition("/")[0] == old.key.rpartition("/")[0]
             and renamed(question.key) not in run.ledger.questions
         ]
-        replies = [(a, Reply("answer", None, codec.loads_plain(a.answer or b""), a.answer)) for a in earlier]
+        replies = [
+            (a, Reply("answer", actor_of(command), codec.loads_plain(a.answer or b""), a.answer)) for a in earlier
+        ]
         for source, reply in [*replies, (old, _reply(command, value))]:
             question = replace(
                 source, id=os.urandom(16).hex(), key=renamed(source.key), round=run.ledger.round, status="pending"
@@ -142,7 +128,7 @@ def _chosen(
     run: Run, found: Found, asked: list[StoredQuestion], scope: str, resume: Any
 ) -> Steps[list[tuple[StoredQuestion, Any]]]:
     """The past questions that an answer is for. A bare one is for a task's first."""
-    if (answers := _by_id(resume, asked)) is not None:
+    if (answers := (yield from _by_id(run, resume, asked))) is not None:
         known = {question.id: question for question in asked}
         for question_id, value in answers.items():
             # The same answer to the same id is a second click, not a wish to branch.
@@ -159,7 +145,7 @@ def _chosen(
             if question.kind != "breakpoint"
         }
         if len(tasks) > 1:
-            raise _ambiguous(list(tasks.values()))
+            raise addressing.ambiguous(list(tasks.values()))
         if not asked:
             raise UnknownQuestion("No question was asked at that checkpoint. Nothing ran. Replay it with invoke(None).")
         chosen = [(question, resume) for question in tasks.values()]
@@ -177,16 +163,22 @@ def _chosen(
     return chosen
 
 
-def move_with_the_clock(run: Run, actor: Actor | None) -> None:
-    """Expire what is overdue and, unless nobody is there, let breakpoints go."""
+def move_with_the_clock(run: Run, command: Command[Any] | None) -> Steps[None]:
+    """Expire what is overdue and, unless a worker is calling, let breakpoints go."""
     journal = run.journal
     assert journal is not None
     now = journal.db.now()
     for question in run.ledger.questions.values():
         if question.status != "pending":
             continue
+        if question.kind == "breakpoint" and rules.overdue(question, now):
+            yield io(journal.db, journal.db.write, decisions.tick, question.id)
+            raise Stale  # That has cancelled the thread.
         if question.kind == "breakpoint" and not run.options.worker:
-            journal.decided(question, rules.decide(question, Reply("approve", actor), now))
+            verdict: Verdict = "reject" if command and not run.decided and says_no(command.resume) else "approve"
+            journal.decided(
+                question, rules.decide(question, Reply(verdict, actor_of(command) if command else None), now)
+            )
         elif rules.overdue(question, now):
             journal.decided(question, rules.tick(question, now))
             journal.owed = True

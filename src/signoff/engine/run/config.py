@@ -6,6 +6,7 @@ from typing import Any
 
 from signoff.engine.program import Program
 from signoff.engine.tasks.frame import FRAME_KEY, LANGCHAIN_CONFIG, Frame, running
+from signoff.model.secrets import without_secrets
 from signoff.model.text import checked_name
 
 _OPTIONS = frozenset(["tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit"])
@@ -97,7 +98,7 @@ def is_plain(value: Any, depth: int = 8) -> bool:
 
 
 def plain_entries(mapping: Mapping[str, Any], depth: int = 8) -> dict[str, Any]:
-    """The entries of a `configurable` or `metadata` that are stored: plain data whose name is not private."""
+    """The entries of a `configurable` or `metadata` that are plain data and whose names are not private."""
     return {
         key: value
         for key, value in mapping.items()
@@ -107,3 +108,8 @@ def plain_entries(mapping: Mapping[str, Any], depth: int = 8) -> dict[str, Any]:
         and not key.startswith(("__", "langgraph_", "signoff_"))
         and is_plain(value, depth)
     }
+
+
+def stored_entries(mapping: Mapping[str, Any], depth: int = 8) -> dict[str, Any]:
+    """Those of them that are stored, which credentials are not."""
+    return dict(without_secrets(plain_entries(mapping, depth)))

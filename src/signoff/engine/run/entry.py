@@ -8,12 +8,13 @@ from signoff.checkpoint.base import BaseCheckpointSaver, database_of
 from signoff.constants import ROOT_KEY, START
 from signoff.engine.drivers.effects import Abandoned, Steps, io
 from signoff.engine.history import forks
-from signoff.engine.history.updates import amend
+from signoff.engine.history.updates import amend, note_edit
 from signoff.engine.observe import streams, watchers
 from signoff.engine.observe.streams import Sink
 from signoff.engine.program import Program
 from signoff.engine.questions import resuming
 from signoff.engine.run import subgraphs
+from signoff.engine.run.config import plain_entries
 from signoff.engine.run.loop import supersteps, tasks_of
 from signoff.engine.run.opening import (
     Found,
@@ -41,6 +42,7 @@ from signoff.errors import (
 from signoff.model import rules
 from signoff.model.control import UNSET, Command
 from signoff.model.questions import NewEvent
+from signoff.model.secrets import secret_names
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.commit.journal import Journal, cancelled
 from signoff.storage.db.database import Database
@@ -164,8 +166,14 @@ def _open(run: Run, db: Database, input: Any) -> Steps[bool]:
     if head is None and run.options.worker:
         return True
     check_nodes(run)
-    resuming.move_with_the_clock(run, resuming.actor_of(command) if command else None)
+    yield from resuming.move_with_the_clock(run, command)
+    before = run.head
     _carry_on(run, command)
+    if command is not None:
+        name = actor.name if (actor := resuming.actor_of(command)) else None
+        note_edit(run, before, name)
+        for question in run.decided:
+            rules.cover_own_edits(question, name, trusted=not run.options.served)
     return True
 
 
@@ -235,9 +243,22 @@ def _ending(run: Run, journal: Journal, error: BaseException) -> Ending:
     )
     # Code that finished with its answer has a kept result, on which another answer would have no effect.
     replaceable = [asked[-1].id for asked in taken if asked and asked[-1].key.rpartition("/")[0] in run.ledger.failed]
-    failure = Failure(f"{type(error).__name__}: {error!s:.2000}", node, replaceable)
+    failure = Failure(f"{type(error).__name__}: {error!s:.2000}{_lacked(run, journal)}", node, replaceable)
     journal.audit(None, [NewEvent("failed", None, {"graph": run.program.name, "node": node, "error": failure.error})])
     return Ending("failed", failure=failure)
+
+
+def _lacked(run: Run, journal: Journal) -> str:
+    """For a failure: the credentials that the run which paused had, and that this one has not."""
+    withheld = set(threads.settings_of(journal.thread).get("withheld", ())) - set(
+        secret_names(plain_entries(run.given))
+    )
+    if not withheld:
+        return ""
+    return (
+        f" (This run had no {', '.join(map(repr, sorted(withheld)))} in `configurable`, since credentials are never "
+        "stored. If it needs them, pass them as `context`, which a Worker takes too.)"
+    )
 
 
 def _nested(run: Run, input: Any, sinks: list[Sink]) -> Steps[Any]:
@@ -248,11 +269,14 @@ def _nested(run: Run, input: Any, sinks: list[Sink]) -> Steps[Any]:
     child = None if any(sink.mailbox for sink in sinks) else Child(caller)
     try:
         if run.saves and journal is not None:
-            run.digests = subgraphs.digests_of(run, input)
+            subgraphs.note_input(run, input)
             if run.stateful or caller.may_have_run():
                 head = yield io(journal.db, subgraphs.find_head, run, journal)
+        resumes = head is not None and head.owner == run.owner
+        if head is not None and resumes and subgraphs.must_start_again(run, head, input):
+            head, resumes = (yield io(journal.db, subgraphs.head_before, run, journal)), False  # type: ignore[union-attr]
         run.stand_at(head)
-        if head is not None and head.owner == run.owner:
+        if head is not None and resumes:
             _carry_on(run, subgraphs.changes(run, head, input))
         else:
             _start_unsaved(run, input)

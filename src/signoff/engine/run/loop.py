@@ -6,15 +6,17 @@ from typing import Any
 from signoff.constants import DEFAULT_RECURSION_LIMIT, START
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.observe import streams
-from signoff.engine.questions.asking import new_question, put
+from signoff.engine.questions.asking import new_question, put, terms_in
 from signoff.engine.questions.ledger import open_interrupts
 from signoff.engine.run.parallel import Parallel
 from signoff.engine.run.planning import plan
 from signoff.engine.run.run import Run, StillFailed
+from signoff.engine.tasks.frame import Frame
 from signoff.engine.tasks.task import Task, perform
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand
-from signoff.model import ids
+from signoff.model import keys
 from signoff.model.control import UNSET
+from signoff.model.people import Policy
 from signoff.storage.commit.batch import Ending
 from signoff.storage.encoding import codec
 from signoff.storage.tables import threads
@@ -27,7 +29,7 @@ _ENDED_AT_BREAKPOINT = Ending("done")
 def tasks_of(run: Run) -> list[Task]:
     """The head's tasks, each as far as earlier runs took it."""
     head, nodes, ledger = run.head, run.blueprint.nodes, run.ledger
-    scope, args = ids.step_scope(run.owner, head.round), run.args
+    scope, args = keys.step(run.owner, head.round), run.args
     tasks = []
     for index, name, _ in head.tasks:
         tasks.append(Task(run, head, nodes[name], index, args.get(index, UNSET), f"{scope}{index}"))
@@ -89,10 +91,11 @@ def supersteps(run: Run) -> Steps[bool]:
         else:
             yield from _perform_all(run, tasks)
         if run.before or run.after:
+            policy = _breakpoint_policy(run, tasks)
             # The head and its breakpoint share a transaction, so that no crash can skip the breakpoint.
             with journal.lock if journal and journal.db.durable else nullcontext():
                 complete = _conclude(run, tasks)
-                ending = _breakpoint(run, tasks) if complete else None
+                ending = _breakpoint(run, tasks, policy) if complete else None
         else:
             complete = _conclude(run, tasks)
         if not complete:
@@ -216,7 +219,7 @@ def _halt(run: Run, tasks: list[Task]) -> Steps[None]:
 
 
 def stop_key(run: Run) -> str:
-    return f"{ids.step_scope(run.owner, run.head.round)}stop"
+    return f"{keys.step(run.owner, run.head.round)}stop"
 
 
 def _waiting(run: Run) -> Ending | None:
@@ -225,20 +228,42 @@ def _waiting(run: Run) -> Ending | None:
     return _PAUSED if question is not None and question.status == "pending" else None
 
 
-def list_breakpoint(run: Run, where: dict[str, Any], path: list[str]) -> None:
-    value = {"breakpoint": where, "next": list(dict.fromkeys(name for _, name, _ in run.head.tasks))}
-    put(run, new_question(run, stop_key(run), path, "breakpoint", codec.dumps(value)))
+def list_breakpoint(run: Run, where: dict[str, Any], path: list[str], policy: Policy) -> None:
+    value = _breakpoint_value(where, [name for _, name, _ in run.head.tasks])
+    put(run, new_question(run, stop_key(run), path, "breakpoint", codec.dumps(value), policy))
 
 
-def _breakpoint(run: Run, done: list[Task]) -> Ending | None:
+def _breakpoint_value(where: dict[str, Any], coming: list[str]) -> dict[str, Any]:
+    return {"breakpoint": where, "next": list(dict.fromkeys(coming))}
+
+
+def _where(run: Run, done: list[Task], coming: list[str]) -> dict[str, list[str]]:
+    return {"after": sorted({t.node.name for t in done} & run.after), "before": sorted(run.before.intersection(coming))}
+
+
+def _breakpoint_policy(run: Run, done: list[Task]) -> Policy:
+    """Approvers are chosen before the head moves on, so that a failure to choose them cannot skip the breakpoint."""
+    terms = terms_in(run)
+    if terms.choose is None or any(task.routes is None or task.paused for task in done):
+        return terms.policy
+    coming = [name for _, name, _ in plan(run.blueprint, run.head.trace, done)[0]]
+    if not coming or not any((where := _where(run, done, coming)).values()):
+        return terms.policy
+    frame = Frame(run, run.head, done[0].node, done[0].index, done[0].arg, done[0].scope)
+    try:
+        return frame.context().run(terms.policy_for, _breakpoint_value(where, coming))
+    except Exception:
+        _keep_all(done)
+        raise
+
+
+def _breakpoint(run: Run, done: list[Task], policy: Policy) -> Ending | None:
     coming = [name for _, name, _ in run.head.tasks]
-    after = sorted({task.node.name for task in done} & run.after)
-    before = sorted(run.before.intersection(coming))
-    if not (after or before):
+    if not any((where := _where(run, done, coming)).values()):
         return None
     if stop_key(run) in run.ledger.questions:
         return _waiting(run)
     if run.journal is not None and coming:
-        path = [*(run.caller.path if run.caller else ()), (before or coming)[0]]
-        list_breakpoint(run, {"after": after, "before": before}, path)
+        path = [*(run.caller.path if run.caller else ()), (where["before"] or coming)[0]]
+        list_breakpoint(run, where, path, policy)
     return _PAUSED if coming or run.caller else _ENDED_AT_BREAKPOINT

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple, NoReturn
 
 from signoff.checkpoint import tuples
 from signoff.engine.drivers.effects import Steps, io, sleep
+from signoff.engine.history import open_calls
 from signoff.engine.program import missing_node
 from signoff.engine.questions.ledger import Ledger
-from signoff.engine.run.config import plain_entries, thread_id_of
+from signoff.engine.run.config import plain_entries, stored_entries, thread_id_of
 from signoff.engine.run.run import NO_TRACE, Run, lacks_node
+from signoff.engine.tasks.models import watch_models
 from signoff.engine.tasks.task import is_finished
 from signoff.errors import ThreadBusy
 from signoff.model.questions import StoredQuestion
+from signoff.model.secrets import secret_names, without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.commit.batch import Stale
@@ -85,17 +88,24 @@ def _settings(run: Run, earlier: bytes | None) -> bytes:
         if key in config:
             settings[key] = config[key]
     if len(run.given) > 1:
-        settings["configurable"] = plain_entries(run.given)
+        settings["configurable"] = stored_entries(run.given)
+        if withheld := secret_names(plain_entries(run.given)):
+            settings["withheld"] = withheld
     if "metadata" in config:
-        settings["metadata"] = plain_entries(config["metadata"])
+        settings["metadata"] = stored_entries(config["metadata"])
     if options.before is not None or options.after is not None:
         settings["breakpoints"] = [sorted(run.before), sorted(run.after)]
     if options.loop is not None:
         settings["async"] = True
     packed = codec.pack(settings)
-    if earlier is None or earlier == packed or not (known := codec.unpack(earlier).get("configurable")):
+    if earlier is None or earlier == packed:
         return packed
-    return codec.pack(settings | {"configurable": known | settings.get("configurable", {})})
+    known = codec.unpack(earlier)
+    if known.get("configurable"):
+        settings["configurable"] = without_secrets(known["configurable"]) | settings.get("configurable", {})
+    if known.get("withheld"):
+        settings["withheld"] = sorted({*known["withheld"], *settings.get("withheld", ())})
+    return codec.pack(settings)
 
 
 def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bool = False) -> Steps[Found]:
@@ -104,6 +114,7 @@ def open_thread(run: Run, db: Database, *, editing: bool = False, continuing: bo
     What is remembered of it serves in place of the read if nothing can have been written since.
     """
     run.thread_id = thread_id_of(run.given)
+    watch_models()
     changes = db.changes
     known: tuple[Found, int] | None = db.recent.get(run.thread_id)
     # Whoever takes it out has it alone, since a run changes the questions in it.
@@ -204,4 +215,5 @@ def begin(run: Run, input: Any) -> None:
     """Start from the top with new input, on the state as it stands."""
     # Nodes of a run that is being abandoned must not count at this one's joins: one of them may have been an approval.
     joins = {} if run.head.tasks else run.head.trace[2]
-    run.move(run.values, (), [(0, run.blueprint.entry, input)], [*NO_TRACE[:2], joins, [], 1], "input")
+    values, replies = open_calls.answered(run, run.values, input)
+    run.move(values, replies, [(0, run.blueprint.entry, input)], [*NO_TRACE[:2], joins, [], 1], "input")

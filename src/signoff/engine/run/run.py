@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from signoff.constants import DEFAULT_RECURSION_LIMIT
 from signoff.engine.program import Blueprint, Program
 from signoff.engine.questions.ledger import Ledger
-from signoff.engine.run.config import plain_entries, resolve
+from signoff.engine.run.config import resolve, stored_entries
 from signoff.engine.state import Values, View
 from signoff.errors import GraphChanged
 from signoff.model import ids
@@ -107,6 +107,7 @@ class Run:
     skips: Sequence[Sequence[int]] = ()
     digests: dict[str, bytes] | None = None
     """For a subgraph: of each key of its input, so that a later call can tell what has changed."""
+    contents: dict[str, bytes] | None = None
     nonce: str = ""
     blueprint: Blueprint = field(init=False)
     caller: Frame | None = field(init=False)
@@ -219,8 +220,14 @@ class Run:
         if len(self.given) == 1 and not (self.parents or self.skips or "metadata" in self.config):
             self._meta = NO_META
         else:
-            user = {**plain_entries(self.given, 0), **plain_entries(self.config.get("metadata", {}))}
-            meta = {"user": user, "parents": self.parents, "skips": list(map(list, self.skips)), "input": self.digests}
+            user = {**stored_entries(self.given, 0), **stored_entries(self.config.get("metadata", {}))}
+            meta = {
+                "user": user,
+                "parents": self.parents,
+                "skips": list(map(list, self.skips)),
+                "input": self.digests,
+                "contents": self.contents,
+            }
             self._meta = codec.pack({key: value for key, value in meta.items() if value})
         return self._meta
 

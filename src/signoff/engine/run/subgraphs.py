@@ -1,15 +1,17 @@
 """Finding where a subgraph's call got to before, and what has become of its input since."""
 
-import warnings
 from hashlib import blake2b
 from itertools import count
 from typing import Any
 
 from signoff.constants import START
-from signoff.engine.questions.asking import REPEAT_ADVICE
+from signoff.engine import records
+from signoff.engine.questions import asking
+from signoff.engine.records import CallRecord
 from signoff.engine.run.run import Run
-from signoff.errors import QuestionChanged
+from signoff.model import keys
 from signoff.model.control import Command, Overwrite
+from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints
@@ -27,8 +29,10 @@ def _keys_of(run: Run, input: Any) -> dict[str, Any]:
     return {key: value for key, value in writes if key in run.blueprint.input.keys}
 
 
-def digests_of(run: Run, input: Any) -> dict[str, bytes]:
-    return {key: _digest(codec.dumps(value, "key", key)) for key, value in _keys_of(run, input).items()}
+def note_input(run: Run, input: Any) -> None:
+    encoded = {key: codec.dumps(value, "key", key) for key, value in _keys_of(run, input).items()}
+    run.digests = {key: _digest(blob) for key, blob in encoded.items()}
+    run.contents = {key: _digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}
 
 
 def _head_of(run: Run, journal: Journal, owner: str) -> Checkpoint | None:
@@ -44,6 +48,10 @@ def _after_an_edit(run: Run, head: Checkpoint) -> bool:
     return bool(head.meta.get("parents") != run.parents)
 
 
+def _had_input(run: Run, head: Checkpoint) -> bool:
+    return bool(head.meta.get("input", {}) == run.digests or head.meta.get("contents") == run.contents)
+
+
 def find_head(run: Run, journal: Journal) -> Checkpoint | None:
     """Where this call of a subgraph got to before; failing that, for one that keeps state, where its last call did."""
     head = _head_of(run, journal, run.owner)
@@ -51,30 +59,64 @@ def find_head(run: Run, journal: Journal) -> Checkpoint | None:
         with journal.lock:
             unsaved = [point for point in journal.unsaved.values() if point.ns == run.ns]
         return unsaved[-1] if unsaved else journal.db.read(checkpoints.latest, run.thread_id, run.ns, run.top.skips)
-    if head is None or head.meta.get("input", {}) == run.digests or _after_an_edit(run, head):
+    if head is None or _had_input(run, head) or _after_an_edit(run, head):
         return head
     # Calls that run side by side may come in another order than before. Each takes up the one that had its input.
     owners = (f"{run.owner.rpartition('#')[0]}#{nth}" for nth in count())
     while other := _head_of(run, journal, next(owners)):
-        if other.meta.get("input") == run.digests:
+        if _had_input(run, other):
             run.owner, run.ns = other.owner, other.ns
             return other
     return head
 
 
+def head_before(run: Run, journal: Journal) -> Checkpoint | None:
+    """For a subgraph that keeps its state, where it stood before this call."""
+    return journal.db.read(checkpoints.before_call, run.thread_id, run.ns, run.owner) if run.stateful else None
+
+
+def must_start_again(run: Run, head: Checkpoint, input: Any) -> bool:
+    """Whether a subgraph that a person has let go on is now called with other input. If so its questions are void.
+
+    Its caller would act on the new input, and the answer was for the old.
+    """
+    before, now = head.meta.get("contents"), run.contents or {}
+    if before in (None, now) or (head.tasks and _after_an_edit(run, head)):
+        return False
+    asked = [each for each in run.ledger.under(run.owner) if each.status not in ("cancelled", "superseded")]
+    if not any(each.approved or (each.kind == "interrupt" and each.status == "answered") for each in asked):
+        return False
+    assert run.caller is not None and before is not None
+    given = _keys_of(run, input)
+    found = [
+        Change(
+            key,
+            as_json(codec.loads_plain(bytes(head.blobs[key]))) if key in head.blobs else None,
+            as_json(given.get(key)),
+        )
+        for key in {**before, **now}
+        if before.get(key) != now.get(key)
+    ]
+    kept = (records.decode(key, body) for key, body in run.ledger.records.items() if keys.is_within(key, run.owner))
+    if any(isinstance(record, CallRecord) for record in kept):
+        why = "changed in the input of a subgraph that has already made calls, which starting again would repeat"
+        raise asking.unstable(run.caller, found, why)
+    run.caller.changed_input = found
+    for question in asked:
+        asking.replace_changed(run.caller, question, "its subgraph is now called with other input")
+    return True
+
+
 def changes(run: Run, head: Checkpoint, input: Any) -> Command[Any] | None:
     """What an edit of the graphs around a waiting subgraph has changed in its input, as an update of its state.
 
-    Input that differs for another reason is ignored, as in LangGraph.
+    Until somebody has answered, input that differs for another reason is ignored, as in LangGraph.
     """
     before, now = head.meta.get("input", {}), run.digests or {}
     if before == now:
         return None
     if not head.tasks or not _after_an_edit(run, head):
-        run.digests = before
-        if any(question.approved for question in run.ledger.under(run.owner)):
-            message = f"Subgraph {run.program.name!r} is now called with other input, and goes on with the old."
-            warnings.warn(QuestionChanged(f"{message} Act on what it returns. {REPEAT_ADVICE}"), stacklevel=1)
+        run.digests, run.contents = before, head.meta.get("contents")
         return None
     update = {}
     for key, value in _keys_of(run, input).items():

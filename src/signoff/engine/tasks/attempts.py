@@ -1,18 +1,19 @@
 """Calling the user's code, a node or a call inside one: injection, caching, retries, and the checks at its end."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from signoff.engine.drivers.effects import INLINE, Call, Steps, io, sleep
+from signoff.engine.drivers.effects import INLINE, Call, Steps, io, sleep, wait_for
 from signoff.engine.program import Work
-from signoff.engine.questions.asking import RAISED, raised_by_hand
+from signoff.engine.questions.asking import raised_by_hand
 from signoff.engine.tasks.frame import ROUTING, Frame
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, NodeInterrupt, ParentCommand, QuestionChanged
+from signoff.model import keys
 from signoff.model.options import retry_delay
 from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.yes_no import says_no
 from signoff.storage.encoding import codec
 
 NO_KWARGS: Mapping[str, Any] = {}
@@ -92,17 +93,10 @@ def _join(frame: Frame, error: BaseException | None) -> Steps[None]:
     if not isinstance(error, Exception | GraphInterrupt | ParentCommand | None):
         for child in children:
             child.stop()
-    if waiting := [child.ended for child in children if not child.ended.done()]:
-        yield wait, _await_all, (waiting,), None
+    yield from wait_for([child.ended for child in children])
     for child in children:
         if error is None and (failure := child.unseen_failure()):
             raise failure
-
-
-async def _await_all(futures: Sequence[Future[None]]) -> None:
-    import asyncio
-
-    await asyncio.wait([asyncio.wrap_future(future) for future in futures])
 
 
 def run_cached(
@@ -154,24 +148,46 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
                 used.append(question)
         elif complete and question.status == "answered" and question.kind == "approval":
             raise GraphChanged(
-                f"Node {frame.node.name!r} ended without reaching approval {question.id} ({question.action!r}), which was "
-                f"{question.outcome}. The step was not committed and the decision is kept. Restore the code or state "
-                "that asked and call invoke(None), or cancel the thread."
+                f"Node {frame.node.name!r} ended without reaching approval {question.id} ({question.action!r}), which "
+                f"was {question.outcome}. The step was not committed and the decision is kept. Restore the code or "
+                "state that asked and call invoke(None), or cancel the thread."
             )
-        elif complete and question.status == "answered" and question.kind == "interrupt" and segment != RAISED:
-            message = (
-                f"Node {frame.node.name!r} ended without reaching question {question.id}, so its answer went unused."
-            )
-            warnings.warn(QuestionChanged(message), stacklevel=1)
+        elif complete and question.status == "answered" and question.kind == "interrupt" and segment != keys.RAISED:
+            _went_unused(frame, question)
     if pending:
         ledger.supersede(pending, "its node ran again and ended without asking it")
     frame.consumed = used
     for question in used:
-        ledger.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name})])
+        if detail := _what_ran(question):
+            ledger.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name, **detail})])
+
+
+def _what_ran(question: StoredQuestion) -> dict[str, Any] | None:
+    """What a question let go ahead, if anything."""
+    if question.kind == "approval" and question.approved:
+        args = question.args if question.edited else codec.dumps(codec.loads_plain(question.value)["args"])
+        return {"action": question.action, "args": args}
+    if question.kind == "interrupt" and question.answer is not None and not question.is_recovery:
+        return None if says_no(codec.loads_plain(question.answer)) else {"value": question.value}
+    return None
+
+
+def _went_unused(frame: Frame, question: StoredQuestion) -> None:
+    """Code may have no more need to ask, as after a sign-in that it waited for. But it may not get round a no."""
+    skipped = f"Node {frame.node.name!r} ended without reaching question {question.id}"
+    assert question.answer is not None and frame.run.journal is not None
+    if says_no(codec.loads_plain(question.answer)) and not question.covers_edits:
+        raise GraphChanged(
+            f"{skipped}, to which the answer was no. The step was not committed and the answer is kept. Restore the "
+            "code or state that asked and call invoke(None), or cancel the thread."
+        )
+    frame.run.journal.audit(question.id, [NewEvent("unused", None, {"node": frame.node.name})])
+    warnings.warn(QuestionChanged(f"{skipped}, so its answer went unused."), stacklevel=1)
 
 
 def settle_pause(frame: Frame) -> None:
-    """Close the questions of paused code that it no longer gets as far as."""
+    """Keep the replies that paused code has had, and close the questions that it no longer gets as far as."""
+    frame.keep_replies()
     if not frame.may_have_run():
         return
     ledger = frame.run.ledger

@@ -9,15 +9,19 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
 from signoff.engine.drivers import sync
-from signoff.engine.drivers.effects import Steps, T, io
+from signoff.engine.drivers.effects import Steps, T, io, wait_for
 from signoff.engine.drivers.pool import Lanes
 from signoff.engine.observe import streams
 from signoff.engine.program import Work
+from signoff.engine.questions.asking import put
 from signoff.engine.tasks.attempts import check_claim, run_cached, settle, settle_pause, watched
 from signoff.engine.tasks.frame import Frame
 from signoff.errors import GraphInterrupt
 from signoff.model.questions import NewEvent
 from signoff.storage.encoding import codec
+
+_ELDER_SECONDS = 0.5
+"""How long a call's question waits to be listed after that of the call before it, which may be slow or ask none."""
 
 
 class Record(NamedTuple):
@@ -51,6 +55,12 @@ def keep(frame: Frame, record: Record, events: Sequence[NewEvent] = ()) -> Steps
         yield io(journal.db, journal.flush)
 
 
+def _stage_questions(frame: Frame) -> None:
+    held, frame.unstaged = frame.unstaged, ()
+    for question in held:
+        put(frame.run, question)
+
+
 def execute(
     frame: Frame,
     work: Work,
@@ -72,6 +82,9 @@ def execute(
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
         settle_pause(frame)
+        if frame.unstaged:
+            yield from wait_for([frame.elder], _ELDER_SECONDS)
+            _stage_questions(frame)
         if journal is not None:
             yield io(journal.db, journal.flush)
         raise
@@ -79,6 +92,7 @@ def execute(
         frame.run.ledger.failed.add(frame.scope)
         raise
     finally:
+        _stage_questions(frame)
         frame.end()
     if journal is not None:
         yield from keep(frame, record._replace(result=codec.dumps(value, f"the result of {work.name!r}")), events)
@@ -94,6 +108,9 @@ class TaskFuture(Future[T], Generic[T]):
     def __init__(self, caller: Frame) -> None:
         super().__init__()
         self._caller = caller
+        self.ended: Future[None] = Future()
+        """Done once the call has stopped, however it did."""
+        self.ended.set_running_or_notify_cancel()
 
     def result(self, timeout: float | None = None) -> T:
         self.exception(timeout)
@@ -130,9 +147,8 @@ class Child:
     """Something that a frame has started and must outlive."""
 
     def __init__(self, frame: Frame) -> None:
-        self.ended: Future[None] = Future()
-        self.ended.set_running_or_notify_cancel()
         self.future: TaskFuture[Any] = TaskFuture(frame)
+        self.ended = self.future.ended
         self.task: Any = None
         """Its asyncio task, if it has one."""
         frame.adopt(self)
@@ -203,14 +219,15 @@ def start(
     *,
     shown: bool = True,
     key: str | None = None,
+    after: TaskFuture[Any] | None = None,
 ) -> TaskFuture[Any]:
     """Start a call beside its caller, unless its result is on record under `key`, which by default is its name.
 
     It runs on the event loop if it has an async form and the run has a loop, else on a thread. Unless `shown`, it is
-    left out of streams and callbacks.
+    left out of streams and callbacks. Its questions are listed after those of the call that it comes `after`.
     """
     frame = caller.call("task", key or work.name)
-    frame.hidden = not shown
+    frame.hidden, frame.elder = not shown, after and after.ended
     steps = _replayed_or_run(frame, work, args, kwargs)
     child, loop = Child(caller), caller.run.options.loop or (work.async_only and caller.run.top.options.loop)
     if loop and work.afn is not None:

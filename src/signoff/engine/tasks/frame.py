@@ -6,13 +6,19 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Final
 
 from signoff.constants import PULL, PUSH
+from signoff.engine import records
+from signoff.engine.records import RepliesRecord
+from signoff.engine.tasks.replies import Replies
 from signoff.errors import GraphInterrupt, NodeError
-from signoff.model import ids
+from signoff.model import ids, keys
 from signoff.model.control import UNSET, Interrupt
 from signoff.model.runtime import ExecutionInfo, Runtime
+from signoff.model.values import Change
+from signoff.storage.encoding import codec
 
 if TYPE_CHECKING:
     from signoff.engine.drivers.pool import Lanes
@@ -79,6 +85,14 @@ class Frame:
     """Called in the context of the user's code, before it."""
     beat: Callable[[bool], None] | None = None
     """Tells an idle timeout of progress; the argument says whether it was a heartbeat."""
+    replies: Replies | None = None
+    last_answer: str = ""
+    replaced: Sequence[tuple[StoredQuestion, bool]] = ()
+    """Questions inside it that were set aside because they changed, and whether each did so by itself."""
+    changed_input: Sequence[Change] = ()
+    elder: Any = None
+    """For a tool call, the future of the one before it, whose questions come first."""
+    unstaged: Sequence[StoredQuestion] = ()
     _base: Context | None = None
     _context: Context | None = None
     _config: dict[str, Any] | None = None
@@ -108,6 +122,33 @@ class Frame:
     def restart(self) -> None:
         """Begin another attempt, in which questions and calls count from the start."""
         self.counters, self.visited, self.attempt = None, frozenset(), self.attempt + 1
+        self.replies, self.last_answer = None, ""
+
+    @property
+    def stage(self) -> str:
+        """How far its code has got among its questions and calls, and with which answer."""
+        counts = (self.counters or {}).items()
+        own = (n + 1 for kind, n in counts if kind.startswith(self.prefix) and not keys.is_cached_reply(kind))
+        return f"{self.prefix}{sum(own)} {self.last_answer}"
+
+    def model_replies(self) -> Replies:
+        with self.run.lock:
+            if self.replies is None:
+                body = self.run.ledger.records.get(keys.inside(self.scope, keys.REPLIES))
+                self.replies = Replies(RepliesRecord(*codec.unpack(body)) if body else None, self._input_digest)
+        return self.replies
+
+    def _input_digest(self) -> bytes:
+        """Of the stored input of the nearest task whose graph stores any."""
+        task = next(frame for frame in self.outwards() if frame.run.saves)
+        sent = next(arg for index, _, arg in task.head.tasks if index == task.index)
+        view, blobs = task.node.view, task.head.blobs
+        read = [sent] if sent else [bytes(blobs.get(key, b"")) for key in view.keys or [view.single or ""]]
+        return sha256(codec.pack(read)).digest()
+
+    def keep_replies(self) -> None:
+        if self.replies is not None:
+            self.run.ledger.record(keys.inside(self.scope, keys.REPLIES), records.encode(self.replies.record()))
 
     def may_have_run(self) -> bool:
         """Whether an earlier attempt or run could have got this far."""
@@ -127,6 +168,12 @@ class Frame:
                 frame.paused, frame = True, frame.parent
         self.halted = True
         return GraphInterrupt(tuple(interrupts))
+
+    def put_last(self, interrupts: Sequence[Interrupt]) -> None:
+        """Have these of its interrupts come last, in this order."""
+        place = {interrupt.id: position for position, interrupt in enumerate(interrupts)}
+        with self.run.lock:
+            self.interrupts = sorted(self.interrupts, key=lambda interrupt: place.get(interrupt.id, -1))
 
     def adopt(self, future: Any) -> None:
         with self.run.lock:

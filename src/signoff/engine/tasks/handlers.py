@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def handle(task: Task, handler: Work, error: BaseException, state: Any) -> Steps[Any]:
     """Run the error handler. If it pauses, the failure is recorded, so that a resume does not run the node again."""
     task.failure, task.handled, task.paused = NodeError(task.node.name, error), True, False
-    task.attempt, task.prefix = 1, HANDLING
+    task.attempt, task.prefix, task.last_answer = 1, HANDLING, ""
     try:
         result = yield from run_work(task, handler, (state,))
     except GraphInterrupt:

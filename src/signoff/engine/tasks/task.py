@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -11,6 +10,7 @@ from typing import Any
 from signoff.constants import END, INTERRUPT, ROOT_KEY, START
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.program import Router
+from signoff.engine.run.run import lacks_node
 from signoff.engine.state import Layout, Values, Writes
 from signoff.engine.tasks import handlers
 from signoff.engine.tasks.attempts import is_fault, run_cached, run_work, settle, settle_pause, watched
@@ -78,7 +78,7 @@ class Task(Frame):
         self.writes, self.gotos = writes, self._known(gotos)
 
     def _known(self, targets: Sequence[Any]) -> list[Target]:
-        """Keep the targets that are nodes. As in LangGraph, an unknown name is passed over."""
+        """The targets without END. One that is not a node is an error."""
         nodes, known = self.run.blueprint.nodes, []
         for target in targets:
             if isinstance(target, Send):
@@ -88,9 +88,10 @@ class Task(Frame):
                 name = target = target if type(target) is str else node_name(target)
             if name in nodes and nodes[name].work is not None:
                 known.append(target)
-            elif name != END or target is not name:
-                warnings.warn(
-                    f"{self.node.name!r} leads to {name!r}, which is not a node; it is ignored.", stacklevel=1
+            elif name != END or isinstance(target, Send):
+                raise InvalidUpdateError(
+                    f"{self.node.name!r} leads to {name!r}, which is not a node. The nodes are "
+                    f"{[other for other in nodes if other != START]}. Earlier steps are kept; mend it and retry."
                 )
         return known
 
@@ -139,8 +140,11 @@ class Task(Frame):
             blueprint, self.handled = self.run.blueprint, handled
             self.encoded = [item for item in encoded if item[0] in blueprint.layout.reducers]
             self.writes = decoded(self.encoded, blueprint.classes)
-            self.gotos = self._known(_decoded_targets(gotos, blueprint.classes))
-            self.routes = None if routes is None else self._known(_decoded_targets(routes, blueprint.classes))
+            self.gotos = _decoded_targets(gotos, blueprint.classes)
+            self.routes = None if routes is None else _decoded_targets(routes, blueprint.classes)
+            for target in (*self.gotos, *(self.routes or ())):
+                if (name := target if isinstance(target, str) else target.node) not in blueprint.nodes:
+                    raise lacks_node(self.run.thread_id, name)
             self.cached = self.kept = routes is not None
         return error_text is not None
 
@@ -268,7 +272,7 @@ def _route(task: Task, alone: bool) -> Steps[None]:
     except Exception as error:
         task.fail(error)
         raise
-    task.prefix = ROUTING
+    task.prefix, task.last_answer = ROUTING, ""
     routes: list[Target] = [*task.node.edges]
     for router in task.node.routers:
         state = router.view.read(values, run.stop_step - task.head.step - 1)

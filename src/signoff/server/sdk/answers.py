@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
-from signoff.model import addressing, ids, rules
+from signoff.model import addressing, ids, keys, rules
 from signoff.model.answers import Reply
 from signoff.model.questions import StoredQuestion
 from signoff.server.people import Principal
@@ -35,7 +35,7 @@ def _asked_at(tx: Tx, place: Mapping[str, str]) -> list[StoredQuestion]:
     seq = ids.seq_of(thread.nonce, place["checkpoint_id"])
     if seq is None or (point := checkpoints.find(tx, thread_id, ns, seq)) is None:
         return []
-    return questions.of_round(tx, thread_id, ids.top_round(point.owner) if point.owner else point.round)
+    return questions.of_round(tx, thread_id, keys.top_round(point.owner) if point.owner else point.round)
 
 
 def breakpoints(tx: Tx, place: Mapping[str, str]) -> dict[str, bool]:

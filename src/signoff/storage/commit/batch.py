@@ -47,7 +47,7 @@ class Batch:
 
     def has_more(self) -> bool:
         """Whether it holds anything besides checkpoints. A new or decided question always comes with an event."""
-        return bool(self.events or self.records or self.dropped or self.changes)
+        return bool(self.events or self.records or self.dropped or self.changes or self.decided)
 
 
 def lost(thread_id: str) -> ThreadBusy:

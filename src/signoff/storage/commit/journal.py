@@ -112,9 +112,8 @@ class Journal:
     def decided(self, question: StoredQuestion, events: list[NewEvent]) -> None:
         """Stage a question that a rule changed before the claim was taken."""
         assert not self.claimed
-        if events:
-            self._open.decided.append(question)
-            self.audit(question.id, events)
+        self._open.decided.append(question)
+        self.audit(question.id, events)
 
     def change(self, question: StoredQuestion, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""

@@ -5,6 +5,7 @@ MessagePack carries None, bool, int, float, str, bytes, list and dict. Any other
 class's name.
 """
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from hashlib import sha256
@@ -308,5 +309,13 @@ def fingerprint(packed: bytes) -> bytes:
     return sha256(ascii(outline).encode()).digest()
 
 
+_MADE_UP_ID = re.compile(rb"(?<=\xa2id\xd9\x27lc_)[0-9a-f-]{36}")
+
+
+def without_made_up_ids(packed: bytes) -> bytes:
+    """An encoded value with a blank for the random id that LangChain gives every new message, for comparing."""
+    return _MADE_UP_ID.sub(b"0" * 36, packed)
+
+
 def same(one: bytes, other: bytes) -> bool:
-    return one == other or fingerprint(one) == fingerprint(other)
+    return one == other or fingerprint(without_made_up_ids(one)) == fingerprint(without_made_up_ids(other))

@@ -171,6 +171,12 @@ def latest_of(tx: Tx, thread_id: str, ns: str, owner: str, since: int) -> Checkp
     return _first(tx, thread_id, ns, "AND seq > ? AND owner = ? ORDER BY seq DESC", since, owner)
 
 
+def before_call(tx: Tx, thread_id: str, ns: str, owner: str) -> Checkpoint | None:
+    """A subgraph's newest checkpoint from before one call of it."""
+    first = "SELECT min(seq) FROM signoff_checkpoints WHERE thread_id = ? AND ns = ? AND owner = ?"
+    return _first(tx, thread_id, ns, f"AND seq < ({first}) ORDER BY seq DESC", thread_id, ns, owner)
+
+
 def find(tx: Tx, thread_id: str, ns: str, seq: int) -> Checkpoint | None:
     return _first(tx, thread_id, ns, "AND seq = ?", seq)
 

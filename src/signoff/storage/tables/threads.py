@@ -29,9 +29,14 @@ def failure_of(thread: ThreadRow) -> Failure | None:
     return None if thread.failure is None else Failure(*codec.unpack(thread.failure))
 
 
-def may_replace(thread: ThreadRow, question_id: str) -> bool:
+def replaceable_answers(thread: ThreadRow) -> list[str]:
+    """The ids of the questions on whose answers the thread failed."""
     failure = failure_of(thread) if waits_for_retry(thread) else None
-    return failure is not None and question_id in (failure.answers or ())
+    return (failure and failure.answers) or []
+
+
+def may_replace(thread: ThreadRow, question_id: str) -> bool:
+    return question_id in replaceable_answers(thread)
 
 
 def waits_for_retry(thread: ThreadRow) -> bool:

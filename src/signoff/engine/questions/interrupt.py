@@ -1,0 +1,126 @@
+"""`interrupt()`: a plain question, whose answer is for the value that was shown."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from signoff.engine.questions import asking
+from signoff.engine.tasks.frame import Frame
+from signoff.errors import InterruptTimeout, QuestionChanged
+from signoff.model import keys, rules
+from signoff.model.control import UNSET
+from signoff.model.questions import StoredQuestion
+from signoff.model.terms import NO_TERMS, Approvers, Terms, terms_of
+from signoff.model.text import Duration
+from signoff.model.yes_no import TypedNo
+from signoff.storage.encoding import codec
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+
+def interrupt(
+    value: Any,
+    *,
+    response_schema: Any = None,
+    timeout: Duration | None = None,
+    default: Any = UNSET,
+    approvers: Approvers | None = None,
+    on_change: Literal["ask", "warn"] = "ask",
+) -> Any:
+    """Pause with a question. When the node is resumed it runs again from its start, and this returns the answer.
+
+    `response_schema` is a JSON Schema, or a pydantic model, dataclass or TypedDict. Once `timeout` has passed this
+    returns `default`, or without one raises `InterruptTimeout`. `approvers` are the names and `group:NAME`s that may
+    answer. If the resumed node comes here with another value than was shown, the question is asked again;
+    `on_change="warn"` takes the answer all the same.
+    """
+    if on_change not in ("warn", "ask"):
+        raise ValueError(f"on_change takes 'ask' or 'warn', not {on_change!r}.")
+    own = NO_TERMS if timeout is None and approvers is None else terms_of(approvers=approvers, timeout=timeout)
+    frame = asking.asking_frame("interrupt()")
+    key = frame.next_key(keys.INTERRUPT)
+    if frame.run.journal is None:
+        raise asking.pause_for_good(frame, value)
+    encoded, terms = codec.dumps_brief(value, "the question"), asking.terms_in(frame.run, own)
+    question = asking.recall(frame, key)
+    if question is None or not _still_holds(frame, question, value, encoded, terms, on_change):
+        question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, terms.policy_for(value))
+        question.schema, question.typed = _json_schema(response_schema)
+        raise asking.pose(frame, question, value)
+    if question.status == "expired":
+        if default is UNSET:
+            raise InterruptTimeout(
+                f"Nobody answered question {question.id} in time. The thread's state is kept. "
+                "Give interrupt() a `default`, or catch InterruptTimeout in the node."
+            )
+        return default
+    answer = asking.answer_to(frame, question)
+    if response_schema is None or isinstance(response_schema, Mapping):
+        return answer
+    try:
+        checked = _adapter(response_schema).validate_python(answer)
+    except Exception as error:  # A validator may raise anything at a value that it did not expect.
+        raise asking.give_back(frame, question, error) from None
+    return answer if type(answer) is TypedNo and type(checked) is str and checked == answer else checked
+
+
+def _still_holds(
+    frame: Frame, question: StoredQuestion, value: Any, encoded: bytes, terms: Terms, on_change: str
+) -> bool:
+    """Whether a question that was asked here before stands for what the code now asks. If not, it is set aside."""
+    if question.status == "expired":
+        return True
+    if terms is not NO_TERMS and terms.forbids_more_than(question.policy):
+        asking.set_aside(frame, question, "its node now asks under a stricter policy")
+        return False
+    if codec.same(question.value, encoded):
+        return True
+    # A model that was asked again because of the caller's edit has said something that the caller has not seen.
+    foreseen = question.covers_edits and not any(f.replies and f.replies.has_fresh for f in frame.outwards())
+    if foreseen and not terms.policy_for(value).stricter_than(question.policy):
+        assert frame.run.journal is not None
+        frame.run.journal.change(question, lambda stored, _: rules.amend(stored, encoded))
+        return True
+    if on_change == "ask" or (question.status == "pending" and question.editors):
+        asking.replace_changed(frame, question, "its node now asks something else")
+        return False
+    if question.status == "answered":
+        message = f"Node {frame.node.name!r} now asks something other than question {question.id}, and gets its answer."
+        warnings.warn(QuestionChanged(f"{message} {asking.REPEAT_ADVICE}"), stacklevel=3)
+    return True
+
+
+@lru_cache(maxsize=256)
+def _adapter(schema: Any) -> TypeAdapter[Any]:
+    import typing
+
+    import typing_extensions
+    from pydantic import TypeAdapter
+
+    if typing.is_typeddict(schema):
+        # Before Python 3.12, pydantic takes only typing_extensions' TypedDict.
+        hints = typing.get_type_hints(schema, include_extras=True)
+        make: Any = typing_extensions.TypedDict
+        schema = make(schema.__name__, hints, total=schema.__total__)
+    return TypeAdapter(schema)
+
+
+def _json_schema(given: Any) -> tuple[dict[str, Any] | None, bool]:
+    """The JSON Schema of an answer, and whether a class stands behind it."""
+    if given is None:
+        return None, False
+    if not isinstance(given, Mapping):
+        return _adapter(given).json_schema(), True
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+
+    schema = codec.loads(codec.dumps_brief(dict(given), "response_schema"))  # The caller may go on to change its own.
+    try:
+        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"response_schema is not a valid JSON Schema: {error.message}") from None
+    return schema, False

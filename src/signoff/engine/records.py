@@ -1,0 +1,78 @@
+"""What a step that has not ended keeps of its tasks and calls. A record's key says which kind it is.
+
+Each is stored as the list of its fields, so a new field goes at the end and has a default.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from signoff.model import keys
+from signoff.storage.encoding import codec
+
+EncodedWrites = list[list[Any]]
+"""`[key, encoded value]` for each write."""
+EncodedTargets = list[Any]
+"""For each target, a node's name or `[node, encoded input]`."""
+
+
+class TaskRecord(NamedTuple):
+    """How far a node's task got."""
+
+    writes: EncodedWrites | None = None
+    """None unless its node has finished."""
+    gotos: EncodedTargets | None = None
+    routes: EncodedTargets | None = None
+    """None unless its edges have been followed too."""
+    handled: bool = False
+    error: str | None = None
+    revisions: int = 0
+    """How often its answers had been replaced when its node finished."""
+
+
+class CallRecord(NamedTuple):
+    """A `@task`, `once()` or tool call, or a reply that `ReplayCache` keeps."""
+
+    result: bytes | None = None
+    """None while it has only been started."""
+    arguments: list[Any] | None = None
+    generation: int = 0
+    """How often a person has had it run afresh."""
+    awaited: bool = False
+    """It was a plain function that returned something to await, so its caller awaits the replay too."""
+
+
+class FailureRecord(NamedTuple):
+    """The error whose handler has paused."""
+
+    cls: str
+    text: str
+
+
+class RepliesRecord(NamedTuple):
+    """What models replied to code before it paused."""
+
+    input: bytes
+    """A digest of the node's input at the time."""
+    replies: list[list[Any]]
+
+
+Record = TaskRecord | CallRecord | FailureRecord | RepliesRecord
+
+
+def encode(record: Record) -> bytes:
+    return codec.pack(list(record))
+
+
+def decode(key: str, body: bytes) -> Record:
+    kinds: dict[str, type[Record]] = {keys.HANDLING: FailureRecord, keys.REPLIES: RepliesRecord}
+    return (TaskRecord if keys.is_task(key) else kinds.get(keys.last(key), CallRecord))(*codec.unpack(body))
+
+
+def results_in(record: Record) -> Iterator[tuple[str | None, bytes]]:
+    """The encoded values that a resume would load from a record, each with the state's key if it is a write."""
+    if isinstance(record, CallRecord) and record.result is not None:
+        yield None, record.result
+    elif isinstance(record, TaskRecord):
+        yield from ((key, value) for key, value in record.writes or ())
+        targets = [*(record.gotos or ()), *(record.routes or ())]
+        yield from ((None, target[1]) for target in targets if not isinstance(target, str))

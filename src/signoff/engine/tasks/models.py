@@ -1,0 +1,187 @@
+"""Wrapping LangChain's model classes, so that a resumed node gets back the replies that it had before it paused.
+
+LangChain's own hook, the LLM cache, will not do: an application may have set one itself, a model may opt out of it,
+and `stream()` never looks in it. Outside a graph with a checkpointer, the wrappers only pass the call on.
+"""
+
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing, closing, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from signoff.engine.tasks.frame import running
+from signoff.engine.tasks.replies import ModelCall
+from signoff.errors import GraphChanged, UnstorableValue
+from signoff.storage.encoding import codec
+
+_BASES = {
+    "langchain_core.language_models.chat_models": "BaseChatModel",
+    "langchain_core.language_models.llms": "BaseLLM",
+}
+_in_model: ContextVar[bool] = ContextVar("signoff_in_model", default=False)
+
+
+def _as_text(prompt: Any) -> str:
+    """What a prompt says, without the ids that its messages get afresh each time."""
+    if isinstance(prompt, list | tuple):
+        return "\0".join(map(_as_text, prompt))
+    if hasattr(prompt, "to_messages"):
+        return _as_text(prompt.to_messages())
+    return repr([prompt.type, prompt.content, getattr(prompt, "tool_calls", ())] if hasattr(prompt, "type") else prompt)
+
+
+def _snapshot(prompt: Any) -> Any:
+    return [_snapshot(part) if type(part) is list else part for part in prompt] if type(prompt) is list else prompt
+
+
+class _Call:
+    """A model call that the running code makes, with the reply from before its pause if there is one."""
+
+    def __init__(self, method: str, model: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self._call: ModelCall | None = None
+        self.replayed: Any = None
+        # A model that calls another, or itself, is replayed as a whole.
+        if _in_model.get() or (frame := running()) is None or frame.run.journal is None:
+            return
+        prompt = args[0] if args else next((kwargs[k] for k in ("messages", "prompts", "input") if k in kwargs), None)
+        method += "" if hasattr(model, "bind_tools") else " text"
+        call = self._call = ModelCall(method, frame.stage, partial(_as_text, _snapshot(prompt)), threading.get_ident())
+        frame.model_replies().begin(call)
+        if call.body is not None:
+            with suppress(GraphChanged):  # It holds a class that this process lacks, so the model is asked again.
+                self.replayed = codec.loads(call.body, frame.run.blueprint.classes)
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        token = _in_model.set(True)
+        try:
+            yield
+        finally:
+            _in_model.reset(token)
+
+    def keep(self, reply: Any) -> None:
+        """A reply that cannot be stored is asked for again, and so is a question that it then changes."""
+        if self._call is not None:
+            with suppress(UnstorableValue):
+                self._call.body = codec.dumps(reply)
+
+    def keep_result(self, result: Any) -> Any:
+        self.keep([[[getattr(g, "message", g.text), g.generation_info] for g in each] for each in result.generations])
+        return result
+
+    def result(self) -> Any:
+        from langchain_core.outputs import ChatGeneration, Generation, LLMResult
+
+        def generation(reply: Any, info: Any) -> Any:
+            if isinstance(reply, str):
+                return Generation(text=reply, generation_info=info)
+            return ChatGeneration(message=reply, generation_info=info)
+
+        return LLMResult(generations=[[generation(*pair) for pair in each] for each in self.replayed])
+
+
+def _generate(real: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if (call := _Call("generate", model, args, kwargs)).replayed is not None:
+            return call.result()
+        with call.under_way():
+            return call.keep_result(real(model, *args, **kwargs))
+
+    return generate
+
+
+def _agenerate(real: Callable[..., Any]) -> Callable[..., Any]:
+    async def agenerate(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if (call := _Call("generate", model, args, kwargs)).replayed is not None:
+            return call.result()
+        with call.under_way():
+            return call.keep_result(await real(model, *args, **kwargs))
+
+    return agenerate
+
+
+def _stream(real: Callable[..., Any]) -> Callable[..., Any]:
+    def stream(model: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        if (call := _Call("stream", model, args, kwargs)).replayed is not None:
+            yield from call.replayed
+            return
+        chunks: list[Any] = []
+        with closing(real(model, *args, **kwargs)) as source:
+            while True:
+                with call.under_way():
+                    chunk = next(source, None)
+                if chunk is None:
+                    break
+                chunks.append(chunk)
+                try:
+                    yield chunk
+                except GeneratorExit:  # The code has read all that it wants, and will again.
+                    break
+        call.keep(chunks)
+
+    return stream
+
+
+def _astream(real: Callable[..., Any]) -> Callable[..., Any]:
+    async def astream(model: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        if (call := _Call("stream", model, args, kwargs)).replayed is not None:
+            for chunk in call.replayed:
+                yield chunk
+            return
+        chunks: list[Any] = []
+        async with aclosing(real(model, *args, **kwargs)) as source:
+            while True:
+                with call.under_way():
+                    chunk = await anext(source, None)
+                if chunk is None:
+                    break
+                chunks.append(chunk)
+                try:
+                    yield chunk
+                except GeneratorExit:
+                    break
+        call.keep(chunks)
+
+    return astream
+
+
+def _wrap(module: ModuleType) -> None:
+    base = getattr(module, _BASES[module.__name__])
+    for name, wrapper in {
+        "generate": _generate,
+        "agenerate": _agenerate,
+        "stream": _stream,
+        "astream": _astream,
+    }.items():
+        real = getattr(base, name)
+        setattr(base, name, wraps(real)(wrapper(real)))
+
+
+class _WrapOnImport:
+    """Finds the modules of the base classes as usual, and wraps them once they are loaded: a node may import them."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _BASES else None
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+
+            def load_and_wrap(module: ModuleType) -> None:
+                load(module)
+                _wrap(module)
+
+            spec.loader.exec_module = load_and_wrap  # type: ignore[method-assign]
+        return spec
+
+
+@cache
+def watch_models() -> None:
+    """Wrap the base classes, now or when they are imported. Wrapping twice does no harm."""
+    sys.meta_path.insert(0, _WrapOnImport())
+    for name in _BASES.keys() & sys.modules.keys():
+        __import__(name)  # Waits for a thread that is still importing it.
+        _wrap(sys.modules[name])
