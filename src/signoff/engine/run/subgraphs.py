@@ -11,6 +11,7 @@ from signoff.engine.records import CallRecord
 from signoff.engine.run.run import Run
 from signoff.model import keys
 from signoff.model.control import Command, Overwrite
+from signoff.model.questions import StoredQuestion
 from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
@@ -75,6 +76,21 @@ def head_before(run: Run, journal: Journal) -> Checkpoint | None:
     return journal.db.read(checkpoints.before_call, run.thread_id, run.ns, run.owner) if run.stateful else None
 
 
+def _leaves(value: Any) -> set[str]:
+    if isinstance(value, dict | list):
+        return set().union(*map(_leaves, value.values() if isinstance(value, dict) else value))
+    return set() if value in (None, "") else {str(value)}
+
+
+def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
+    """Whether a question's answer rests on input that has changed. A mere "Continue?" shows none of it."""
+    if question.kind != "interrupt" or question.status != "answered":
+        return question.approved
+    if not isinstance(shown := codec.loads_plain(question.value), str):
+        return True
+    return any(leaf in shown for change in found for leaf in _leaves(change.before) - _leaves(change.after))
+
+
 def must_start_again(run: Run, head: Checkpoint, input: Any) -> bool:
     """Whether a subgraph that a person has let go on is now called with other input. If so its questions are void.
 
@@ -83,20 +99,14 @@ def must_start_again(run: Run, head: Checkpoint, input: Any) -> bool:
     before, now = head.meta.get("contents"), run.contents or {}
     if before in (None, now) or (head.tasks and _after_an_edit(run, head)):
         return False
-    asked = [each for each in run.ledger.under(run.owner) if each.status not in ("cancelled", "superseded")]
-    if not any(each.approved or (each.kind == "interrupt" and each.status == "answered") for each in asked):
-        return False
     assert run.caller is not None and before is not None
     given = _keys_of(run, input)
-    found = [
-        Change(
-            key,
-            as_json(codec.loads_plain(bytes(head.blobs[key]))) if key in head.blobs else None,
-            as_json(given.get(key)),
-        )
-        for key in {**before, **now}
-        if before.get(key) != now.get(key)
-    ]
+    stored = {key: codec.loads_plain(bytes(blob)) for key, blob in head.blobs.items() if key in before}
+    changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
+    found = [Change(key, as_json(stored.get(key)), as_json(given.get(key))) for key in changed]
+    asked = [each for each in run.ledger.under(run.owner) if each.status not in ("cancelled", "superseded")]
+    if not any(_went_by(question, found) for question in asked):
+        return False
     kept = (records.decode(key, body) for key, body in run.ledger.records.items() if keys.is_within(key, run.owner))
     if any(isinstance(record, CallRecord) for record in kept):
         why = "changed in the input of a subgraph that has already made calls, which starting again would repeat"
