@@ -126,9 +126,9 @@ def test_a_tools_call_is_edited_by_its_schema_with_arguments_that_the_model_left
     site = serve(alone(ToolNode([pay], approval={"pay": True}), memory))
     question = site.ask("alone", **turn(call("pay", amount=5)))
     page = opened(site, "ana", question).press("Review changes", {"Currency": "1"})
-    assert ("Pay a bill." in page.text, "Currency Not set eur" in page.text) == (True, True)
+    assert ("Pay a bill." in page.text, "Currency usd eur" in page.text) == (True, True)
     page.press("Approve with changes")
-    assert replies(site.finished(question)) == {"1": "5 eur None"}
+    assert replies(site.finished(question))["1"].startswith("5 eur None\n\nA person changed the arguments")
     state = visit(site.client("operator"), "/thread", id=question.thread_id).text
     assert ("Content 5 eur None" in state, "Additional kwargs" in state) == (True, False)
 

@@ -10,7 +10,6 @@ from signoff.graph import calling
 from signoff.graph.calling import CallOptions
 from signoff.model.control import UNSET, Command, Send
 from signoff.model.questions import StoredQuestion
-from signoff.model.secrets import without_secrets
 from signoff.server.people import Principal
 from signoff.server.problems import Problem
 from signoff.server.sdk import answers, bodies
@@ -48,13 +47,12 @@ def _storable(given: Mapping[str, Any], what: str, thread_id: str) -> dict[str, 
 
     Credentials are the exception: this run gets them, and they are never stored.
     """
-    stored = without_secrets(dict(given))
-    entries = plain_entries(stored)
-    for key, value in stored.items():
+    entries = plain_entries(given)
+    for key, value in given.items():
         if key not in entries and (key, value) != ("thread_id", thread_id):
             detail = f"{what} may not set {key!r:.80}: the name is reserved, or the value is nested too deeply."
             raise Problem(422, "InvalidRequest", f"{detail} Nothing was changed.")
-    return {key: value for key, value in given.items() if key != "thread_id"}
+    return entries
 
 
 def _config(body: CreateRun, settings: Mapping[str, Any], thread_id: str) -> dict[str, Any]:
