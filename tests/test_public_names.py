@@ -23,7 +23,8 @@ signoff.constants: END START TAG_HIDDEN TAG_NOSTREAM
 signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphDrained GraphInterrupt
     GraphRecursionError InterruptTimeout InvalidAnswer InvalidUpdateError NodeError NodeInterrupt NodeTimeoutError
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
-    ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstorableValue is_invalid_resume
+    ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
+    is_invalid_resume
 signoff.func: entrypoint task
 signoff.graph: END START MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessagesState add_messages

@@ -91,17 +91,18 @@ def test_a_retry_of_the_node_replays(memory, model):
     assert contents(app.invoke(NOTHING, THREAD)["messages"]) == ["draft 0"]
 
 
-def test_another_prompt_or_setting_is_another_call(memory, model):
+def test_in_a_retry_another_prompt_or_setting_is_another_call(memory, model):
     requests = iter([("a", None), ("b", None), ("b", ["."])])
 
     def node(state):
         prompt, stop = next(requests)
         model.invoke(prompt, stop=stop)
-        interrupt("go on?")
+        raise ConnectionError
 
     app = alone(node, memory)
     for input in (NOTHING, None, None):
-        app.invoke(input, THREAD)
+        with pytest.raises(ConnectionError):
+            app.invoke(input, THREAD)
     assert len(model.heard) == 3
 
 

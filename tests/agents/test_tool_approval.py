@@ -44,6 +44,11 @@ def by_call(inbox):
     return {question.value["tool_call_id"]: question.id for question in inbox.pending()}
 
 
+def results(output):
+    """The replies without what the model is told of an edit."""
+    return {id: text.partition("\n\n")[0] for id, text in replies(output).items()}
+
+
 def edit(**args):
     return Command(resume={"type": "edit", "edited_action": {"name": "refund", "args": args}})
 
@@ -56,7 +61,7 @@ def test_a_tool_waits_for_approval_and_then_runs_once(gated, paid, driver):
         "tool_call_id": "1",
         "name": "refund",
         "action": "refund",
-        "args": {"amount": 5},
+        "args": {"amount": 5, "currency": "EUR"},
         "message": "Pay 5 EUR?",
         "description": "Pay 5 EUR?",
     }
@@ -100,7 +105,7 @@ def test_an_edit_that_does_not_fit_the_tool_is_refused_and_the_question_stays_op
     with pytest.raises(InvalidAnswer):
         app.invoke(edit(**args), THREAD)
     assert (len(Inbox(memory).pending()), paid) == (1, [])
-    assert replies(app.invoke(edit(amount=1, currency="USD"), THREAD)) == {"1": "refunded 1 USD"}
+    assert results(app.invoke(edit(amount=1, currency="USD"), THREAD)) == {"1": "refunded 1 USD"}
 
 
 class Euros(BaseModel):
@@ -120,8 +125,10 @@ def test_the_tools_own_validators_count_for_when_and_for_an_edit(memory, driver)
     assert "__interrupt__" in driver.invoke(app, turn(call("refund", amount=5)), THREAD)
     with pytest.raises(InvalidAnswer, match="unlucky"):
         driver.invoke(app, edit(amount=13), THREAD)
-    assert Inbox(memory).pending()[0].value["args"] == {"amount": 5}
-    assert replies(driver.invoke(app, edit(amount=4), THREAD)) == {"1": "400"}
+    assert Inbox(memory).pending()[0].value["args"] == {"amount": 500}
+    assert driver.invoke(app, edit(amount=4), THREAD)["__interrupt__"][0].value["args"] == {"amount": 400}
+    seen = {"approved": True, "revision": Inbox(memory).pending()[0].revision}
+    assert results(driver.invoke(app, Command(resume=seen), THREAD)) == {"1": "400"}
 
 
 def test_an_edit_replaces_the_providers_own_copies_of_the_call(gated):
@@ -130,8 +137,11 @@ def test_an_edit_replaces_the_providers_own_copies_of_the_call(gated):
     app = gated()
     app.invoke({"messages": [AIMessage(["Sure.", block], additional_kwargs={"tool_calls": [raw]})]}, THREAD)
     message, _ = app.invoke(edit(amount=2), THREAD)["messages"]
-    assert message.content == ["Sure.", {**block, "input": {"amount": 2}}]
-    assert json.loads(message.additional_kwargs["tool_calls"][0]["function"]["arguments"]) == {"amount": 2}
+    assert message.content == ["Sure.", {**block, "input": {"amount": 2, "currency": "EUR"}}]
+    assert json.loads(message.additional_kwargs["tool_calls"][0]["function"]["arguments"]) == {
+        "amount": 2,
+        "currency": "EUR",
+    }
 
 
 class Appending(TypedDict):
@@ -178,7 +188,7 @@ def test_a_tool_with_only_a_json_schema_needs_approval_for_arguments_that_do_not
 def test_a_tool_of_one_string_can_be_approved_with_an_edit(memory):
     app = alone(ToolNode([Tool("refund", str.upper, "Shout.")], approval={"refund": True}), memory)
     app.invoke(turn(call("refund", __arg1="a")), THREAD)
-    assert replies(app.invoke(edit(__arg1="b"), THREAD)) == {"1": "B"}
+    assert results(app.invoke(edit(__arg1="b"), THREAD)) == {"1": "B"}
 
 
 def test_a_when_that_raises_asks(gated, paid):
@@ -208,7 +218,7 @@ def test_the_approver_sees_what_a_wrapper_made_of_the_call_and_is_asked_once_for
         return execute(request)
 
     app = gated(LARGE, wrap_tool_call=wrap)
-    assert driver.invoke(app, turn(call("other")), THREAD)["__interrupt__"][0].value["args"] == {"amount": 500}
+    assert driver.invoke(app, turn(call("other")), THREAD)["__interrupt__"][0].value["args"]["amount"] == 500
     assert replies(driver.invoke(app, Command(resume=True), THREAD)) == {"1": "refunded 500 EUR"}
 
 
@@ -220,7 +230,7 @@ def test_an_approval_does_not_cover_a_call_that_was_changed_after_it(memory, ref
     message.tool_calls = [call("refund", amount=5000)]
     app.update_state(THREAD, {"messages": [message]})
     with pytest.warns(QuestionChanged):
-        assert app.invoke(None, THREAD)["__interrupt__"][0].value["args"] == {"amount": 5000}
+        assert app.invoke(None, THREAD)["__interrupt__"][0].value["args"] == {"amount": 5000, "currency": "EUR"}
     assert paid == []
     assert app.invoke(Command(resume=False), THREAD)["messages"][-1].content == "done"
 

@@ -36,7 +36,7 @@ def test_a_late_answer_is_refused_even_when_no_worker_runs(saver, inbox):
             graph.invoke(Command(resume=resume), T)
     assert (inbox.pending(), inbox.get(question.id).status) == ([], "expired")
     assert graph.invoke(None, T)["result"] == Decision(False, "expired", REFUND)
-    assert kinds(inbox) == ["asked", "expired", "ran"]
+    assert kinds(inbox) == ["asked", "expired"]
 
 
 def test_a_worker_takes_the_timeout_path_at_the_deadline_and_not_before(saver, inbox):

@@ -65,8 +65,8 @@ def test_an_id_may_be_any_unique_prefix_as_people_type_it(saver, inbox):
     assert len(inbox.pending()) == 16
 
 
-def test_a_vote_is_no_answer_to_a_plain_question(saver, inbox):
-    question = ask(chain(saver, ("node", lambda state: interrupt("Name?"))))
+def test_a_vote_is_no_answer_to_a_question_that_asks_for_a_value(saver, inbox):
+    question = ask(chain(saver, ("node", lambda state: interrupt("Name?", response_schema={"type": "object"}))))
     for vote in (inbox.approve, inbox.reject):
         with pytest.raises(InvalidAnswer, match="asks for a value"):
             vote(question, actor="ana")
@@ -146,8 +146,8 @@ def test_the_trail_tells_who_was_asked_what_who_decided_and_what_ran(saver, inbo
 
     graph, edit = chain(saver, refund), {**REFUND, "amount": 25}
     question = ask(graph)
-    inbox.approve(question, actor=Actor("ana", ["finance"]), args=edit, comment="部分退款")
-    graph.invoke(Command(resume=True, actor=Actor("ben", ["finance"])), T)
+    edited = inbox.approve(question, actor=Actor("ana", ["finance"]), args=edit, comment="部分退款")
+    graph.invoke(Command(resume={"approved": True, "revision": edited.revision}, actor=Actor("ben", ["finance"])), T)
     asked, _, voted, approved, paid, _ = trail = inbox.audit("t")
     assert [(event.kind, event.actor, event.question_id) for event in trail] == [
         ("asked", None, question),

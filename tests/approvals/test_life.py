@@ -106,15 +106,15 @@ def test_a_checked_answer_stands_when_its_node_fails(saver, inbox, kind):
     assert graph.invoke(None, T)["result"] is True
 
 
-def test_an_interrupt_that_changed_warns_or_asks_again(saver):
+def test_an_interrupt_that_changed_asks_again_unless_told_to_warn(saver):
     def asking(text, **options):
         return chain(saver, ("node", lambda state: {"result": interrupt(text, **options)}))
 
     ask(asking("one"))
     with pytest.warns(QuestionChanged, match=r"once\(\)"):
-        assert asking("two").invoke(Command(resume="yes"), T)["result"] == "yes"
+        assert asking("two", on_change="warn").invoke(Command(resume="yes"), T)["result"] == "yes"
     first = ask(asking("one"))
-    (again,) = asking("two", on_change="ask").invoke(Command(resume="yes"), T)["__interrupt__"]
+    (again,) = asking("two").invoke(Command(resume="yes"), T)["__interrupt__"]
     assert again.value == "two" and again.id != first
 
 
@@ -200,7 +200,7 @@ def test_parallel_questions_are_answered_by_id_and_their_writes_apply_together(s
     assert asked(driver.invoke(graph, Command(resume={other: False}), T)) == one
     inbox.approve(one, actor="ana")
     assert finish(graph)["log"] == [("left", "approved"), ("right", "rejected")]
-    assert kinds(inbox).count("ran") == 2
+    assert [event.question_id for event in inbox.audit("t") if event.kind == "ran"] == [one]
 
 
 def test_one_bad_answer_among_several_stores_none(saver, inbox):

@@ -150,13 +150,16 @@ def test_what_a_partial_binds_is_compared(saver):
         assert asked(graph.invoke(Command(resume=True, update={"amount": 2}), T))
 
 
-def test_a_call_on_a_thread_that_knows_no_graph_warns(saver):
+def test_a_call_on_a_thread_that_knows_no_graph_is_not_made(saver):
+    paid = []
+
     def node(state):
         with ThreadPoolExecutor() as pool:
-            return {"result": pool.submit(once, "pay", str, 1).result()}
+            return {"result": pool.submit(once, "pay", paid.append, 1).result()}
 
-    with pytest.warns(UserWarning, match="copy_context"):
-        assert chain(saver, node).invoke({"log": []}, T)["result"] == "1"
+    with pytest.raises(RuntimeError, match="copy_context"):
+        chain(saver, node).invoke({"log": []}, T)
+    assert paid == []
 
 
 def test_a_state_that_is_a_subclass_of_dict_can_be_the_input(saver):

@@ -83,7 +83,7 @@ def test_a_client_may_repeat_an_edit_that_leaves_a_field_out(saver, inbox):
         question, edit = ask(gate(saver, TRANSFER, editable=True, quorum=quorum)), {"to": "cho", "amount": "7.50"}
         latest = inbox.approve(question, actor="ana", args=edit)
         if quorum > 1:
-            latest = inbox.approve(question, actor="ben")
+            latest = inbox.approve(question, actor="ben", revision=latest.revision)
         assert inbox.approve(question, actor="ana", args=edit) == latest
         inbox.cancel("t", actor="ops")
 
@@ -125,7 +125,7 @@ def test_an_edit_drops_the_votes_cast_for_other_arguments(saver, inbox):
     assert (edited.status, [vote.actor for vote in edited.votes]) == ("pending", ["ben"])
     assert graph.invoke(None, T)["__interrupt__"][0].value["args"] == edit
     assert ids(inbox.pending(actor="ana")) == [question]
-    inbox.approve(question, actor="cho")
+    inbox.approve(question, actor="cho", revision=edited.revision)
     decision = finish(graph)["result"]
     assert (decision.args, decision.actors) == (edit, ("ben", "cho"))
 

@@ -162,7 +162,8 @@ def test_a_running_worker_carries_out_decisions_and_deadlines_as_they_come(saver
         inbox.approve(decided, actor="ana")
         assert until(lambda: graph.get_state(T).values.get("result")).approved
         later(saver, DAY)
-        until(lambda: kinds(inbox, "late") == ["asked", "expired", "ran"])
+        assert until(lambda: graph.get_state(thread("late")).values.get("result") is not None)
+    assert kinds(inbox, "late") == ["asked", "expired"]
 
 
 def test_concurrency_is_how_many_runs_go_at_once(saver, inbox):

@@ -119,9 +119,9 @@ def test_without_a_default_the_deadline_raises_in_the_node(memory):
     assert graph.invoke(None, THREAD) == {"trail": ["gave up"]}
 
 
-def test_a_question_that_differs_on_resume_gets_its_answer_with_a_warning_that_points_to_once(memory):
+def test_on_change_warn_gives_a_changed_question_its_answer_with_a_warning_that_points_to_once(memory):
     rates = itertools.count(7)
-    graph = line(change=lambda state: {"trail": [interrupt(f"Change at {next(rates)}?")]}).compile(memory)
+    graph = line(change=lambda s: {"trail": [interrupt(f"At {next(rates)}?", on_change="warn")]}).compile(memory)
     graph.invoke({}, THREAD)
     with pytest.warns(QuestionChanged, match=r"once\(\)"):
         assert graph.invoke(Command(resume="ok"), THREAD) == {"trail": ["ok"]}
@@ -145,7 +145,17 @@ def test_on_change_ask_never_gives_an_answer_to_another_question(memory):
 def test_a_node_that_ends_without_taking_its_answer_warns(memory):
     line(clear=ask("Clear it?")).compile(memory).invoke({}, THREAD)
     with pytest.warns(QuestionChanged, match="went unused"):
-        assert line(clear=mark("clear")).compile(memory).invoke(Command(resume="no"), THREAD) == {"trail": ["clear"]}
+        assert line(clear=mark("clear")).compile(memory).invoke(Command(resume="ok"), THREAD) == {"trail": ["clear"]}
+    assert Inbox(memory).audit()[-1].kind == "unused"
+
+
+@pytest.mark.parametrize("no", [False, "no", {"approved": False}])
+def test_a_node_that_ends_without_taking_a_no_is_not_committed(memory, no):
+    asking = line(clear=ask("Clear it?")).compile(memory)
+    asking.invoke({}, THREAD)
+    with pytest.raises(GraphChanged, match="answer was no"):
+        line(clear=mark("clear")).compile(memory).invoke(Command(resume=no), THREAD)
+    assert asking.invoke(None, THREAD) == {"trail": [no]}
 
 
 def test_a_node_that_ends_without_reaching_its_open_question_supersedes_it(memory):

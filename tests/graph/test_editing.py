@@ -136,8 +136,8 @@ def test_an_update_that_the_model_refuses_spends_neither_the_thread_nor_the_answ
     assert graph.invoke(Command(resume=3), THREAD) == {"tonnes": 3}
 
 
-def test_an_edit_of_a_key_that_the_state_lacks_warns(memory):
-    with pytest.warns(UserWarning, match="'prot'"):
+def test_an_edit_of_a_key_that_the_state_lacks_is_refused(memory):
+    with pytest.raises(InvalidUpdateError, match="'prot'"):
         paused_voyage(memory).update_state(THREAD, {"prot": "Goa"})
 
 

@@ -58,10 +58,12 @@ def test_a_choice_outside_the_map_is_refused_with_the_choices_there_are():
         graph.invoke({})
 
 
-def test_a_goto_adds_to_the_edges_and_one_that_names_no_node_warns():
-    builder = marks("air", "rail").add_node("plan", lambda state: Command(goto=["rail", "sea"]))
-    with pytest.warns(UserWarning, match="'sea'"):
-        assert builder.add_edge(START, "plan").add_edge("plan", "air").compile().invoke({})["trail"] == ["air", "rail"]
+def test_a_goto_adds_to_the_edges_and_one_that_names_no_node_fails():
+    builder = marks("air", "rail").add_node("plan", lambda state: Command(goto=["rail", state["port"]]))
+    graph = builder.add_edge(START, "plan").add_edge("plan", "air").compile()
+    assert graph.invoke({"port": END})["trail"] == ["air", "rail"]
+    with pytest.raises(InvalidUpdateError, match="'sea'"):
+        graph.invoke({"port": "sea"})
 
 
 def test_sends_get_their_own_input_and_write_in_the_order_sent(driver, memory):

@@ -18,6 +18,7 @@ from langchain_core import messages
 from langchain_core.documents import Document
 
 from signoff.graph import START, StateGraph
+from signoff.model.yes_no import TypedNo, YesOrNo
 
 T = TypeVar("T")
 
@@ -144,6 +145,8 @@ HASHABLE_SAMPLES = [
     pydantic.AnyUrl("https://example.com")._url,
     datetime.datetime(2031, 10, 26, 1, 30, tzinfo=zoneinfo.ZoneInfo("Europe/London"), fold=1),
     Label("fragile"),
+    TypedNo("取消"),
+    YesOrNo(False),
     Tonnes(1.5),
     Count(2**70),
 ]
