@@ -46,7 +46,9 @@ class Life:
 
     def _resume(self, question):
         with suppress(AlreadyDecided):
-            return self.graph.invoke(Command(resume={question: True}, actor="ben"), self.config)
+            return self.graph.invoke(
+                Command(resume={question: {"approved": True, "revision": 1}}, actor="ben"), self.config
+            )
         return self.graph.invoke(None, self.config)
 
     def _work(self):
@@ -59,7 +61,7 @@ class Life:
         if self.way == "resume":
             self.persist(lambda: self._resume(question))
         elif self.way == "worker":
-            self.persist(lambda: self.inbox.approve(question, actor="ben"))
+            self.persist(lambda: self.inbox.approve(question, actor="ben", revision=1))
             self.persist(self._work)
         else:
             later(self.saver, 2 * DAY)
@@ -71,5 +73,6 @@ class Life:
         outcome, amount = ("expired", 40) if self.way == "deadline" else ("approved", 25)
         state = self.graph.get_state(self.config)
         assert (state.values["log"], state.next) == (["drafted", outcome, "paid"], ())
-        assert kinds(self.inbox, self.name) == ["asked", "edited", "voted", outcome, "ran", "ran"]
+        ran = ["ran"] if outcome == "expired" else ["ran", "ran"]  # The payment's, after the approval's.
+        assert kinds(self.inbox, self.name) == ["asked", "edited", "voted", outcome, *ran]
         assert [paid for paid, _ in set(self.payments)] == [amount], "one amount, under one key"

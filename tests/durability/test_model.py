@@ -11,7 +11,15 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from signoff import Inbox, approve, idempotency_key, once
 from signoff.checkpoint.base import open_saver
-from signoff.errors import AlreadyDecided, NotAllowed, QuestionExpired, SignoffError, ThreadBusy, ThreadCancelled
+from signoff.errors import (
+    AlreadyDecided,
+    NotAllowed,
+    QuestionEdited,
+    QuestionExpired,
+    SignoffError,
+    ThreadBusy,
+    ThreadCancelled,
+)
 from signoff.types import Command
 from tests.approvals.support import HOUR, Crash, ask, chain, finish, ids, later, thread
 
@@ -29,6 +37,7 @@ class Model:
     quorum: int
     on_timeout: str
     amount: int = 40
+    revision: int = 0
     hours: int = 0
     votes: list = field(default_factory=list)
     outcome: str | None = None
@@ -48,7 +57,7 @@ class Model:
     def may_decide(self, who):
         return who in PEOPLE[:3] or (who == "lead" and self.hours > 1)
 
-    def vote(self, who, yes, amount, forgiving):
+    def vote(self, who, yes, amount, forgiving, looked):
         """Returns the error that refuses it, if any. A `forgiving` front end lets a person repeat themselves."""
         edit = yes and amount not in (None, self.amount)
         same = [verdict for voter, verdict in self.votes if voter == who][-1:] == [yes] and not edit
@@ -58,8 +67,10 @@ class Model:
             return QuestionExpired if self.status == "expired" else AlreadyDecided
         if not self.may_decide(who) or (yes and who == "requester"):
             return NotAllowed
+        if yes and self.revision and not (looked or amount or same):
+            return QuestionEdited
         if edit:
-            self.amount, self.votes = amount, []
+            self.amount, self.votes, self.revision = amount, [], self.revision + 1
         self.votes += [] if same else [(who, yes)]
         if not yes or len(self.votes) == self.quorum:
             self.outcome = "approved" if yes else "rejected"
@@ -118,22 +129,24 @@ class History(RuleBasedStateMachine):
 
     @rule(who=st.sampled_from(PEOPLE[:2]), amount=st.sampled_from([None, 25, 40]))
     def approve(self, who, amount):
-        self.vote(who, True, amount)
+        self.vote(who, True, amount, looked=True)
 
-    @rule(who=st.sampled_from(PEOPLE), yes=st.booleans(), amount=st.sampled_from([None, 25]))
-    def vote(self, who, yes, amount):
-        error = self.model.vote(who, yes, amount, forgiving=True)
+    @rule(who=st.sampled_from(PEOPLE), yes=st.booleans(), amount=st.sampled_from([None, 25]), looked=st.booleans())
+    def vote(self, who, yes, amount, looked):
+        revision = self.model.revision if looked else None
+        error = self.model.vote(who, yes, amount, forgiving=True, looked=looked)
         with pytest.raises(error) if error else nullcontext():
             if yes:
-                self.inbox.approve(self.model.id, actor=who, args=amount and {"amount": amount})
+                self.inbox.approve(self.model.id, actor=who, args=amount and {"amount": amount}, revision=revision)
             else:
                 self.inbox.reject(self.model.id, actor=who)
 
-    @rule(who=st.sampled_from(PEOPLE), yes=st.booleans())
-    def resume(self, who, yes):
-        error = self.model.vote(who, yes, None, forgiving=False)
+    @rule(who=st.sampled_from(PEOPLE), yes=st.booleans(), looked=st.booleans())
+    def resume(self, who, yes, looked):
+        answer = {"approved": yes, "revision": self.model.revision} if looked else yes
+        error = self.model.vote(who, yes, None, forgiving=False, looked=looked)
         with pytest.raises(error) if error else nullcontext():
-            self.graph.invoke(Command(resume={self.model.id: yes}, actor=who), self.config)
+            self.graph.invoke(Command(resume={self.model.id: answer}, actor=who), self.config)
             self.model.run()
 
     @rule(hours=st.integers(1, 4))

@@ -58,7 +58,7 @@ def test_every_waiting_run_finishes_without_repeating_work(old):
         "stopped": "breakpoint",
     }
     assert [(vote.actor, vote.comment) for vote in asked["voted"].votes] == [("ana", "少退一点")]
-    inbox.approve(asked["voted"].id, actor="ben")
+    inbox.approve(asked["voted"].id, actor="ben", revision=asked["voted"].revision)
     inbox.approve(asked["stopped"].id, actor="ben")
     inbox.retry("failed", actor="ben")
     graphs["nested"].invoke(Command(resume={asked["nested"].id: "signed"}), app.thread("nested"))
