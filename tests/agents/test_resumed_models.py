@@ -216,6 +216,19 @@ def test_a_draft_for_edited_input_is_new_and_is_shown_before_it_goes_out(memory,
     assert graph.invoke(YES, THREAD)["trail"] == ["draft 1"]
 
 
+@pytest.mark.xfail(strict=True, reason="replies are matched by order, whatever has changed in the prompt")
+def test_a_draft_for_one_customer_is_not_replayed_for_another(memory, model):
+    customers = iter(["Li", "Wu"])
+
+    def node(state):
+        to = next(customers)
+        interrupt({"to": to, "draft": model.invoke(f"Write to {to}.").content})
+
+    graph = single(node).compile(memory)
+    graph.invoke({}, THREAD)
+    assert asked(graph.invoke(YES, THREAD)) == [{"to": "Wu", "draft": "draft 1"}]
+
+
 def test_an_edit_that_the_prompt_does_not_hold_keeps_the_draft(memory, model):
     graph = single(reviewed(lambda state: model.invoke("Write.").content)).compile(memory)
     graph.invoke({"port": "Goa"}, THREAD)

@@ -112,6 +112,21 @@ def test_a_subgraph_that_gets_other_input_after_its_yes_asks_again(saver, inbox,
     assert graph.invoke(YES, T)["result"] == 900
 
 
+@pytest.mark.xfail(strict=True, reason="the old input is not found in the question's text")
+def test_a_subgraph_whose_question_formats_its_input_asks_again_too(memory):
+    graph = calling(memory, iter([5000, 9000]), ("review", lambda s: {"result": interrupt(f"Pay {s['amount']:,}?")}))
+    ask(graph)
+    assert "result" not in graph.invoke(YES, T)
+
+
+@pytest.mark.xfail(strict=True, reason="only the question's value is compared")
+def test_an_edit_after_a_yes_asks_again_though_the_question_does_not_show_it(saver, inbox):
+    graph = chain(saver, ("pay", lambda state: {"result": interrupt("Pay?") and state["amount"]}))
+    inbox.approve(ask(graph, amount=5), actor="ana")
+    graph.update_state(T, {"amount": 900})
+    assert "result" not in finish(graph)
+
+
 def test_a_subgraph_that_has_made_calls_fails_rather_than_start_again(saver):
     held = []
     graph = calling(saver, iter([5, 900]), ("hold", lambda state: once("hold", held.append, state["amount"])), pay)

@@ -135,7 +135,7 @@ def test_a_copy_brings_everything_and_work_goes_on_from_it(pg_url, source, saver
 
 
 def test_a_copy_broken_off_at_any_point_can_be_run_again(source, saver, monkeypatch):
-    monkeypatch.setattr("signoff.checkpoint.copying._PAGE", 3)
+    monkeypatch.setattr("signoff.storage.upkeep.copying._PAGE", 3)
     for point in itertools.count(1):
         if len(list(itertools.islice(copying(source, saver), point))) < point:
             break
