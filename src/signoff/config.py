@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, cast
 
-from signoff.engine.tasks.frame import current
+from signoff.engine.frames import current
+from signoff.engine.tasks.injection import config_of
 from signoff.model.runtime import StreamWriter
 
 if TYPE_CHECKING:
@@ -14,12 +15,12 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 
 def get_config() -> "RunnableConfig":
-    return cast("RunnableConfig", current("get_config()").config())
+    return cast("RunnableConfig", config_of(current("get_config()")))
 
 
 def get_store() -> "BaseStore":
     """The store that the graph was compiled with; None if there is none."""
-    return cast("BaseStore", current("get_store()").run.store)
+    return cast("BaseStore", current("get_store()").run.settings.store)
 
 
 def get_stream_writer() -> StreamWriter:

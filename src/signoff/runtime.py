@@ -2,8 +2,10 @@
 
 from typing import Any, TypeVar
 
-from signoff.engine.tasks.frame import current
-from signoff.model.runtime import ExecutionInfo, RunControl, Runtime
+from signoff.engine.frames import current
+from signoff.engine.runtime import Runtime
+from signoff.engine.tasks.injection import runtime_of
+from signoff.model.runtime import ExecutionInfo, RunControl
 
 __all__ = ["ExecutionInfo", "RunControl", "Runtime", "get_runtime"]
 
@@ -12,5 +14,5 @@ _C = TypeVar("_C")
 
 def get_runtime(context_schema: type[_C] | None = None) -> Runtime[_C]:
     """The calling node's `Runtime`. The argument tells a type checker what its `context` is."""
-    runtime: Runtime[Any] = current("get_runtime()").runtime()
+    runtime: Runtime[Any] = runtime_of(current("get_runtime()"))
     return runtime

@@ -10,8 +10,9 @@ from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
 from signoff.engine.program import needs_loop
-from signoff.engine.run.config import merge, thread_id_of
+from signoff.engine.run.config import merge
 from signoff.graph.compiled import CompiledStateGraph
+from signoff.model.config import thread_id_of
 from signoff.model.people import Actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import Duration, seconds

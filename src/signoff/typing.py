@@ -1,5 +1,5 @@
 """The type variables of a graph."""
 
-from signoff.graph.state import ContextT, InputT, OutputT, StateT
+from signoff.graph.spec import ContextT, InputT, OutputT, StateT
 
 __all__ = ["ContextT", "InputT", "OutputT", "StateT"]

@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import Any, Literal
 
 from signoff.approvals.arguments import Arguments, arguments_of
+from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
-from signoff.engine.tasks.frame import Frame
 from signoff.errors import GraphInterrupt, NoCheckpointer, QuestionChanged
 from signoff.model import keys, rules
 from signoff.model.people import Actor, Policy
@@ -46,7 +46,7 @@ def request(action: str, arguments: Arguments, own: Terms, shown: Mapping[str, A
     """Ask for an approval, or take the decision on it. `shown` joins the action and arguments in the question."""
     checked_name(action, "An approval's action")
     frame = asking.asking_frame("approve()")
-    if frame.run.journal is None:
+    if not frame.run.journal.keeps:
         raise NoCheckpointer(
             f"approve({action!r}) needs a checkpointer to keep its question, and this graph has none. "
             "Nothing was approved. Compile it with checkpointer=SqliteSaver(...) or InMemorySaver()."
@@ -96,10 +96,10 @@ class _Request:
             return True
         if question.subject != self._subject or (self._arguments.tool and self._shows_other_values(question)):
             reason, advice = "its node now asks for another action or other arguments", f" {asking.REPEAT_ADVICE}"
-            asking.replace_changed(self._frame, question, reason)
+            self._frame.run.ledger.outdate(question, self._frame.scope, reason)
         elif self._terms.forbids_more_than(question.policy):
             reason, advice = "its node now asks under a stricter policy", ""
-            asking.set_aside(self._frame, question, reason)
+            self._frame.run.ledger.void(question, reason)
         else:
             return True
         message = f"Approval {question.id} is void: {reason}, so it is asked again.{advice}"
@@ -117,7 +117,6 @@ class _Request:
         except Exception as error:
             raise asking.give_back(frame, question, error, as_json(arguments.shown)) from None
         if arguments.tool and differs(question.args, seen := as_json(args)):
-            assert frame.run.journal is not None
             frame.run.journal.change(question, lambda stored, _: rules.confirm_edit(stored, seen))
             raise asking.pause_at(frame, question)
         if self._terms.choose is not None:
@@ -132,5 +131,5 @@ class _Request:
         question.changes = [list(change) for change in changes(question.args, edited.args, "args")]
         question.args, question.entered, question.edited, question.revision = edited.args, edited.entered, True, 1
         question.reason = "its arguments were edited, and now need other approvers"
-        asking.set_aside(self._frame, edited, question.reason)
+        self._frame.run.ledger.void(edited, question.reason)
         return asking.pose(self._frame, question, {**self._value, "args": edited.args})

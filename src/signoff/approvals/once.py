@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from signoff.approvals import recovery
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps, io
+from signoff.engine.frames import Frame, current, running
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
+from signoff.engine.records import CallRecord
 from signoff.engine.tasks import calls
-from signoff.engine.tasks.attempts import check_claim
-from signoff.engine.tasks.calls import Record
-from signoff.engine.tasks.frame import Frame, current, running
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged, UnstorableValue
 from signoff.graph.callables import is_async
 from signoff.model import keys
@@ -58,9 +57,8 @@ def at_most_once(name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kw
 def idempotency_key() -> str:
     """32 hex digits that are the same in every attempt of the current call or node, and differ for any other."""
     frame = current("idempotency_key()")
-    if frame.run.journal is not None:
-        frame.run.journal.fix_keys()
-    place = f"{frame.run.thread_id}\0{frame.run.nonce}\0{frame.scope}\0{frame.generation}"
+    frame.run.journal.fix_keys()
+    place = f"{frame.run.thread.id}\0{frame.run.thread.nonce}\0{frame.scope}\0{frame.attempt.generation}"
     return sha256(place.encode()).hexdigest()[:32]
 
 
@@ -94,7 +92,6 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain, source=fn), args, kwargs, at_most)))
     except _MustAwait as signal:
         pending, record = signal.args
-        frame.ended = False
         return _awaited(
             caller, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True), at_most)
         )
@@ -123,7 +120,7 @@ def _halting(caller: Frame, steps: Steps[T]) -> Steps[T]:
     try:
         return (yield from steps)
     except GraphInterrupt:
-        caller.halted = True
+        caller.pause.halt()
         raise
 
 
@@ -143,7 +140,7 @@ class Argument(NamedTuple):
         return bool(comparable) and self.fingerprint != other.fingerprint and self.content != other.content
 
 
-def _arguments(record: Record) -> list[Argument]:
+def _arguments(record: CallRecord) -> list[Argument]:
     return [Argument(*stored) for stored in record.arguments or ()]
 
 
@@ -187,11 +184,11 @@ def _ask(
     frame: Frame, segment: str, value: dict[str, Any], schema: dict[str, Any], subject: bytes | None = None
 ) -> Steps[Any]:
     """Ask about a call, and return the answer. An answer of "run" holds only for the `subject` that was shown."""
-    key = f"{frame.scope}/{segment}"
-    frame.visited = {*frame.visited, segment}
+    key = keys.inside(frame.scope, segment)
+    frame.attempt.visit(segment)
     question = asking.recall(frame, key)
     if question is not None and question.subject != subject and question.answer == codec.dumps("run"):
-        asking.set_aside(frame, question, "the call's arguments have changed again")
+        frame.run.ledger.void(question, "the call's arguments have changed again")
         question = None
     if question is None:
         if subject is not None:
@@ -204,8 +201,8 @@ def _ask(
 
 
 def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Steps[Any]:
-    if frame.run.journal is None:
-        return (yield from _run(frame, work, args, kwargs, Record(), at_most))
+    if not frame.run.journal.keeps:
+        return (yield from _run(frame, work, args, kwargs, CallRecord(), at_most))
     described, record = _describe(work.source, args, kwargs), calls.recorded(frame)
     if record is not None and record.result is None:
         message = f"The call {work.name!r} was started and left no result. Did it happen? If not, it runs again."
@@ -214,7 +211,7 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
             "happened"
         ]:
             record = record._replace(result=codec.dumps(said.get("result")))
-            yield from calls.keep(frame, record)
+            yield from calls.keep(frame.run, frame.scope, record)
     if record is not None and record.result is not None:
         if not _differ(_arguments(record), described):
             return calls.result_of(frame, record)
@@ -228,31 +225,27 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         subject = codec.fingerprint(codec.pack([[each.name, each.content] for each in described]))
         if (yield from _ask(frame, keys.doubt("changed", record.generation), value, _KEEP_OR_RUN, subject)) == "keep":
             return calls.result_of(frame, record)
-    record = Record(None, list(map(list, described)), 0 if record is None else record.generation + 1)
+    record = CallRecord(None, list(map(list, described)), 0 if record is None else record.generation + 1)
     return (yield from _run(frame, work, args, kwargs, record, at_most))
 
 
 def _run(
-    frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: Record, at_most: bool
+    frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: CallRecord, at_most: bool
 ) -> Steps[Any]:
+    run = frame.run
     if at_most:
-        yield from check_claim(frame)
-        yield from calls.keep(frame, record)
-    if (journal := frame.run.journal) is not None and journal.unsaved:
-        yield io(journal.db, journal.fix_keys)
-    frame.generation = record.generation
+        yield run.thread.check_claim()
+        yield from calls.keep(run, frame.scope, record)
+    if run.journal.lazy:
+        yield io(run.journal.db, run.journal.fix_keys)
+    frame.attempt.begin_generation(record.generation)
     frame.begin_effect()
-    # The questions about its earlier generations have had their effect.
-    frame.visited = {
-        *frame.visited,
-        *(keys.doubt(why, n) for why in keys.DOUBTS for n in range(record.generation)),
-    }
     ran = NewEvent("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(_arguments(record))})
     try:
-        return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))
+        return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))[0]
     except _MustAwait as signal:
         raise _MustAwait(signal.args[0], record) from None
     except UnstorableValue as error:
-        yield from calls.keep(frame, record, [ran])
+        yield from calls.keep(frame.run, frame.scope, record, [ran])
         error.add_note(f"The call {work.name!r} has run. A retry asks in the inbox what it returned.")
         raise

@@ -13,8 +13,10 @@ from langchain_core.outputs import ChatGeneration, Generation
 
 from signoff.engine.drivers import aio, sync
 from signoff.engine.drivers.effects import Steps
+from signoff.engine.frames import Frame, running
+from signoff.engine.records import CallRecord
 from signoff.engine.tasks import calls
-from signoff.engine.tasks.frame import Frame, running
+from signoff.model import keys
 from signoff.storage.encoding import codec
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -36,11 +38,7 @@ def _request(prompt: str, llm_string: str) -> str:
         prompt = json.dumps(json.loads(prompt, object_hook=_without_usage), sort_keys=True)
     except ValueError:
         prompt = json.dumps([None, prompt])  # A completion model's prompt is plain text.
-    return "model." + sha256(json.dumps([_ADDRESS.sub("", llm_string), prompt]).encode()).hexdigest()[:32]
-
-
-def _at(caller: Frame, scope: str) -> Frame:
-    return Frame(caller.run, caller.run.head, caller.node, caller.index, caller.arg, scope)
+    return keys.cached_reply(sha256(json.dumps([_ADDRESS.sub("", llm_string), prompt]).encode()).hexdigest()[:32])
 
 
 def _keep(prompt: str, llm_string: str, generations: Sequence[Generation]) -> Steps[None]:
@@ -52,7 +50,7 @@ def _keep(prompt: str, llm_string: str, generations: Sequence[Generation]) -> St
         scope = waiting.pop(0) if waiting else None
     if scope is not None:
         replies = [[getattr(each, "message", each.text), each.generation_info] for each in generations]
-        yield from calls.keep(_at(caller, scope), calls.Record(codec.dumps(replies, "the model's reply")))
+        yield from calls.keep(caller.run, scope, CallRecord(codec.dumps(replies, "the model's reply")))
 
 
 class ReplayCache(BaseCache):
@@ -64,21 +62,21 @@ class ReplayCache(BaseCache):
     """
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        if (caller := running()) is None or caller.run.journal is None:
+        if (caller := running()) is None or not caller.run.journal.keeps:
             return None
         request = _request(prompt, llm_string)
         with _lock:
-            frame = _at(caller, caller.next_key(request))
-            if (record := calls.recorded(frame)) is None:
+            scope = caller.next_key(request)
+            if (record := caller.run.ledger.find(scope, CallRecord)) is None:
                 waiting = _missed.setdefault(caller, {}).setdefault(request, [])
-                if frame.scope not in waiting:
-                    waiting.append(frame.scope)
+                if scope not in waiting:
+                    waiting.append(scope)
                 return None
         return [
             Generation(text=reply, generation_info=info)
             if isinstance(reply, str)
             else ChatGeneration(message=reply, generation_info=info)
-            for reply, info in calls.result_of(frame, record)
+            for reply, info in calls.result_of(caller, record)
         ]
 
     async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:

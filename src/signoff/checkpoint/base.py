@@ -45,10 +45,6 @@ class BaseCheckpointSaver(Handle):
     def get(self, config: Config) -> dict[str, Any] | None:
         return found.checkpoint if (found := self.get_tuple(config)) else None
 
-    def get_next_version(self, current: int | None, channel: None = None) -> int:
-        """The version after `current`, for code that numbers versions through LangGraph's saver API."""
-        return (current or 0) + 1
-
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
         decisions.delete_thread(self._db, str(thread_id))

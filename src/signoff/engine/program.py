@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from signoff.constants import START
 from signoff.engine.state import Layout, View, Writes
+from signoff.errors import GraphChanged
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.terms import Terms
 
@@ -33,8 +34,6 @@ class Work:
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
-    quick: bool = False
-    """It is sync and, given stored state, cannot block."""
 
     @property
     def cache_space(self) -> tuple[str, ...]:
@@ -76,19 +75,6 @@ class Node:
     @property
     def works(self) -> list[Work]:
         return [work for work in (self.work, self.handler, *(r.work for r in self.routers)) if work is not None]
-
-    @property
-    def quick(self) -> bool:
-        """None of its code can block or have an outside effect, and it never waits for a retry."""
-        return all(work.quick and not work.retry for work in self.works)
-
-    @property
-    def only_asks(self) -> bool:
-        """It is quick, and its code names `interrupt`."""
-        if self.work is None or not self.work.quick:
-            return False
-        code = self.work.fn.__code__
-        return "interrupt" in code.co_names + code.co_freevars and self.quick
 
 
 @dataclass(slots=True)
@@ -148,10 +134,21 @@ def needs_loop(program: Program) -> bool:
     )
 
 
-def missing_node(program: Program, path: list[str]) -> str | None:
+def missing_node(program: Program, path: Sequence[str]) -> str | None:
     """The first of these nested node names that the code is known to lack."""
     node = program.blueprint.nodes.get(path[0])
     if node is None:
         return path[0]
     inner = node.work and node.work.source
     return missing_node(inner, path[1:]) if len(path) > 1 and isinstance(inner, Program) else None
+
+
+class NodeMissing(GraphChanged):
+    """The code lacks a node that the thread is about to run. Other code may have it, so the thread has not failed."""
+
+
+def lacks_node(thread_id: str, name: str) -> NodeMissing:
+    return NodeMissing(
+        f"Thread {thread_id!r} waits at node {name!r}, which this graph does not have. The thread is as it was. "
+        "Resume it with the code that paused it, bring the node back, or cancel the thread."
+    )

@@ -3,11 +3,13 @@
 Each is stored as the list of its fields, so a new field goes at the end and has a default.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from signoff.model import keys
+from signoff.model.control import Send
 from signoff.storage.encoding import codec
+from signoff.storage.encoding.classes import Classes
 
 EncodedWrites = list[list[Any]]
 """`[key, encoded value]` for each write."""
@@ -76,3 +78,17 @@ def results_in(record: Record) -> Iterator[tuple[str | None, bytes]]:
         yield from ((key, value) for key, value in record.writes or ())
         targets = [*(record.gotos or ()), *(record.routes or ())]
         yield from ((None, target[1]) for target in targets if not isinstance(target, str))
+
+
+def encode_targets(targets: Sequence[str | Send] | None, sender: str) -> EncodedTargets | None:
+    if targets is None:
+        return None
+    return [t if isinstance(t, str) else [t.node, codec.dumps(t.arg, f"what {sender!r} sends")] for t in targets]
+
+
+def decode_targets(stored: EncodedTargets, classes: Classes) -> list[str | Send]:
+    return [t if isinstance(t, str) else Send(t[0], codec.loads(t[1], classes)) for t in stored]
+
+
+def decode_writes(stored: EncodedWrites, classes: Classes) -> list[tuple[str, Any]]:
+    return [(key, codec.loads(blob, classes)) for key, blob in stored]

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
 from signoff.engine.program import Program, Work
-from signoff.graph.blocking import cannot_block
 from signoff.graph.schemas import hints_of
 from signoff.model.control import Command
 
@@ -76,7 +75,7 @@ def as_work(name: str, action: Any, *, handles_errors: bool = False) -> Work:
     wants = tuple(want for want in _wants(action) if handles_errors or want[1] != "error")
     if is_async(action):
         return Work(name, partial(_needs_await, name), action, True, wants, action)
-    return Work(name, action, None, False, wants, action, quick=not wants and cannot_block(action))
+    return Work(name, action, None, False, wants, action)
 
 
 def _hint(action: Any, name: str) -> Any:

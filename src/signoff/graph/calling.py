@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
 from signoff.constants import INTERRUPT, START
-from signoff.engine.drivers.effects import Steps
-from signoff.engine.observe.streams import Sink, typed
+from signoff.engine.frames import Result
+from signoff.engine.observe.outlet import Reader, typed
 from signoff.engine.program import Blueprint, Program
-from signoff.engine.run import entry
-from signoff.engine.run.run import Options, Run
+from signoff.engine.run.entry import Invocation
+from signoff.engine.run.settings import Options
 from signoff.engine.state import View
-from signoff.graph.state import plain_name
+from signoff.graph.spec import plain_name
 from signoff.model.runtime import RunControl
 from signoff.model.snapshots import GraphOutput
 
@@ -76,23 +76,23 @@ def _options(blueprint: Blueprint, given: CallOptions, loop: Any) -> Options:
 
 def prepare(
     program: Program, input: Any, config: Any, given: CallOptions, debug: bool, modes: Any = None, loop: Any = None
-) -> tuple[Run, Steps[Any]]:
+) -> Invocation:
     """A call, ready to be driven. With `modes` it emits chunks."""
     options = _options(program.blueprint, given, loop) if given else Options(loop=loop)
-    sinks = []
+    readers = []
     subgraphs, version = given.get("subgraphs", False), given.get("version", "v1")
     if modes is not None:
-        sinks.append(Sink(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))
+        readers.append(Reader(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))
     debug = debug if given.get("debug") is None else bool(given["debug"])
     if printed := given.get("print_mode") or (["updates", "values"] if debug else None):
-        sinks.append(Sink(_listed(printed), several=True, subgraphs=subgraphs, version="v1", printed=True))
-    run = Run(program, config, options)
-    return run, entry.call(run, input, sinks)
+        readers.append(Reader(_listed(printed), several=True, subgraphs=subgraphs, version="v1", printed=True))
+    return Invocation(program, input, config, options, readers)
 
 
-def result(run: Run, output: Any, given: CallOptions) -> Any:
+def returned(call: Invocation, result: Result, given: CallOptions) -> Any:
+    """What `invoke` returns."""
     if given.get("version") == "v2":
-        return GraphOutput(typed(run.output, output), tuple(run.interrupts))
-    if run.interrupts:
-        return {**(output if isinstance(output, dict) else {}), INTERRUPT: run.interrupts}
-    return output
+        return GraphOutput(typed(call.settings.output, result.output), tuple(result.interrupts))
+    if result.interrupts:
+        return {**(result.output if isinstance(result.output, dict) else {}), INTERRUPT: result.interrupts}
+    return result.output

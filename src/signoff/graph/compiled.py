@@ -14,17 +14,18 @@ from signoff.cache.base import BaseCache
 from signoff.constants import DEFAULT_GRAPH_NAME
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.history import snapshots, updates
+from signoff.engine.history import snapshots
+from signoff.engine.history.update_state import update_state
 from signoff.engine.program import Blueprint, Node, Program, Work
 from signoff.engine.run import entry
-from signoff.engine.run.config import PLACE_KEYS, merge, thread_id_of
-from signoff.engine.run.run import Options
+from signoff.engine.run.config import merge
+from signoff.engine.run.settings import Options
 from signoff.engine.state import Layout, View
-from signoff.engine.tasks.frame import FRAME_KEY
 from signoff.errors import NoCheckpointer
 from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
-from signoff.graph.state import ContextT, InputT, OutputT, StateGraph, StateT
+from signoff.graph.spec import ContextT, InputT, OutputT, StateT
+from signoff.model.config import FRAME_KEY, PLACE_KEYS, thread_id_of
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.model.terms import NO_TERMS, Approvers, Names, terms_of
 from signoff.model.text import Duration, checked_name
@@ -49,7 +50,8 @@ def _running_loop() -> Any:
 class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     """A graph that can run. It also has the methods of a LangChain runnable, such as `batch` and `astream_events`."""
 
-    builder: StateGraph[StateT, ContextT, InputT, OutputT] | None = None
+    builder: Any = None
+    """The `StateGraph` that it was compiled from."""
     debug = False
     stream_mode: str | Sequence[str] = "updates"
 
@@ -86,27 +88,27 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         """
         if options.get("stream_mode") not in (None, "values"):
             return list(self.stream(input, config, **options))
-        run, steps = calling.prepare(self, input, config, options, self.debug)
-        return calling.result(run, sync.drive(steps), options)
+        call = calling.prepare(self, input, config, options, self.debug)
+        return calling.returned(call, sync.drive(call.steps()), options)
 
     async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:
         if options.get("stream_mode") not in (None, "values"):
             return [chunk async for chunk in self.astream(input, config, **options)]
         from signoff.engine.drivers import aio
 
-        run, steps = calling.prepare(self, input, config, options, self.debug, loop=_running_loop())
-        return calling.result(run, await aio.drive(steps), options)
+        call = calling.prepare(self, input, config, options, self.debug, loop=_running_loop())
+        return calling.returned(call, await aio.drive(call.steps()), options)
 
     def stream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Iterator[Any]:
         """Like `invoke`, yielding chunks of `stream_mode` on the way. The run advances as the stream is read."""
         modes = options.get("stream_mode") or self.stream_mode
-        yield from sync.stream(calling.prepare(self, input, config, options, self.debug, modes)[1])
+        yield from sync.stream(calling.prepare(self, input, config, options, self.debug, modes).steps())
 
     def astream(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> AsyncIterator[Any]:
         from signoff.engine.drivers import aio
 
         modes = options.get("stream_mode") or self.stream_mode
-        return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop)[1])
+        return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop).steps())
 
     def stream_events(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError('signoff has no stream_events(). Use stream(version="v2") or astream_events().')
@@ -146,7 +148,7 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
 
     def _updating(self, config: Config, supersteps: Sequence[Sequence[Any]], loop: Any) -> Steps[Any]:
         steps = [[StateUpdate(*update) for update in superstep] for superstep in supersteps]
-        return updates.update_state(self, self._database(), config, steps, Options(loop=loop))
+        return update_state(self, self._database(), config, steps, Options(loop=loop))
 
     def bulk_update_state(self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]) -> Any:
         """Apply several supersteps of edits, all or none. Returns the config of the last checkpoint."""

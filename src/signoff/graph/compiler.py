@@ -6,7 +6,7 @@ from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Router, Work
 from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
-from signoff.graph.state import NodeOptions, NodeSpec, StateGraph
+from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
 from signoff.model.options import retry_policies, timeout_policy
 from signoff.storage.encoding.classes import Classes
 
@@ -32,7 +32,7 @@ def _node(name: str, spec: NodeSpec, defaults: NodeOptions) -> Node:
     return node
 
 
-def _check(builder: StateGraph[Any, Any, Any, Any]) -> None:
+def _check(builder: GraphSpec) -> None:
     links = [(start, [end]) for start, end in sorted(builder.edges)]
     links += [(start, [end]) for starts, end in sorted(builder.waiting_edges) for start in starts]
     links += [(branch.source, list((branch.paths or {}).values())) for branch in builder._branches]
@@ -48,7 +48,7 @@ def _check(builder: StateGraph[Any, Any, Any, Any]) -> None:
         raise ValueError(f"Graph must have an entrypoint: add an edge from START to its first node. {known}")
 
 
-def blueprint_of(builder: StateGraph[Any, Any, Any, Any]) -> Blueprint:
+def blueprint_of(builder: GraphSpec) -> Blueprint:
     _check(builder)
     state, input, output = map(builder._view, (builder.state_schema, builder.input_schema, builder.output_schema))
     nodes = {START: Node(START, None, input)}

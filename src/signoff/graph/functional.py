@@ -14,12 +14,12 @@ from signoff.engine.questions.asking import asking_frame
 from signoff.engine.state import Layout, View, Writes
 from signoff.engine.tasks import calls
 from signoff.engine.tasks.calls import TaskFuture
-from signoff.engine.tasks.frame import PREVIOUS_KEY
+from signoff.engine.tasks.injection import PREVIOUS_KEY
 from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.graph.compiler import work_with
 from signoff.graph.renamed import formerly
-from signoff.graph.state import NodeOptions
+from signoff.graph.spec import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
 from signoff.storage.encoding.classes import Classes

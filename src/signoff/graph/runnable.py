@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import BaseModel, ConfigDict, RootModel, create_model
 
 from signoff.graph.schemas import Managed, hints_of, unwrapped
-
-if TYPE_CHECKING:
-    from signoff.graph.compiled import CompiledStateGraph
 
 
 def _model(schema: Any, name: str) -> type[BaseModel]:
@@ -31,7 +28,7 @@ def _model(schema: Any, name: str) -> type[BaseModel]:
 
 
 class GraphRunnable(Runnable[Any, Any]):
-    def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
+    def __init__(self, graph: Any) -> None:
         self._graph, self.name = graph, graph.name
 
     @property
@@ -49,10 +46,10 @@ class GraphRunnable(Runnable[Any, Any]):
         return await self._graph.ainvoke(input, config, **kwargs)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
-        return self._graph.stream(input, config, **kwargs)
+        return cast("Iterator[Any]", self._graph.stream(input, config, **kwargs))
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
-        return self._graph.astream(input, config, **kwargs)
+        return cast("AsyncIterator[Any]", self._graph.astream(input, config, **kwargs))
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
         return _model(self._graph.builder and self._graph.builder.input_schema, self.get_name("Input"))

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self
 
 from signoff.constants import END, START
-from signoff.engine.state import Layout, View
 from signoff.graph import callables
 from signoff.graph.renamed import formerly
-from signoff.graph.schemas import add_schema
+from signoff.graph.spec import (
+    BranchSpec,
+    ContextT,
+    GraphSpec,
+    InputT,
+    NodeOptions,
+    NodeSpec,
+    OutputT,
+    StateT,
+    plain_name,
+)
 
 if TYPE_CHECKING:
-    import typing_extensions
-
     from signoff.cache.base import BaseCache
     from signoff.checkpoint.base import BaseCheckpointSaver
     from signoff.graph.compiled import CompiledStateGraph
@@ -23,12 +29,7 @@ if TYPE_CHECKING:
     from signoff.model.text import Duration
     from signoff.store.base import BaseStore
 
-    StateT = typing_extensions.TypeVar("StateT", default=Any)
-    ContextT = typing_extensions.TypeVar("ContextT", default=Any)
-    InputT = typing_extensions.TypeVar("InputT", default=Any)
-    OutputT = typing_extensions.TypeVar("OutputT", default=Any)
 else:
-    StateT, ContextT, InputT, OutputT = map(TypeVar, ("StateT", "ContextT", "InputT", "OutputT"))
 
     def __getattr__(name: str) -> Any:
         if name == "CompiledStateGraph":
@@ -41,43 +42,7 @@ else:
 __all__ = ["CompiledStateGraph", "StateGraph"]
 
 
-@dataclass
-class NodeOptions:
-    retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None
-    cache_policy: CachePolicy | None = None
-    error_handler: Any = None
-    timeout: Duration | TimeoutPolicy | None = None
-
-    def over(self, defaults: NodeOptions) -> NodeOptions:
-        return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
-
-
-@dataclass
-class NodeSpec:
-    action: Any
-    view: View
-    options: NodeOptions
-    defer: bool
-    metadata: dict[str, Any] | None
-    destinations: dict[str, str | None]
-
-
-@dataclass
-class BranchSpec:
-    source: str
-    path: Any
-    view: View
-    paths: dict[Any, str] | None
-
-
-def plain_name(name: Any) -> str:
-    name = name.value if isinstance(name, Enum) else name
-    if not isinstance(name, str):
-        raise TypeError(f"A node's name is a string, not {name!r:.100}.")
-    return str.__str__(name)
-
-
-class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
+class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
     """A graph whose nodes read a shared state and return updates to it.
 
     The state is a TypedDict, dataclass or pydantic model. A key annotated `Annotated[type, reducer]` combines its
@@ -98,25 +63,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         input_schema: type[InputT] | None = None,
         output_schema: type[OutputT] | None = None,
     ) -> None:
-        self.state_schema, self.context_schema = state_schema, context_schema
-        self.input_schema: Any = input_schema or state_schema
-        self.output_schema: Any = output_schema or state_schema
-        self.nodes: dict[str, NodeSpec] = {}
-        self.edges: set[tuple[str, str]] = set()
-        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
-        self._branches: list[BranchSpec] = []
-        self._defaults = NodeOptions()
-        self._layout = Layout()
-        self._views: list[tuple[Any, View]] = []
-        for schema in (state_schema, self.input_schema, self.output_schema):
-            self._view(schema)
-
-    def _view(self, schema: Any) -> View:
-        for known, view in self._views:
-            if known is schema:
-                return view
-        self._views.append((schema, add_schema(self._layout, schema)))
-        return self._views[-1][1]
+        super().__init__(state_schema, context_schema, input_schema, output_schema)
 
     @formerly(retry="retry_policy", input="input_schema")
     def add_node(

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeVar
 
+from signoff.model.people import Actor, as_actor
+
 if TYPE_CHECKING:
     import typing_extensions
-
-    from signoff.model.people import Actor
 
     N = typing_extensions.TypeVar("N", default=Any)
 else:
@@ -64,6 +64,10 @@ class Command(_Plain, Generic[N]):
         # A LangChain tool turns any result without its marker class into text. Importing that takes most of a second.
         if Command.__bases__[0] is _Plain and (tools := sys.modules.get("langchain_core.messages.tool")):
             Command.__bases__ = (getattr(tools, "ToolOutputMixin", _Plain), *Command.__bases__[1:])
+
+    @property
+    def actor_name(self) -> str | None:
+        return None if self.actor is None else as_actor(self.actor).name
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not getattr(Command, name))

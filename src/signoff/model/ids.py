@@ -35,6 +35,11 @@ def no_checkpoint(thread_id: str, ns: str, given: Any) -> UnknownThread:
     )
 
 
+def task_ns(ns: str, node: str, task_id: str) -> str:
+    """The namespace of the first subgraph that a task calls."""
+    return f"{ns}|{node}:{task_id}" if ns else f"{node}:{task_id}"
+
+
 def without_tasks(ns: str) -> str:
     """The namespace of a subgraph that keeps its state from call to call."""
     return "|".join(part.partition(":")[0] for part in ns.split("|"))

@@ -87,6 +87,14 @@ class StoredQuestion:
         return None if self.policy.timeout is None else self.asked_at + self.policy.timeout
 
     @property
+    def is_decided(self) -> bool:
+        return self.status in ("answered", "expired")
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.status in ("cancelled", "superseded")
+
+    @property
     def takes_yes_or_no(self) -> bool:
         return self.kind == "interrupt" and (self.schema is None or self.schema.get("type") == "boolean")
 

@@ -8,7 +8,8 @@ from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda, RunnableSequence
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from signoff.engine.tasks.frame import current
+from signoff.engine.frames import current
+from signoff.engine.tasks.injection import provide
 from signoff.graph.callables import as_work
 from signoff.prebuilt.tool_history import messages_of
 
@@ -32,7 +33,7 @@ def _as_a_node(prompt: Callable[..., Any]) -> Callable[..., Any]:
     work = as_work("prompt", prompt)
 
     def given() -> dict[str, Any]:
-        return {name: current("A prompt").provide(what) for name, what, position in work.wants if position}
+        return {name: provide(current("A prompt"), what) for name, what, position in work.wants if position}
 
     async def awaited(state: Any) -> Any:
         return await prompt(state, **given())

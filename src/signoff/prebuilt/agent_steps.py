@@ -10,7 +10,8 @@ from langchain_core.messages import AIMessage, SystemMessage, ToolCall, ToolMess
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from signoff.constants import END
-from signoff.engine.tasks.frame import current
+from signoff.engine.frames import current
+from signoff.engine.tasks.injection import runtime_of
 from signoff.graph.callables import is_async
 from signoff.model.control import Send
 from signoff.prebuilt.agent_model import structured
@@ -40,7 +41,7 @@ class ModelStep(Runnable[Any, Any]):
         """What the node writes."""
 
     def _chosen(self, state: Any) -> Any:
-        return self._model(state, current("An agent's node").runtime()) if self._chooses else self._model
+        return self._model(state, runtime_of(current("An agent's node"))) if self._chooses else self._model
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         if self._awaits_choice:

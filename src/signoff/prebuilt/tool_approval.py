@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from signoff.approvals.approve import request
 from signoff.approvals.arguments import Arguments, ToolInput
-from signoff.engine.tasks.frame import Frame
+from signoff.engine.frames import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
 from signoff.model import keys

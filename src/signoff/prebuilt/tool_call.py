@@ -13,10 +13,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
+from signoff.engine.frames import running
+from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.attempts import is_fault
-from signoff.engine.tasks.frame import FRAME_KEY, running
+from signoff.engine.tasks.injection import runtime_of
 from signoff.errors import NoCheckpointer
-from signoff.model.runtime import Runtime
+from signoff.model.config import FRAME_KEY
 from signoff.model.terms import failed_to_choose
 from signoff.prebuilt import tool_approval, tool_history
 from signoff.prebuilt.injection import Injection, ToolRuntime, injected, injections_of
@@ -68,7 +70,7 @@ class Call:
         run: Runtime[Any] = Runtime()
         if (frame := self._frame) is not None:
             place = {FRAME_KEY: frame, "checkpoint_ns": frame.ns}
-            run, config = frame.runtime(), {**config, "configurable": {**config["configurable"], **place}}
+            run, config = runtime_of(frame), {**config, "configurable": {**config["configurable"], **place}}
         runtime = ToolRuntime(turn.state, run.context, config, run.stream_writer, call["id"], run.store)
         runtime.tools, runtime.execution_info = list(box.tools.values()), run.execution_info
         # A wrapper that changes the call in place must not change the history.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from signoff.constants import ROOT_KEY
-from signoff.engine.tasks.frame import Frame
+from signoff.engine.frames import Frame
 
 
 class Turn(NamedTuple):
@@ -48,7 +48,7 @@ def unanswered(message: AIMessage, messages: Sequence[Any]) -> list[ToolCall]:
 def _graph_state(frame: Frame | None) -> Any:
     if frame is None:
         return {}
-    return frame.run.blueprint.state.read(frame.run.values, frame.run.stop_step - frame.head.step - 1)
+    return frame.run.blueprint.state.read(frame.run.position.values, frame.run.position.remaining_steps)
 
 
 def turn_of(input: Any, key: str, frame: Frame | None) -> Turn:

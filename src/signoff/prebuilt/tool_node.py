@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as as_tool
 
-from signoff.engine.tasks.frame import Frame, running
+from signoff.engine.frames import Frame, running
 from signoff.prebuilt import tool_tasks
 from signoff.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime, injections_of
 from signoff.prebuilt.tool_approval import Approvals, rules_of

@@ -12,11 +12,11 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_executor_for_config
 
+from signoff.engine.frames import Frame
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
 from signoff.engine.tasks import calls
 from signoff.engine.tasks.calls import TaskFuture
-from signoff.engine.tasks.frame import Frame
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
 from signoff.model import keys
 from signoff.storage.encoding import codec
@@ -35,26 +35,22 @@ def _set_aside_others(frame: Frame, family: str, names: Sequence[str]) -> None:
     ledger = frame.run.ledger
     for question in ledger.under(frame.scope):
         segment = keys.below(frame.scope, question.key)
-        if (
-            family not in segment
-            or any(name in segment for name in names)
-            or question.status in ("cancelled", "superseded")
-        ):
+        if family not in segment or any(name in segment for name in names) or question.is_withdrawn:
             continue
         if keys.inside(frame.scope, segment) in ledger.records:
-            frame.visited = {*frame.visited, segment}  # That call has run, so its answer has had its effect.
+            frame.attempt.visit(segment)  # That call has run, so its answer has had its effect.
             continue
         if question.status == "answered":
             message = f"The answer to question {question.id} is void: its tool call has changed."
             warnings.warn(QuestionChanged(f"{message} {asking.REPEAT_ADVICE}"), stacklevel=1)
-        asking.replace_changed(frame, question, "its tool call was changed or removed")
+        frame.run.ledger.outdate(question, frame.scope, "its tool call was changed or removed")
 
 
 def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[TaskFuture[Any]]:
-    if frame.halted:
-        raise GraphInterrupt(tuple(frame.interrupts))
+    if frame.pause.halted:
+        raise GraphInterrupt(frame.pause.interrupts)
     round = keys.nth(frame.next_key(keys.TOOLS))
-    names = [keys.tool_call(round, fingerprint(call) if frame.run.journal else "") for call in made]
+    names = [keys.tool_call(round, fingerprint(call) if frame.run.journal.keeps else "") for call in made]
     _set_aside_others(frame, keys.tool_call(round), names)
     futures: list[TaskFuture[Any]] = []
     for call, name in zip(made, names, strict=True):
@@ -66,7 +62,9 @@ def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any]
 def _results(frame: Frame, futures: Sequence[Future[Any]]) -> list[Any]:
     """The results of calls that have all ended. A failure outranks a pause, which outranks a jump to the parent."""
     errors = [error for future in futures if (error := future.exception()) is not None]
-    frame.put_last([each for error in errors if isinstance(error, GraphInterrupt) for each in error.args[0]])
+    for error in errors:
+        if isinstance(error, GraphInterrupt):
+            frame.pause.add(error.args[0])  # So that questions come in the order of their calls.
     if errors:
         raise min(errors, key=lambda error: (isinstance(error, GraphBubbleUp), not isinstance(error, GraphInterrupt)))
     return [future.result() for future in futures]
@@ -95,7 +93,7 @@ async def arun_all(frame: Frame | None, made: Sequence[ToolCall], make: AsyncMak
     if frame is None:
         return await asyncio.gather(*map(limited, made))
     # The run has no loop, or another one, if a sync node has started this loop.
-    afn = limited if frame.run.options.loop is loop else None
+    afn = limited if frame.run.settings.options.loop is loop else None
     futures = _start(frame, made, lambda call: asyncio.run_coroutine_threadsafe(limited(call), loop).result(), afn)
     for future in futures:
         with suppress(Exception, GraphBubbleUp):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from signoff.engine import records
 from signoff.engine.program import Program, missing_node, subgraph_at
 from signoff.errors import GraphChanged
 from signoff.model import ids, keys
@@ -35,7 +36,7 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
     for question in asked:
         if name := missing_node(graph, question.path):
             return f"it waits at node {name!r}, which this code does not have"
-    records = checkpoints.records(tx, thread.thread_id, head.round)
+    kept = checkpoints.records(tx, thread.thread_id, head.round)
     for ns in {"", *(question.ns for question in asked)}:
         program, point = subgraph_at(graph, ns), checkpoints.latest(tx, thread.thread_id, ns) if ns else head
         if program is None or point is None:
@@ -48,14 +49,10 @@ def _fault(tx: Tx, graph: Program, thread: ThreadRow) -> str | None:
         blobs += [arg for _, _, arg in point.tasks if arg is not None]
         blobs += [question.answer for question in asked if question.ns == ns and question.answer is not None]
         scope = keys.step(point.owner, point.round)
-        for key, body in records.items():
-            if key.startswith(scope) and "/graph#" not in (rest := key.removeprefix(scope)):
-                stored = codec.unpack(body)[0]
-                blobs += (
-                    [stored]
-                    if "/" in rest and stored
-                    else [b for k, b in stored or () if k in blueprint.layout.reducers]
-                )
+        for key, body in kept.items():
+            if keys.step_of(key) == scope:
+                results = records.results_in(records.decode(key, body))
+                blobs += [blob for name, blob in results if name is None or name in blueprint.layout.reducers]
         try:
             for blob in blobs:
                 codec.loads(blob, blueprint.classes)

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from signoff.engine.drivers import aio, sync
-from signoff.engine.program import Program, needs_loop
-from signoff.engine.run import entry
+from signoff.engine.program import NodeMissing, Program, needs_loop
+from signoff.engine.run.entry import Invocation
+from signoff.engine.run.loop import StillFailed
 from signoff.engine.run.opening import crashes_of
-from signoff.engine.run.run import NodeMissing, Options, Run, StillFailed
+from signoff.engine.run.settings import Options
 from signoff.errors import GraphChanged, GraphDrained, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.runtime import RunControl
 from signoff.model.threads import ThreadRow
@@ -105,20 +106,19 @@ class Runner:
             return self._control.drain_requested or self._attempt(thread)
 
     def _attempt(self, thread: ThreadRow) -> bool:
-        run = None
+        call = None
         try:
-            run = self._prepare(thread)
-            steps = entry.call(run, None, [])
-            if run.options.loop is None:
-                sync.drive(steps)
+            call = self._prepare(thread)
+            if (loop := call.settings.options.loop) is None:
+                sync.drive(call.steps())
             else:
-                asyncio.run_coroutine_threadsafe(aio.drive(steps), run.options.loop).result()
+                asyncio.run_coroutine_threadsafe(aio.drive(call.steps()), loop).result()
         except StillFailed:
             logger.info("Thread %r still waits for `signoff retry`.", thread.thread_id)
         except (GraphDrained, ThreadCancelled) as stopped:
             logger.info("%s", stopped)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            claimed = run is not None and run.journal is not None and run.journal.claimed
+            claimed = call is not None and call.claimed
             if isinstance(error, NodeMissing) or (isinstance(error, GraphChanged) and not claimed):
                 logger.warning("Leaving thread %r to other code: %s", thread.thread_id, error)
                 self._shun(thread, _SHUN_SECONDS)
@@ -132,7 +132,7 @@ class Runner:
                 self._fail(latest if latest.holder is None else thread, f"{type(error).__name__}: {error}")
         return True
 
-    def _prepare(self, thread: ThreadRow) -> Run:
+    def _prepare(self, thread: ThreadRow) -> Invocation:
         program, config = self.graphs[thread.graph], threads.settings_of(thread)
         options = Options(control=self._control, worker=True)
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
@@ -142,7 +142,7 @@ class Runner:
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)
         config["configurable"] = {**config.get("configurable", {}), "thread_id": thread.thread_id}
-        return Run(program, config, options, alone=True)
+        return Invocation(program, None, config, options)
 
     def _event_loop(self) -> asyncio.AbstractEventLoop:
         """One loop for all runs, since async clients are bound to the loop that first uses them."""

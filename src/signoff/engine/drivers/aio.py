@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from signoff.engine.drivers import pool, sync
+from signoff.engine.drivers.bell import resolve
 from signoff.engine.drivers.effects import INLINE, Abandoned, Call, Done, Emit, Steps, T, advance, attempt
 
 _TURN_SECONDS = 0.002
@@ -70,7 +71,7 @@ class _Detour:
                 sync.wind_up(self._steps, cancel)
         finally:
             with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(pool.resolve, self._back)
+                self._loop.call_soon_threadsafe(resolve, self._back)
 
 
 async def _awaited(work: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> T:

@@ -4,25 +4,15 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from signoff.engine.drivers.effects import Abandoned, Done, Emit, Steps, T
+from signoff.engine.drivers.effects import Abandoned, Emit, Steps, T, advance, attempt
 
 
 def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
     """Carry out requests up to the next chunk or the end."""
-    # This is `advance` and `attempt` written out, which saves a tenth of a step.
-    reply = None
-    while True:
-        try:
-            request: Any = steps.send(reply) if error is None else steps.throw(error)
-        except StopIteration as end:
-            return Done(end.value)
-        if type(request) is Emit:
-            return request
-        work, _, args, context = request
-        try:
-            reply, error = work(*args) if context is None else context.run(work, *args), None
-        except BaseException as raised:
-            error = raised
+    request = advance(steps, None, error)
+    while type(request) is tuple:
+        request = advance(steps, *attempt(request))
+    return request
 
 
 def wind_up(steps: Steps[Any], reason: BaseException) -> None:

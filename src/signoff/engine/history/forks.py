@@ -1,11 +1,11 @@
 """Going back to an earlier checkpoint, at the top or inside a subgraph."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from signoff.engine.drivers.effects import Steps, io
-from signoff.engine.run.opening import Found, leave
-from signoff.engine.run.run import Run
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.frames import Run
+from signoff.engine.run.opening import leave
+from signoff.engine.run.thread import Found
 from signoff.model import ids, keys
 from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
@@ -13,8 +13,8 @@ from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import META, Checkpoint
 
 
-class Trip(NamedTuple):
-    """The way to a checkpoint: the checkpoints of the graphs around it, from the top, and then itself."""
+class Lineage(NamedTuple):
+    """A checkpoint, after those of the graphs around it from the top down."""
 
     levels: list[Checkpoint]
     live: int
@@ -29,7 +29,7 @@ class Trip(NamedTuple):
         return self.live == len(self.levels)
 
 
-def locate(tx: Tx, found: Found, ns: str, seq: int | None) -> Trip | None:
+def locate(tx: Tx, found: Found, ns: str, seq: int | None) -> Lineage | None:
     thread_id = found.thread.thread_id
     target = checkpoints.latest(tx, thread_id, ns) if seq is None else checkpoints.find(tx, thread_id, ns, seq)
     if target is None:
@@ -39,79 +39,76 @@ def locate(tx: Tx, found: Found, ns: str, seq: int | None) -> Trip | None:
     for depth, level in enumerate(levels):
         head = checkpoints.latest_of(tx, thread_id, level.ns, level.owner, 0) if depth else found.head
         if head is None or (head.seq != level.seq if level is target else head.round != level.round):
-            return Trip(levels, depth)
+            return Lineage(levels, depth)
         levels[depth] = head
-    return Trip(levels, len(levels))
+    return Lineage(levels, len(levels))
 
 
-def plan_trip(run: Run, found: Found) -> Steps[Trip | None]:
-    """The way to the checkpoint that the config names, if it names one."""
-    ns, given = run.given.get("checkpoint_ns") or "", run.given.get("checkpoint_id")
+def named(run: Run) -> Steps[Lineage | None]:
+    """The checkpoint that the config names, if it names one."""
+    thread, configurable = run.thread, run.settings.configurable
+    ns, given = configurable.get("checkpoint_ns") or "", configurable.get("checkpoint_id")
     if not ns and not given:
         return None
-    assert run.journal is not None
-    db, seq = run.journal.db, ids.seq_of(run.nonce, given) if given else None
-    trip: Trip | None = None if given and seq is None else (yield io(db, db.read, locate, found, ns, seq))
-    if trip is None:
-        raise ids.no_checkpoint(run.thread_id, ns, given)
-    return trip
+    seq = ids.seq_of(thread.nonce, given) if given else None
+    lineage: Lineage | None = None if given and seq is None else (yield thread.read(locate, thread.found, ns, seq))
+    if lineage is None:
+        raise ids.no_checkpoint(thread.id, ns, given)
+    return lineage
 
 
-def branch_off(run: Run, found: Found, point: Checkpoint) -> None:
-    """Leave the present for a top-level checkpoint, so that subgraphs that keep state forget what came after it."""
-    assert run.journal is not None
-    leave(run, found, "", "the thread was taken back to an earlier checkpoint")
-    run.skips = [*point.meta.get("skips", ()), [point.seq, run.journal.next_seq()]]
-    run.ledger.turn(0, ended=False)
+def past_named(run: Run) -> Steps[Lineage | None]:
+    """The same, unless the thread stands there."""
+    lineage = yield from named(run)
+    return None if lineage is None or lineage.is_present else lineage
+
+
+def branch_off(run: Run, point: Checkpoint) -> None:
+    leave(run.thread, "", "the thread was taken back to an earlier checkpoint")
+    run.position.branch_off(point)
 
 
 def copy_of(run: Run, point: Checkpoint, ns: str, owner: str, meta: bytes, parent: int | None) -> Checkpoint:
     """Stage a full copy of a checkpoint whose tasks are new ones."""
-    journal = run.journal
-    assert journal is not None
-    seq, blobs = journal.next_seq(), {**point.blobs, META: meta}
-    copy = Checkpoint(ns, owner, seq, seq, point.step + 1, "fork", run.now(), point.tasks, point.trace, blobs, [])
-    copy.parent = parent
+    journal, blobs = run.journal, {**point.blobs, META: meta}
+    seq, at = journal.next_seq(), journal.now()
+    copy = Checkpoint(ns, owner, seq, seq, point.step + 1, "fork", at, point.tasks, point.trace, blobs, [], parent)
     journal.checkpoint(copy, None)
     journal.pin()
     return copy
 
 
-def fork(run: Run, found: Found, trip: Trip) -> tuple[Checkpoint, Checkpoint, Callable[[str], str]]:
-    """Make the trip's checkpoint the present, by copying every level that is not.
+class Fork(NamedTuple):
+    head: Checkpoint
+    """The new head at the top."""
+    copy: Checkpoint
+    """Of the checkpoint that was named."""
 
-    Returns the new head at the top, the target's copy, and what becomes of a key inside the target's step.
-    """
-    first, present = trip.levels[trip.live], trip.levels[: trip.live]
+
+def moved(key: str, old: Checkpoint, new: Checkpoint) -> str:
+    """What becomes of a key inside a checkpoint's step when the checkpoint is copied."""
+    return keys.moved(key, keys.step(old.owner, old.round), keys.step(new.owner, new.round))
+
+
+def fork(run: Run, lineage: Lineage) -> Fork:
+    """Make a checkpoint the present, by copying every level of its lineage that is not."""
+    past, present, nonce = lineage.levels[lineage.live :], lineage.levels[: lineage.live], run.thread.nonce
     if present:
-        leave(run, found, first.owner, "its subgraph was taken back to an earlier checkpoint")
-        _unfinish(run, first.owner)
+        leave(run.thread, past[0].owner, "its subgraph was taken back to an earlier checkpoint")
+        for scope in keys.scopes_around(past[0].owner):  # So that the tasks and calls around it call it again.
+            run.ledger.forget(scope)
     else:
-        branch_off(run, found, first)
-    scopes = ("", "")
-    stems: list[tuple[str, str]] = []
-
-    def renamed(key: str) -> str:
-        return scopes[1] + key.removeprefix(scopes[0])
-
-    for level in trip.levels[trip.live :]:
-        ns = level.ns
-        for old, new in stems:
-            ns = ns.replace(old, new)
-        place = {"parents": {point.ns: point.seq for point in present}} if present else {"skips": run.skips}
-        copy = copy_of(
-            run, level, ns, renamed(level.owner), codec.pack(level.meta | place), level.seq if ns == level.ns else None
+        branch_off(run, past[0])
+    copied: list[tuple[Checkpoint, Checkpoint]] = []
+    for level in past:
+        ns, owner = level.ns, moved(level.owner, *copied[-1]) if copied else level.owner
+        for old, new in copied:
+            ns = ns.replace(ids.stem(nonce, old.round), ids.stem(nonce, new.round))
+        place = {"parents": {point.ns: point.seq for point in present}} if present else {"skips": run.position.skips}
+        present.append(
+            copy_of(run, level, ns, owner, codec.pack(level.meta | place), level.seq if ns == level.ns else None)
         )
-        scopes = keys.step(level.owner, level.round), keys.step(copy.owner, copy.round)
-        stems.append((ids.stem(run.nonce, level.round), ids.stem(run.nonce, copy.round)))
-        present.append(copy)
-    if not trip.live:
+        copied.append((level, present[-1]))
+    if not lineage.live:
         run.ledger.turn(present[0].round, ended=False)
-    return present[0], present[-1], renamed
-
-
-def _unfinish(run: Run, owner: str) -> None:
-    """Forget the results of the tasks and calls around a subgraph, so that they call it again."""
-    while owner := owner.rpartition("/")[0]:
-        if run.ledger.records.pop(owner, None) is not None and run.journal is not None:
-            run.journal.record(run.ledger.round, owner, b"")
+    return Fork(present[0], present[-1])

@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from signoff.engine import records
-from signoff.engine.run.run import Run
-from signoff.engine.state import Values
-from signoff.engine.tasks.task import Task
+from signoff.engine.frames import Run
+from signoff.engine.run.position import Written
+from signoff.engine.state import Values, Writes
 from signoff.errors import GraphChanged
-from signoff.model.control import UNSET, Command
+from signoff.model.control import Command
 from signoff.storage.encoding import codec
 
 _NOT_MADE = "This call was not made. It waited for a person, and was withdrawn before anybody decided."
@@ -52,23 +52,22 @@ def _tool_messages(value: Any) -> Iterator[Any]:
 def _recorded_replies(run: Run) -> dict[str, Any]:
     """The replies of the calls that did run while the others waited, by the call's id."""
     found: dict[str, Any] = {}
-    for key, body in run.ledger.records.items():
-        for _, blob in records.results_in(records.decode(key, body)):
+    for record in run.ledger.records_in():
+        for _, blob in records.results_in(record):
             with suppress(GraphChanged):
                 found |= {m.tool_call_id: m for m in _tool_messages(codec.loads(blob, run.blueprint.classes))}
     return found
 
 
-def answered(run: Run, values: Values, input: Any) -> tuple[Values, list[Task]]:
+def answered(run: Run, values: Values, input: Any) -> tuple[Values, Written]:
     """The state with a reply for each call that the head's step would have made, and the write that adds them."""
     messages, layout = sys.modules.get("langchain_core.messages"), run.blueprint.layout
-    if messages is None or not run.head.tasks:
-        return values, []
+    if messages is None or not run.position.head.tasks:
+        return values, Written([])
     # A step that asked nothing, or went on after an answer, may have been in the middle of a call.
     asked = run.ledger.questions.values()
-    text = _NOT_MADE if asked and all(each.status not in ("answered", "expired") for each in asked) else _NO_RESULT
-    edit = Task(run, run.head, run.blueprint.nodes[run.blueprint.entry], -1, UNSET, "", writes=[])
-    assert edit.writes is not None
+    text = _NOT_MADE if asked and not any(each.is_decided for each in asked) else _NO_RESULT
+    writes: Writes = []
     for key, reducer in layout.reducers.items():
         coming = input if run.blueprint.state.single else _field(input, key)
         if reducer is not None and (calls := _waiting_calls(values.get(key), coming)):
@@ -78,5 +77,5 @@ def answered(run: Run, values: Values, input: Any) -> tuple[Values, list[Task]]:
                 or messages.ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
                 for call in calls
             ]
-            edit.writes.append((key, replies))
-    return layout.apply(values, edit.writes), [edit] if edit.writes else []
+            writes.append((key, replies))
+    return layout.apply(values, writes), Written(writes)

@@ -10,14 +10,15 @@ from signoff.checkpoint.tuples import config_of, metadata_of, points
 from signoff.constants import PULL, PUSH
 from signoff.engine.program import Program, subgraph_at
 from signoff.engine.questions.ledger import Ledger, as_interrupt, open_interrupts
+from signoff.engine.records import TaskRecord, decode_writes
 from signoff.engine.state import Layout, View, Writes, as_update
-from signoff.engine.tasks.task import decoded
 from signoff.model import ids, keys
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
+from signoff.storage.commit.journal import Journal
 from signoff.storage.db.database import Database
-from signoff.storage.encoding import codec, deltas
+from signoff.storage.encoding import deltas
 from signoff.storage.tables import checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint, Planned
 
@@ -27,19 +28,19 @@ def in_listing_order(program: Program | None, point: Checkpoint) -> list[Planned
     if len(point.tasks) < 2 or program is None:
         return point.tasks
     place = {name: position for position, name in enumerate(program.blueprint.nodes)}
-    return sorted(point.tasks, key=lambda task: -1 if task[2] is not None else place.get(task[1], 0))
+    return sorted(point.tasks, key=lambda task: -1 if task.input is not None else place.get(task.node, 0))
 
 
 def subgraph_config(program: Program | None, thread_id: str, ns: str, name: str, task_id: str) -> dict[str, Any] | None:
     node = program and program.blueprint.nodes.get(name)
     if not node or not (inner := node.subgraphs()) or inner[0].checkpointer is False:
         return None
-    inner_ns = f"{ns}|{name}:{task_id}" if ns else f"{name}:{task_id}"
+    inner_ns = ids.task_ns(ns, name, task_id)
     inner_ns = ids.without_tasks(inner_ns) if inner[0].checkpointer is True else inner_ns
     return {"configurable": {"thread_id": thread_id, "checkpoint_ns": inner_ns}}
 
 
-class Reader:
+class Snapshots:
     """One namespace of one thread."""
 
     def __init__(self, root: Program, db: Database, thread: ThreadRow, ns: str) -> None:
@@ -82,20 +83,22 @@ class Reader:
         round = keys.top_round(point.owner) if point.owner else point.round
         if self._ledger is None or self._ledger.round != round:
             self._ledger = Ledger(
-                None, round, self._read(questions.of_round, round), self._read(checkpoints.records, round)
+                Journal(), round, self._read(questions.of_round, round), self._read(checkpoints.records, round)
             )
         return self._ledger
 
     def _shape(self, point: Checkpoint) -> tuple[Layout, View]:
         if self._program is not None:
             return self._program.blueprint.layout, self._program.blueprint.whole
-        keys = tuple(key for key in point.blobs if key != checkpoints.META)
-        return Layout(dict.fromkeys(keys)), View(keys)
+        names = tuple(key for key in point.blobs if key != checkpoints.META)
+        return Layout(dict.fromkeys(names)), View(names)
 
     def _snapshot(self, point: Checkpoint, child: Checkpoint | None, live: bool, subgraphs: bool) -> StateSnapshot:
         thread, (layout, view) = self._thread, self._shape(point)
         values = layout.empty()
-        values.update(decoded([[k, blob] for k, blob in point.blobs.items() if k in layout.reducers], self._classes))
+        values.update(
+            decode_writes([[k, blob] for k, blob in point.blobs.items() if k in layout.reducers], self._classes)
+        )
         listed = [] if live and thread.status == "cancelled" else in_listing_order(self._program, point)
         writes, finished, errors = self._outcomes(point, child, layout)
         if live and self._program is not None and finished:
@@ -124,7 +127,7 @@ class Reader:
 
     def _outcomes(
         self, point: Checkpoint, child: Checkpoint | None, layout: Layout
-    ) -> tuple[dict[int, Writes], set[int], dict[int, str]]:
+    ) -> tuple[dict[int, Writes], set[int], dict[int, str | None]]:
         """By task: what it wrote, whether it is done, and its error; from the next checkpoint or the records."""
         stored: dict[int, list[list[Any]]] = {}
         finished, errors = set(), {}
@@ -132,22 +135,21 @@ class Reader:
             for index, written in child.results:
                 stored[index] = [[key, deltas.from_ending(write, child.blobs[key])] for key, write in written]
         elif point.tasks:
-            records, scope = self._ledger_of(point).records, keys.step(point.owner, point.round)
             for index, _, _ in point.tasks:
-                if body := records.get(f"{scope}{index}"):
-                    encoded, _, routes, _, errors[index], _ = codec.unpack(body)
-                    if routes is not None:
-                        stored[index] = encoded
+                if record := self._ledger_of(point).find(keys.task(point.owner, point.round, index), TaskRecord):
+                    errors[index] = record.error
+                    if record.routes is not None:
+                        stored[index] = record.writes or []
                         finished.add(index)
         known = {i: [item for item in items if item[0] in layout.reducers] for i, items in stored.items()}
-        return {index: decoded(items, self._classes) for index, items in known.items()}, finished, errors
+        return {index: decode_writes(items, self._classes) for index, items in known.items()}, finished, errors
 
     def _task(
         self, point: Checkpoint, index: int, name: str, path: tuple[Any, ...], live: bool, subgraphs: bool
     ) -> PregelTask:
         thread = self._thread
         task_id = ids.task_id(thread.nonce, point.round, index)
-        asked = self._ledger_of(point).under(f"{keys.step(point.owner, point.round)}{index}")
+        asked = self._ledger_of(point).under(keys.task(point.owner, point.round, index))
         interrupts = open_interrupts(asked, self._classes)
         if not live and not interrupts:
             interrupts = [as_interrupt(question, self._classes) for question in asked if question.kind != "breakpoint"][
@@ -166,9 +168,9 @@ class Reader:
         return PregelTask(task_id, name, path, None, tuple(interrupts), state)
 
 
-def reader(root: Program, db: Database, place: Mapping[str, Any]) -> Reader | None:
+def reader(root: Program, db: Database, place: Mapping[str, Any]) -> Snapshots | None:
     thread = db.read(threads.find, place["thread_id"])
-    return None if thread is None else Reader(root, db, thread, place.get("checkpoint_ns") or "")
+    return None if thread is None else Snapshots(root, db, thread, place.get("checkpoint_ns") or "")
 
 
 def state_of(root: Program, db: Database, place: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:

@@ -1,15 +1,15 @@
 """Telling LangChain's callback handlers of a run and its nodes, as chains."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 
 from signoff.engine.drivers.effects import Call, Steps
-from signoff.engine.observe.watchers import Watcher
-from signoff.engine.run.run import Run
-from signoff.engine.tasks.frame import Frame
+from signoff.engine.frames import Frame, Result, Watcher
+from signoff.engine.run.settings import Settings
+from signoff.engine.tasks.injection import metadata_of
+from signoff.engine.tasks.parts import Environment
 from signoff.errors import GraphBubbleUp
 
 
@@ -28,9 +28,10 @@ def _tell(chain: Any, event: str, value: Any) -> Call:
     return method, None, (value,), None
 
 
-def _chain(steps: Steps[Any], opened: Callable[[Any], None], tap: bool, *args: Any, **named: Any) -> Steps[Any]:
-    chain = yield partial(_start, CallbackManager, **named), partial(_start, AsyncCallbackManager, **named), args, None
-    opened(chain.get_child())
+def _chain(steps: Steps[Any], env: Environment, *args: Any, **named: Any) -> Steps[Any]:
+    starts = partial(_start, CallbackManager, **named), partial(_start, AsyncCallbackManager, **named)
+    chain = yield *starts, (env.callbacks, *args), None
+    env.enter_chain(chain.get_child())
     try:
         value = yield from steps
     except GeneratorExit:
@@ -41,30 +42,25 @@ def _chain(steps: Steps[Any], opened: Callable[[Any], None], tap: bool, *args: A
     except BaseException as error:
         yield _tell(chain, "on_chain_error", error)
         raise
-    for handler in chain.handlers if tap else ():
+    is_run = type(value) is Result
+    for handler in () if is_run else chain.handlers:
         # It is how `astream_events` comes by a node's on_chain_stream event.
         if hasattr(handler, "tap_output_iter"):
             list(handler.tap_output_iter(chain.run_id, iter([value])))
-    yield _tell(chain, "on_chain_end", value)
+    yield _tell(chain, "on_chain_end", value.output if is_run else value)
     return value
 
 
 class Callbacks(Watcher):
-    def run(self, run: Run, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        config = run.config
-        thread = {"thread_id": run.given["thread_id"]} if "thread_id" in run.given else {}
-        about = (run.callbacks, config.get("tags"), None, {**thread, **config.get("metadata", {})}, input)
-        name = config.get("run_name") or run.program.name
-        return _chain(steps, partial(setattr, run, "callbacks"), False, *about, name=name, run_id=config.get("run_id"))
+    def run(self, settings: Settings, env: Environment, input: Any, steps: Steps[Result]) -> Steps[Result]:
+        config, configurable = settings.config, settings.configurable
+        thread = {"thread_id": configurable["thread_id"]} if "thread_id" in configurable else {}
+        about = (config.get("tags"), None, {**thread, **config.get("metadata", {})}, input)
+        name = config.get("run_name") or settings.program.name
+        return _chain(steps, env, *about, name=name, run_id=config.get("run_id"))
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
         if frame.hidden:
             return steps
-        about = (
-            frame.callbacks or frame.run.callbacks,
-            None,
-            [f"graph:step:{frame.head.step + 1}"],
-            frame.metadata(),
-            input,
-        )
-        return _chain(steps, partial(setattr, frame, "callbacks"), True, *about, name=name)
+        tags = [f"graph:step:{frame.site.head.step + 1}"]
+        return _chain(steps, frame.env, None, tags, metadata_of(frame), input, name=name)

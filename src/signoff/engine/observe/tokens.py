@@ -8,15 +8,15 @@ from uuid import UUID, uuid4
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
-from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel
 
 from signoff.constants import TAG_HIDDEN, TAG_NOSTREAM
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.observe.streams import Sink
-from signoff.engine.observe.watchers import Watcher
-from signoff.engine.run.run import Run
-from signoff.engine.tasks.frame import Frame
+from signoff.engine.frames import Frame, Watcher
+from signoff.engine.observe.outlet import Reader
+from signoff.engine.run.settings import Settings
+from signoff.engine.tasks.injection import metadata_of
+from signoff.engine.tasks.task import HandedUp
 from signoff.model.control import Command, Overwrite
 
 T = TypeVar("T")
@@ -44,18 +44,18 @@ class Messages(Watcher, BaseCallbackHandler):
     inherited = True
     run_inline = True
 
-    def __init__(self, run: Run, sink: Sink) -> None:
-        self._run, self._sink = run, sink
+    def __init__(self, settings: Settings, reader: Reader) -> None:
+        self._settings, self._reader = settings, reader
+        self._own_ns: str | None = None
         self._seen: set[str | None] = set()
         self._models: dict[UUID, dict[str, Any]] = {}
-        run.callbacks = merge_configs({"callbacks": run.callbacks}, {"callbacks": [self]})["callbacks"]
 
     def _send(self, message: BaseMessage, metadata: dict[str, Any]) -> None:
         """A message from a subgraph that the reader did not ask for goes out when the node around it returns it."""
         ns = metadata["signoff_ns"]
-        if self._sink.subgraphs or ns == self._run.ns:
+        if self._reader.subgraphs or ns == self._own_ns:
             self._seen.add(message.id)
-            self._sink.put(self._run, "messages", (message, metadata), ns)
+            self._reader.put(ns, self._settings.program.blueprint.state, "messages", (message, metadata))
 
     def _send_if_new(self, message: BaseMessage, metadata: dict[str, Any]) -> None:
         if message.id is None:
@@ -64,14 +64,16 @@ class Messages(Watcher, BaseCallbackHandler):
             self._send(message, metadata)
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        if self._sink.subgraphs or frame.run is self._run:
+        if is_own := frame.run.settings is self._settings:
+            self._own_ns = frame.site.head.ns
+        if self._reader.subgraphs or is_own:
             self._seen.update(message.id for message in _messages_in(input))
         value = yield from steps
-        if frame.handed_up:
+        if type(value) is HandedUp:
             self._seen.update(message.id for message in _messages_in(value))
-        elif frame.parent is None and TAG_HIDDEN not in frame.run.config.get("tags", ()):
+        elif frame.parent is None and TAG_HIDDEN not in frame.run.settings.config.get("tags", ()):
             for message in _messages_in(value):
-                self._send_if_new(message, frame.metadata())
+                self._send_if_new(message, metadata_of(frame))
         return value
 
     def on_chat_model_start(

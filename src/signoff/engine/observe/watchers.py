@@ -1,47 +1,41 @@
-"""Onlookers of a run. Each is loaded only when something would hear it."""
-
-from __future__ import annotations
+"""Choosing who hears of a run. Each kind of watcher is loaded only when something would listen to it."""
 
 import logging
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextvars import copy_context
+from typing import Any
 
+from signoff.constants import START
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.tasks.frame import LANGCHAIN_CONFIG, Frame
+from signoff.engine.frames import LANGCHAIN_CONFIG, Audience, Frame, Result, Watcher
+from signoff.engine.observe.outlet import NO_OUTLET, Outlet, Reader
+from signoff.engine.run.settings import Settings
+from signoff.engine.tasks.parts import Environment
 from signoff.errors import GraphBubbleUp
-
-if TYPE_CHECKING:
-    from signoff.engine.observe.streams import Sink
-    from signoff.engine.run.run import Run
 
 logger = logging.getLogger("signoff.engine")
 _TRACING_VARIABLES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
 
 
-class Watcher:
-    """Wraps the generator of a run, and that of each node or call in it."""
-
-    def run(self, run: Run, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        return steps
-
-    def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        return steps
-
-
 class _Log(Watcher):
-    def run(self, run: Run, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        return self._timed(logging.DEBUG if run.caller else logging.INFO, f"graph {run.program.name!r}", run, steps)
+    def __init__(self, level: int) -> None:
+        self._level = level
+
+    def run(self, settings: Settings, env: Environment, input: Any, steps: Steps[Result]) -> Steps[Result]:
+        return self._timed(self._level, f"graph {settings.program.name!r}", settings, steps)
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
-        return self._timed(logging.DEBUG, f"node {name!r}", frame.run, steps)
+        return self._timed(logging.DEBUG, f"node {name!r}", frame.run.settings, steps)
 
-    def _timed(self, level: int, what: str, run: Run, steps: Steps[Any]) -> Steps[Any]:
+    def _timed(self, level: int, what: str, settings: Settings, steps: Steps[Any]) -> Steps[Any]:
+        thread_id = str(settings.configurable.get("thread_id", ""))
         started, outcome = time.perf_counter(), "stopped"
         try:
             value = yield from steps
-            outcome = "paused" if run.interrupts else "returned"
+            outcome = "paused" if type(value) is Result and value.interrupts else "returned"
             return value
         except GraphBubbleUp:
             outcome = "paused"
@@ -50,9 +44,7 @@ class _Log(Watcher):
             outcome = f"raised {type(error).__name__}"
             raise
         finally:
-            logger.log(
-                level, "%s on thread %r %s after %.3fs", what, run.thread_id, outcome, time.perf_counter() - started
-            )
+            logger.log(level, "%s on thread %r %s after %.3fs", what, thread_id, outcome, time.perf_counter() - started)
 
 
 def _langchain_listens() -> bool:
@@ -63,17 +55,24 @@ def _langchain_listens() -> bool:
     return bool(context and (context.tracing_v2_callback_var.get() or context.run_collector_var.get()))
 
 
-def watchers_for(run: Run, sinks: list[Sink]) -> list[Watcher]:
+def audience_for(settings: Settings, caller: Frame | None, readers: Sequence[Reader] = ()) -> Audience:
+    env, outer = Environment(copy_context(), settings.config.get("callbacks")), caller.run.outlet if caller else None
+    outlet = NO_OUTLET
+    if readers or (outer and outer.modes):
+        outlet = Outlet(readers, outer, has_calls=settings.program.blueprint.entry != START)
+    return Audience(outlet, _watchers(settings, caller, readers, env), env)
+
+
+def _watchers(settings: Settings, caller: Frame | None, readers: Sequence[Reader], env: Environment) -> list[Watcher]:
     """Innermost first."""
-    found: list[Watcher] = []
-    if run.caller is not None:
-        found += [watcher for watcher in run.caller.run.watchers if getattr(watcher, "inherited", False)]
-    for sink in sinks:
-        if "messages" in sink.modes:
+    found = [watcher for watcher in caller.run.watchers if watcher.inherited] if caller else []
+    for reader in readers:
+        if "messages" in reader.modes:
             from signoff.engine.observe.tokens import Messages
 
-            found.append(Messages(run, sink))
-    if run.callbacks or (LANGCHAIN_CONFIG in sys.modules and _langchain_listens()):
+            found.append(messages := Messages(settings, reader))
+            env.add_handler(messages)
+    if env.callbacks or (LANGCHAIN_CONFIG in sys.modules and _langchain_listens()):
         from signoff.engine.observe.callbacks import Callbacks
 
         found.append(Callbacks())
@@ -84,5 +83,5 @@ def watchers_for(run: Run, sinks: list[Sink]) -> list[Watcher]:
 
         found.append(Spans())
     if logger.isEnabledFor(logging.INFO):
-        found.append(_Log())
+        found.append(_Log(logging.DEBUG if caller else logging.INFO))
     return found

@@ -3,15 +3,14 @@
 import os
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from itertools import islice
 from typing import Any
 
+from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
-from signoff.engine.run.run import Run
-from signoff.engine.tasks.frame import Frame, current
+from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
-from signoff.model import keys, rules
+from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.people import Policy
 from signoff.model.questions import Kind, StoredQuestion
@@ -26,67 +25,60 @@ _MAX_CHANGES = 100
 def asking_frame(what: str) -> Frame:
     """The caller's frame. Code that caught its pause and went on gets the pause again."""
     frame = current(what)
-    if frame.halted:
-        raise GraphInterrupt(tuple(frame.interrupts))
+    if frame.pause.halted:
+        raise GraphInterrupt(frame.pause.interrupts)
     return frame
 
 
 def terms_in(run: Run, own: Terms = NO_TERMS) -> Terms:
     """A question's own terms, filled in from the policies of the graphs around it, the nearest first."""
-    own = own.over(run.program.terms)
+    own = own.over(run.settings.program.terms)
     return own if run.caller is None else terms_in(run.caller.run, own)
 
 
 def recall(frame: Frame, key: str) -> StoredQuestion | None:
     """The question that was asked at this place before, unless it has been set aside."""
     question = frame.run.ledger.questions.get(key)
-    if question is None or question.status in ("cancelled", "superseded"):
+    if question is None or question.is_withdrawn:
         return None
-    frame.last_answer = f"{question.id}.{question.revision}"
+    frame.attempt.meet(question)
     return question
 
 
 def new_question(run: Run, key: str, path: list[str], kind: Kind, value: bytes, policy: Policy) -> StoredQuestion:
-    anchor = run.anchor
+    head = run.anchor.position.head
     return StoredQuestion(
         id=os.urandom(16).hex(),
-        thread_id=run.thread_id,
-        graph=run.top.program.name,
+        thread_id=run.thread.id,
+        graph=run.top.settings.program.name,
         round=run.ledger.round,
         key=key,
         status="pending",
-        asked_at=run.now(),
+        asked_at=run.journal.now(),
         kind=kind,
         path=path,
-        ns=anchor.ns,
-        checkpoint=anchor.head.seq,
+        ns=head.ns,
+        checkpoint=head.seq,
         value=value,
         policy=policy,
     )
-
-
-def put(run: Run, question: StoredQuestion) -> None:
-    assert run.journal is not None
-    with run.journal.lock:
-        run.ledger.add(question)
-        run.journal.ask(question)
 
 
 def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
     _tell_what_changed(frame, question)
     for around in frame.outwards():
-        around.keep_replies()
-    if frame.elder is None:
-        put(frame.run, question)
+        keep_replies(around)
+    if frame.pause.elder is None:
+        frame.run.ledger.ask(question)
     else:
         frame.run.ledger.add(question)
-        frame.unstaged = [*frame.unstaged, question]
-    return frame.pause([Interrupt(value, question.id, shown_schema(question))])
+        frame.pause.hold(question)
+    return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
 
 
 def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:
-    return frame.pause([as_interrupt(question, frame.run.blueprint.classes)])
+    return frame.stop_at([as_interrupt(question, frame.run.blueprint.classes)])
 
 
 def answer_to(frame: Frame, question: StoredQuestion) -> Any:
@@ -96,25 +88,11 @@ def answer_to(frame: Frame, question: StoredQuestion) -> Any:
     return codec.loads(question.answer, frame.run.blueprint.classes)
 
 
-def set_aside(frame: Frame, question: StoredQuestion, reason: str) -> None:
-    assert frame.run.journal is not None
-    frame.run.journal.change(question, partial(rules.void, reason=reason))
-
-
 def give_back(frame: Frame, question: StoredQuestion, error: Exception, args: Any = None) -> GraphInterrupt:
     """Reopen a question whose answer the node's own class refused. The graph's caller gets `error`."""
-    assert frame.run.journal is not None
-    reason = f"{error!s:.2000}"
-    frame.run.journal.change(question, lambda stored, _: rules.reopen(stored, reason, args))
+    frame.run.ledger.give_back(question, error, args)
     error.add_note(REFUSED_ANSWER)
-    frame.run.top.refusal = error
     return pause_at(frame, question)
-
-
-def replace_changed(frame: Frame, question: StoredQuestion, reason: str) -> None:
-    """Set aside a question that no longer shows what would happen. The one that takes its place says what changed."""
-    frame.replaced = [*frame.replaced, (question, question.status != "pending" and not question.editors)]
-    set_aside(frame, question, reason)
 
 
 def _shown(question: StoredQuestion) -> Any:
@@ -124,17 +102,12 @@ def _shown(question: StoredQuestion) -> Any:
 
 def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:
     """If a question takes the place of another, say how they differ. A second change by itself is an error."""
-    with frame.run.lock:
-        alike = ((f, pair) for f in frame.outwards() for pair in f.replaced if pair[0].path == question.path)
-        holder, pair = max(alike, key=lambda found: found[1][0].action == question.action, default=(frame, None))
-        holder.replaced = [other for other in holder.replaced if other is not pair]
-    if pair is None:
+    if (old := frame.run.ledger.take_outdated(question)) is None:
         return
-    old, by_itself = pair
-    found = list(islice(changes(_shown(old), _shown(question)), _MAX_CHANGES)) or [*holder.changed_input]
-    if by_itself and old.unsteady:
+    found = list(islice(changes(_shown(old.question), _shown(question)), _MAX_CHANGES)) or old.input_changes
+    if old.by_itself and old.question.unsteady:
         raise unstable(frame, found)
-    question.changes, question.unsteady = [list(change) for change in found], by_itself
+    question.changes, question.unsteady = [list(change) for change in found], old.by_itself
     question.reason = f"it is asked again because {_fields(found)} changed"
 
 
@@ -158,18 +131,18 @@ def pause_for_good(frame: Frame, value: Any) -> GraphInterrupt:
         "Compile it with checkpointer=InMemorySaver() or SqliteSaver(...).",
         stacklevel=3,
     )
-    return frame.pause([Interrupt(value, os.urandom(16).hex())])
+    return frame.stop_at([Interrupt(value, os.urandom(16).hex())])
 
 
 def raised_by_hand(frame: Frame, signal: NodeInterrupt | GraphInterrupt) -> GraphInterrupt:
     """Turn a pause that the user's code raised itself into a question, so that it is stored like any other."""
     value = next(iter(signal.args), None)
-    if frame.run.journal is None:
+    if not frame.run.journal.keeps:
         return pause_for_good(frame, value)
     encoded, key = codec.dumps_brief(value, "the question"), keys.inside(frame.scope, keys.RAISED)
     if (question := recall(frame, key)) is not None and question.status == "pending":
         if codec.same(question.value, encoded):
             return pause_at(frame, question)
-        set_aside(frame, question, "its node now asks something else")
+        frame.run.ledger.void(question, "its node now asks something else")
     policy = terms_in(frame.run).policy_for(value)
     return pose(frame, new_question(frame.run, key, frame.path, "interrupt", encoded, policy), value)

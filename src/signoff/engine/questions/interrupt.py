@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
+from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
-from signoff.engine.tasks.frame import Frame
 from signoff.errors import InterruptTimeout, QuestionChanged
 from signoff.model import keys, rules
 from signoff.model.control import UNSET
@@ -43,7 +43,7 @@ def interrupt(
     own = NO_TERMS if timeout is None and approvers is None else terms_of(approvers=approvers, timeout=timeout)
     frame = asking.asking_frame("interrupt()")
     key = frame.next_key(keys.INTERRUPT)
-    if frame.run.journal is None:
+    if not frame.run.journal.keeps:
         raise asking.pause_for_good(frame, value)
     encoded, terms = codec.dumps_brief(value, "the question"), asking.terms_in(frame.run, own)
     question = asking.recall(frame, key)
@@ -75,18 +75,19 @@ def _still_holds(
     if question.status == "expired":
         return True
     if terms is not NO_TERMS and terms.forbids_more_than(question.policy):
-        asking.set_aside(frame, question, "its node now asks under a stricter policy")
+        frame.run.ledger.void(question, "its node now asks under a stricter policy")
         return False
     if codec.same(question.value, encoded):
         return True
     # A model that was asked again because of the caller's edit has said something that the caller has not seen.
-    foreseen = question.covers_edits and not any(f.replies and f.replies.has_fresh for f in frame.outwards())
+    foreseen = question.covers_edits and not any(
+        (replies := f.attempt.replies) and replies.has_fresh for f in frame.outwards()
+    )
     if foreseen and not terms.policy_for(value).stricter_than(question.policy):
-        assert frame.run.journal is not None
         frame.run.journal.change(question, lambda stored, _: rules.amend(stored, encoded))
         return True
     if on_change == "ask" or (question.status == "pending" and question.editors):
-        asking.replace_changed(frame, question, "its node now asks something else")
+        frame.run.ledger.outdate(question, frame.scope, "its node now asks something else")
         return False
     if question.status == "answered":
         message = f"Node {frame.node.name!r} now asks something other than question {question.id}, and gets its answer."

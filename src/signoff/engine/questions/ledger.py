@@ -1,78 +1,142 @@
-"""What the current top-level step has asked and recorded, at any depth, by key.
+"""What the current top-level step has asked and recorded, at any depth, by key."""
 
-A key is a path: the task, then each call, subgraph and task inside it, down to a question or result.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, TypeVar
 
+from signoff.engine import records
+from signoff.engine.records import Record
 from signoff.errors import GraphChanged
-from signoff.model import rules
+from signoff.model import keys, rules
 from signoff.model.control import Interrupt
 from signoff.model.questions import StoredQuestion
+from signoff.model.values import Change
+from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
 from signoff.storage.encoding.classes import Classes
 from signoff.storage.tables import questions
 
-if TYPE_CHECKING:
-    from signoff.storage.commit.journal import Journal
+R = TypeVar("R", bound=Record)
+
+
+class Outdated(NamedTuple):
+    """A question that was set aside in this run because it no longer shows what would happen."""
+
+    question: StoredQuestion
+    scope: str
+    """Where the question that takes its place will be asked."""
+    by_itself: bool
+    """It had been answered, and no edit explains the change."""
+    input_changes: Sequence[Change]
 
 
 class Ledger:
-    def __init__(
-        self, journal: Journal | None, round: int, asked: Iterable[StoredQuestion], records: dict[str, bytes]
-    ) -> None:
-        self.journal = journal
-        self.round = round
-        self.records = records
+    """The step's questions and records as they now stand. What it changes, it stages in the journal."""
+
+    refusal: BaseException | None = None
+    """Why a node gave an answer back. It reaches the caller once the run has paused."""
+    blamed: Sequence[tuple[str, str]] = ()
+    """The node and scope of each top-level task that has failed, the one whose error is raised first."""
+
+    def __init__(self, journal: Journal, round: int, asked: Iterable[StoredQuestion], kept: dict[str, bytes]) -> None:
+        self._journal, self.round, self.records = journal, round, kept
         self.questions: dict[str, StoredQuestion] = {}
-        self.failed: set[str] = set()
-        """The scopes of the tasks and calls that have raised in this run, and so would take another answer."""
         self._under: dict[str, dict[str, StoredQuestion]] = {}
+        self._failed: set[str] = set()
+        self._outdated: list[Outdated] = []
         for question in asked:
             self.add(question)
 
     def add(self, question: StoredQuestion) -> None:
-        scope = key = question.key
-        self.questions[key] = question
-        while scope := scope.rpartition("/")[0]:
-            self._under.setdefault(scope, {})[key] = question
+        self.questions[question.key] = question
+        for scope in keys.scopes_around(question.key):
+            self._under.setdefault(scope, {})[question.key] = question
+
+    def ask(self, question: StoredQuestion) -> None:
+        with self._journal.lock:
+            self.add(question)
+            self._journal.ask(question)
 
     def under(self, scope: str) -> Sequence[StoredQuestion]:
         """The questions asked inside a task or call, oldest first; for the empty scope, all."""
         found = self._under.get(scope) if scope else self.questions
         return list(found.values()) if found else ()
 
-    def breakpoints(self) -> list[StoredQuestion]:
-        return [question for question in self.questions.values() if question.kind == "breakpoint"]
+    def decided_in(self, scope: str) -> list[StoredQuestion]:
+        """The questions that the code of a task or call has itself asked, and that are answered or expired."""
+        return [each for each in self.under(scope) if each.is_decided and keys.parent(each.key) == scope]
 
     def revisions(self, scope: str) -> int:
         """Grows when an answer inside a scope is replaced."""
         return sum(question.revision for question in self.under(scope) if question.kind == "interrupt")
 
-    def record(self, key: str, body: bytes) -> None:
-        if self.journal is not None:
-            self.records[key] = body
-            self.journal.record(self.round, key, body)
-
     def supersede(self, asked: Iterable[StoredQuestion], reason: str) -> None:
         """Close those of these questions that are still pending."""
         for question in asked:
-            if question.status == "pending" and self.journal is not None:
-                self.journal.change(question, partial(rules.close, status="superseded", reason=reason))
+            if question.status == "pending":
+                self._journal.change(question, partial(rules.close, status="superseded", reason=reason))
+
+    def void(self, question: StoredQuestion, reason: str) -> None:
+        """Close a question, with any answer that it has, because another takes its place."""
+        self._journal.change(question, partial(rules.void, reason=reason))
+
+    def outdate(self, question: StoredQuestion, scope: str, reason: str, input_changes: Sequence[Change] = ()) -> None:
+        """Void a question that has changed. The next that is asked at its node, inside `scope`, says how."""
+        by_itself = question.status != "pending" and not question.editors
+        self._outdated.append(Outdated(question, scope, by_itself, input_changes))
+        self.void(question, reason)
+
+    def take_outdated(self, new: StoredQuestion) -> Outdated | None:
+        """The question whose place a new one takes."""
+        with self._journal.lock:
+            alike = [o for o in self._outdated if keys.is_within(new.key, o.scope) and o.question.path == new.path]
+            found = max(alike, key=lambda old: old.question.action == new.action, default=None)
+            self._outdated = [old for old in self._outdated if old is not found]
+        return found
+
+    def give_back(self, question: StoredQuestion, error: BaseException, args: Any) -> None:
+        reason, self.refusal = f"{error!s:.2000}", error
+        self._journal.change(question, lambda stored, _: rules.reopen(stored, reason, args))
+
+    def note_outcome(self, scope: str, *, failed: bool) -> None:
+        (self._failed.add if failed else self._failed.discard)(scope)
+
+    def blame(self, tasks: Sequence[tuple[str, str]]) -> None:
+        self.blamed = tasks
+
+    def replaceable_answers(self) -> list[str]:
+        """The ids of the answers that the failed tasks took last.
+
+        Code that finished with its answer has a kept result, on which another answer would have no effect.
+        """
+        taken = ([each for each in self.under(scope) if each.status == "answered"] for _, scope in self.blamed)
+        return [asked[-1].id for asked in taken if asked and keys.parent(asked[-1].key) in self._failed]
+
+    def find(self, key: str, kind: type[R]) -> R | None:
+        body = self.records.get(key)
+        return None if body is None else kind(*codec.unpack(body))
+
+    def records_in(self, scope: str = "") -> Iterator[Record]:
+        inside = (item for item in [*self.records.items()] if not scope or keys.is_within(item[0], scope))
+        return (records.decode(*item) for item in inside)
+
+    def record(self, key: str, record: Record) -> None:
+        self.records[key] = body = records.encode(record)
+        self._journal.record(self.round, key, body)
+
+    def forget(self, key: str) -> None:
+        if self.records.pop(key, None) is not None:
+            self._journal.record(self.round, key, b"")
 
     def turn(self, round: int, ended: bool) -> None:
         """Move to another top-level step. One that has `ended` no longer needs its records."""
         if self.records:
-            if ended and self.journal is not None:
-                self.journal.drop_records(self.round)
+            if ended:
+                self._journal.drop_records(self.round)
             self.records = {}
         if self.questions:
-            self.questions, self._under = {}, {}
+            self.questions, self._under, self._outdated = {}, {}, []
         self.round = round
 
 

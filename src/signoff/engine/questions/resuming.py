@@ -1,4 +1,4 @@
-"""`Command(resume=)`: which questions an answer is for, and deciding them by the common rules."""
+"""`Command(resume=)`: deciding the questions that it is for. The decisions are committed with the claim."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,12 @@ from typing import Any
 
 from signoff.constants import END
 from signoff.engine.drivers.effects import Steps, io
+from signoff.engine.frames import Run
 from signoff.engine.history import forks
-from signoff.engine.history.forks import Trip
-from signoff.engine.questions.asking import put
-from signoff.engine.run.opening import Found, turn_away
-from signoff.engine.run.run import Run
-from signoff.engine.tasks.task import as_list, node_name
+from signoff.engine.history.forks import Lineage
+from signoff.engine.run.opening import turn_away
+from signoff.engine.run.thread import OpenThread
+from signoff.engine.tasks.results import as_list, node_name
 from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion
 from signoff.model import addressing, keys, rules
 from signoff.model.answers import Reply
@@ -24,161 +24,161 @@ from signoff.storage import decisions
 from signoff.storage.commit.batch import Stale
 from signoff.storage.encoding import codec
 from signoff.storage.tables import questions, threads
+from signoff.storage.tables.checkpoints import Checkpoint
 
 
-def _by_id(run: Run, resume: Any, asked: Sequence[StoredQuestion]) -> Steps[Mapping[Any, Any] | None]:
-    """The answers by question, if that is what `resume` is. A misspelt id may be that of any question of the thread."""
-    answers = addressing.by_id(resume, (question.id for question in asked), run.nonce)
-    if answers is None and addressing.id_like_keys(resume):
-        assert run.journal is not None
-        db = run.journal.db
-        answers = addressing.by_id(resume, (yield io(db, db.read, questions.ids_on, run.thread_id)), run.nonce)
-    return answers
+def _actor_of(command: Command[Any] | None) -> Actor | None:
+    return None if command is None or command.actor is None else as_actor(command.actor)
 
 
-def _reply(command: Command[Any], value: Any) -> Reply:
-    return Reply("answer", actor_of(command), value, codec.dumps_answer(value))
-
-
-def actor_of(command: Command[Any]) -> Actor | None:
-    return None if command.actor is None else as_actor(command.actor)
-
-
-def _refusal(run: Run, found: Found, question_id: Any = None) -> Steps[SignoffError]:
+def _refusal(thread: OpenThread, question_id: Any = None) -> Steps[SignoffError]:
     """Why there is nothing to answer."""
-    assert run.journal is not None
-    db, question = run.journal.db, None
+    question = None
     if question_id is None:
-        question = yield io(db, db.read, questions.latest_on, run.thread_id)
+        question = yield thread.read(questions.latest_on, thread.id)
     elif addressing.is_id(question_id):
-        question = yield io(db, db.read, questions.find, question_id)
-    if question is not None and question.thread_id == run.thread_id and question.status != "pending":
+        question = yield thread.read(questions.find, question_id)
+    is_here = question is not None and question.thread_id == thread.id
+    if question is not None and is_here and question.status != "pending":
         return rules.closed_error(question)
-    if found.held or (question is not None and question.thread_id == run.thread_id):
-        return threads.busy(run.thread_id)
+    if thread.found.held or is_here:
+        return threads.busy(thread.id)
     what = "no question that waits" if question_id is None else f"no question {question_id!r:.80}"
     return UnknownQuestion(
-        f"Thread {run.thread_id!r} has {what}. Nothing ran and nothing was stored. "
+        f"Thread {thread.id!r} has {what}. Nothing ran and nothing was stored. "
         "Check the thread id, and get_state(config).interrupts for what is open."
     )
 
 
-def answer(run: Run, found: Found, command: Command[Any]) -> Steps[None]:
-    """Decide questions at the thread's present. They are committed with the claim."""
-    journal, asked = run.journal, list(run.ledger.questions.values())
-    assert journal is not None
-    now, answers = journal.db.now(), run.addressed or (yield from _by_id(run, command.resume, asked))
-    if answers is None:
-        meant = addressing.meant(asked, now, threads.replaceable_answers(found.thread))
-        if meant is None and any(question.status == "pending" for question in asked):
-            return  # Only breakpoints wait.
-        if meant is None:
-            raise (yield from _refusal(run, found))
-        targets = (target.node if isinstance(target, Send) else target for target in as_list(command.goto))
-        addressing.check_goto(meant, {node_name(target) for target in targets} - {END})
-        answers = run.addressed = {meant.id: command.resume}
-    known, decided = {question.id: question for question in asked}, []
-    for question_id, value in answers.items():
-        if (question := known.get(question_id)) is None:
-            raise (yield from _refusal(run, found, question_id))
-        replacing = question.status == "answered" and threads.may_replace(found.thread, question.id)
-        journal.decided(
-            question, rules.decide(question, _reply(command, value), now, replace=replacing, node_checks=True)
-        )
-        decided.append(question)
-    run.decided, journal.owed = decided, True
+class Resume:
+    """The answers in one command."""
 
+    def __init__(self, command: Command[Any]) -> None:
+        self._command = command
+        self._answers: Mapping[Any, Any] | None = None
+        """By question. If the call loses a race and starts again, a bare answer does not move to the next one."""
+        self.decided: list[StoredQuestion] = []
 
-def answer_in_the_past(run: Run, found: Found, trip: Trip, command: Command[Any]) -> Steps[Any]:
-    """Fork at an earlier checkpoint, where copies of its questions get the new answers. Returns the new head."""
-    journal, target = run.journal, trip.target
-    assert journal is not None
-    db, scope = journal.db, keys.step(target.owner, target.round)
-    asked: list[StoredQuestion] = yield io(db, db.read, questions.of_round, run.thread_id, trip.levels[0].round)
-    asked = list({question.key: question for question in asked if question.key.startswith(scope)}.values())
-    chosen = yield from _chosen(run, found, asked, scope, command.resume)
-    if found.held:
-        yield from turn_away(run, found)
-    if chosen and chosen[0][0].ns != target.ns:
-        trip = yield io(db, db.read, forks.locate, found, chosen[0][0].ns, chosen[0][0].checkpoint)
-    head, copy, renamed = forks.fork(run, found, trip)
-    for old, value in chosen:
-        earlier = [
-            question
-            for question in asked[: asked.index(old)]
-            if question.kind == "interrupt" and question.status == "answered"
-            if question.key.rpartition("/")[0] == old.key.rpartition("/")[0]
-            and renamed(question.key) not in run.ledger.questions
-        ]
-        replies = [
-            (a, Reply("answer", actor_of(command), codec.loads_plain(a.answer or b""), a.answer)) for a in earlier
-        ]
-        for source, reply in [*replies, (old, _reply(command, value))]:
-            question = replace(
-                source, id=os.urandom(16).hex(), key=renamed(source.key), round=run.ledger.round, status="pending"
-            )
-            question.ns, question.checkpoint, question.asked_at = copy.ns, copy.seq, db.now()
-            put(run, question)
-            journal.audit(question.id, rules.decide(question, reply, question.asked_at, node_checks=True))
-    journal.owed = True
-    return head
+    def _reply(self, value: Any) -> Reply:
+        return Reply("answer", _actor_of(self._command), value, codec.dumps_answer(value))
 
+    def _by_id(self, thread: OpenThread, asked: Sequence[StoredQuestion]) -> Steps[Mapping[Any, Any] | None]:
+        """A misspelt id may be that of any question of the thread."""
+        resume = self._command.resume
+        answers = addressing.by_id(resume, (question.id for question in asked), thread.nonce)
+        if answers is None and addressing.id_like_keys(resume):
+            answers = addressing.by_id(resume, (yield thread.read(questions.ids_on, thread.id)), thread.nonce)
+        return answers
 
-def _chosen(
-    run: Run, found: Found, asked: list[StoredQuestion], scope: str, resume: Any
-) -> Steps[list[tuple[StoredQuestion, Any]]]:
-    """The past questions that an answer is for. A bare one is for a task's first."""
-    if (answers := (yield from _by_id(run, resume, asked))) is not None:
+    def answer(self, run: Run) -> Steps[None]:
+        """Decide questions at the thread's present."""
+        thread, asked, now = run.thread, run.ledger.under(""), run.journal.now()
+        replaceable, self.decided = threads.replaceable_answers(thread.found.thread), []
+        self._answers = self._answers or (yield from self._by_id(thread, asked))
+        if self._answers is None:
+            if (meant := addressing.meant(asked, now, replaceable)) is None:
+                if any(question.status == "pending" for question in asked):
+                    return  # Only breakpoints wait.
+                raise (yield from _refusal(thread))
+            targets = (target.node if isinstance(target, Send) else target for target in as_list(self._command.goto))
+            addressing.check_goto(meant, {node_name(target) for target in targets} - {END})
+            self._answers = {meant.id: self._command.resume}
         known = {question.id: question for question in asked}
-        for question_id, value in answers.items():
-            # The same answer to the same id is a second click, not a wish to branch.
-            question = known.get(question_id)
-            if question is None or (
-                question.answer is not None and codec.same(question.answer, codec.dumps_answer(value))
-            ):
-                raise (yield from _refusal(run, found, question_id))
-        chosen = [(question, answers[question.id]) for question in asked if question.id in answers]
-    else:
-        tasks = {
-            question.key[len(scope) :].partition("/")[0]: question
-            for question in reversed(asked)
-            if question.kind != "breakpoint"
-        }
-        if len(tasks) > 1:
-            raise addressing.ambiguous(list(tasks.values()))
-        if not asked:
+        for question_id, value in self._answers.items():
+            if (question := known.get(question_id)) is None:
+                raise (yield from _refusal(thread, question_id))
+            events = rules.decide(
+                question, self._reply(value), now, replace=question.id in replaceable, node_checks=True
+            )
+            run.journal.decided(question, events)
+            self.decided.append(question)
+        run.journal.owe()
+
+    def cover_own_edits(self, run: Run) -> None:
+        for question in self.decided:
+            rules.cover_own_edits(question, self._command.actor_name, trusted=not run.settings.options.served)
+
+    def take_back(self, run: Run, reason: str) -> None:
+        """Reopen what it decided, if that is still the current step's."""
+        for question in self.decided:
+            if run.ledger.questions.get(question.key) is question:
+                run.journal.change(question, lambda stored, _: rules.reopen(stored, reason))
+
+    def answer_in_the_past(self, run: Run, lineage: Lineage) -> Steps[Checkpoint]:
+        """Fork at an earlier checkpoint, where copies of its questions get the new answers. Returns the new head."""
+        thread, scope = run.thread, keys.step(lineage.target.owner, lineage.target.round)
+        asked: list[StoredQuestion] = yield thread.read(questions.of_round, thread.id, lineage.levels[0].round)
+        asked = list({question.key: question for question in asked if question.key.startswith(scope)}.values())
+        chosen = yield from self._chosen(thread, asked, scope)
+        if thread.found.held:
+            yield from turn_away(thread)
+        if chosen and chosen[0][0].ns != lineage.target.ns:
+            lineage = yield thread.read(forks.locate, thread.found, chosen[0][0].ns, chosen[0][0].checkpoint)
+        head, copy = forks.fork(run, lineage)
+
+        def ask_again(source: StoredQuestion, reply: Reply) -> None:
+            if (key := forks.moved(source.key, lineage.target, copy)) not in run.ledger.questions or source is old:
+                question = replace(source, id=os.urandom(16).hex(), key=key, round=run.ledger.round, status="pending")
+                question.ns, question.checkpoint, question.asked_at = copy.ns, copy.seq, run.journal.now()
+                run.ledger.ask(question)
+                run.journal.audit(question.id, rules.decide(question, reply, question.asked_at, node_checks=True))
+
+        for old, value in chosen:
+            for earlier in asked[: asked.index(old)]:
+                if (
+                    earlier.answer is not None
+                    and earlier.status == "answered"
+                    and keys.parent(earlier.key) == keys.parent(old.key)
+                ):
+                    ask_again(earlier, self._reply(codec.loads_plain(earlier.answer))._replace(encoded=earlier.answer))
+            ask_again(old, self._reply(value))
+        run.journal.owe()
+        return head
+
+    def _chosen(
+        self, thread: OpenThread, asked: list[StoredQuestion], scope: str
+    ) -> Steps[list[tuple[StoredQuestion, Any]]]:
+        """The past questions that it is for, with their answers. A bare one is for a task's first."""
+        if (answers := (yield from self._by_id(thread, asked))) is not None:
+            known = {question.id: question for question in asked}
+            for question_id, value in answers.items():
+                # The same answer to the same id is a second click, not a wish to branch.
+                question = known.get(question_id)
+                if question is None or (question.answer and codec.same(question.answer, codec.dumps_answer(value))):
+                    raise (yield from _refusal(thread, question_id))
+            chosen = [(question, answers[question.id]) for question in asked if question.id in answers]
+        elif not asked:
             raise UnknownQuestion("No question was asked at that checkpoint. Nothing ran. Replay it with invoke(None).")
-        chosen = [(question, resume) for question in tasks.values()]
-    for question, _ in chosen:
+        else:
+            firsts = {keys.task_in(scope, each.key): each for each in reversed(asked) if each.kind != "breakpoint"}
+            if len(firsts) > 1:
+                raise addressing.ambiguous(list(firsts.values()))
+            chosen = [(question, self._command.resume) for question in firsts.values()]
+        _check_forkable([question for question, _ in chosen])
+        return chosen
+
+
+def _check_forkable(chosen: Sequence[StoredQuestion]) -> None:
+    for question in chosen:
         if question.kind == "approval" and question.status != "pending":
             raise rules.closed_error(question)
-        if question.kind == "approval" or (question.ns, question.checkpoint) != (
-            chosen[0][0].ns,
-            chosen[0][0].checkpoint,
-        ):
+        if question.kind == "approval" or (question.ns, question.checkpoint) != (chosen[0].ns, chosen[0].checkpoint):
             raise InvalidAnswer(
                 f"Question {question.id} cannot be answered at that earlier checkpoint. Nothing ran. "
                 "Leave out checkpoint_id, or replay with invoke(None) and answer what is then asked."
             )
-    return chosen
 
 
-def move_with_the_clock(run: Run, command: Command[Any] | None) -> Steps[None]:
+def move_with_the_clock(run: Run, command: Command[Any] | None, *, answered: bool) -> Steps[None]:
     """Expire what is overdue and, unless a worker is calling, let breakpoints go."""
-    journal = run.journal
-    assert journal is not None
-    now = journal.db.now()
-    for question in run.ledger.questions.values():
-        if question.status != "pending":
-            continue
-        if question.kind == "breakpoint" and rules.overdue(question, now):
+    journal, now = run.journal, run.journal.now()
+    for question in run.ledger.under(""):
+        if rules.overdue(question, now) and question.kind == "breakpoint":
             yield io(journal.db, journal.db.write, decisions.tick, question.id)
             raise Stale  # That has cancelled the thread.
-        if question.kind == "breakpoint" and not run.options.worker:
-            verdict: Verdict = "reject" if command and not run.decided and says_no(command.resume) else "approve"
-            journal.decided(
-                question, rules.decide(question, Reply(verdict, actor_of(command) if command else None), now)
-            )
-        elif rules.overdue(question, now):
+        if rules.overdue(question, now):
             journal.decided(question, rules.tick(question, now))
-            journal.owed = True
+            journal.owe()
+        elif question.status == "pending" and question.kind == "breakpoint" and not run.settings.options.worker:
+            verdict: Verdict = "reject" if command and not answered and says_no(command.resume) else "approve"
+            journal.decided(question, rules.decide(question, Reply(verdict, _actor_of(command)), now))

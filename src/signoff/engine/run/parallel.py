@@ -1,49 +1,35 @@
-"""A step whose tasks do not run inline."""
+"""A step whose tasks run beside each other, or beside the stream."""
 
 from collections import deque
+from contextlib import suppress
 from functools import partial
-from itertools import count
+from typing import Any
 
-from signoff.engine.drivers.effects import Steps, io
-from signoff.engine.drivers.pool import Crew, Job, Mailbox
+from signoff.engine.drivers import sync
+from signoff.engine.drivers.bell import Bell
+from signoff.engine.drivers.effects import INLINE, Steps
+from signoff.engine.drivers.pool import Lanes
+from signoff.engine.frames import Run
 from signoff.engine.observe import streams
-from signoff.engine.run.run import Run
-from signoff.engine.tasks.attempts import check_claim
-from signoff.engine.tasks.task import Task, perform
+from signoff.engine.tasks.task import Task
 from signoff.errors import SignoffError
 
 
 class Parallel:
-    """Tasks that run beside each other, or beside the stream. What each comes to is committed as it arrives."""
+    """Runs tasks on threads or, if they have something to await, on the loop. Each is committed as it ends."""
 
     def __init__(self, run: Run, tasks: list[Task], alone: bool) -> None:
-        self._run, self._queue, self._alone = run, deque(tasks), alone
-        self._limit: int = run.config.get("max_concurrency") or len(tasks)
-        self._crew = Crew(run.config.get("max_concurrency"))
-        self._mailbox = run.mailbox = run.mailbox or Mailbox()
+        limit: int | None = run.settings.config.get("max_concurrency")
+        self._run, self._alone, self._limit, self._lanes = run, alone, limit or len(tasks), Lanes(limit)
+        self._bell = run.outlet.reader.bell if run.outlet.reader else Bell()
+        self._queue, self._ended = deque(tasks), deque[Task]()
+        self._on_loop: dict[Task, Any] = {}
         self._running = 0
-        self._arrivals = count(1)
-
-    def _job(self, task: Task) -> Steps[None]:
-        run, journal = self._run, self._run.journal
-        try:
-            if journal is not None and (journal.stop or journal.needs_check()):
-                yield from check_claim(task)
-            if not run.aborting:
-                yield from perform(task, self._alone)
-                task.keep()
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            task.error = error
-        finally:
-            if journal is not None:
-                journal.working.discard(task)
-            self._mailbox.put(task)
+        self._aborting = False
 
     def steps(self) -> Steps[None]:
+        """Whatever stops the step is raised only once every task that was started has ended."""
         stopped: BaseException | None = None
-        self._run.aborting = False
         while self._running or self._queue:
             try:
                 yield from self._turn(quiet=stopped is not None)
@@ -57,35 +43,73 @@ class Parallel:
         if stopped is not None:
             raise stopped
 
-    def _abort(self, spare_effects: bool) -> None:
-        self._run.aborting = True
-        self._queue.clear()
-        self._crew.cancel(spare_effects=spare_effects)
-
     def _turn(self, quiet: bool) -> Steps[None]:
-        run, journal = self._run, self._run.journal
+        run = self._run
         if fresh := [self._queue.popleft() for _ in range(min(len(self._queue), self._limit - self._running))]:
-            on_loop = run.options.loop is not None
-            jobs: list[Job] = [(self._job(t), t, on_loop and any(work.afn for work in t.node.works)) for t in fresh]
-            yield self._crew.start(jobs, partial(self._started, fresh))
-        arrived = [*run.unread, *(self._mailbox.take() if run.unread else (yield self._mailbox.wait()))]
-        finished = [item for item in arrived if type(item) is Task]
-        run.unread = [item for item in arrived if type(item) is not Task]
+            yield self._start, self._start_on_loop if any(map(self._awaits, fresh)) else INLINE, (fresh,), None
+        if not self._ended:
+            yield self._bell.wait()
+        finished = [self._ended.popleft() for _ in range(len(self._ended))]
         self._running -= len(finished)
-        for task in finished:
-            task.arrival = next(self._arrivals)
         if any(task.error is not None for task in finished):
             self._abort(spare_effects=True)
         if finished and (self._running or self._queue):
-            if journal is not None and (not journal.lazy or any(task.paused for task in finished)):
-                yield io(journal.db, journal.flush)
+            if not run.journal.lazy or any(task.frame.pause.paused for task in finished):
+                yield run.thread.commit()
             streams.report_done(run, finished)
         if quiet:
-            run.unread = []
+            run.outlet.discard()
         else:
             yield from streams.deliver(run)
 
-    def _started(self, tasks: list[Task]) -> None:
+    def _awaits(self, task: Task) -> bool:
+        return self._run.settings.options.loop is not None and any(work.afn for work in task.node.works)
+
+    def _start(self, tasks: list[Task]) -> None:
+        self._count(tasks)
+        if tasks:
+            self._lanes.add([partial(sync.proceed, self._job(task)) for task in tasks])
+
+    async def _start_on_loop(self, tasks: list[Task]) -> None:
+        import asyncio
+
+        from signoff.engine.drivers import aio
+
+        self._count(awaiting := [task for task in tasks if self._awaits(task)])
+        self._on_loop |= {task: asyncio.create_task(aio.drive(self._job(task))) for task in awaiting}
+        self._start([task for task in tasks if task not in self._on_loop])
+
+    def _count(self, tasks: list[Task]) -> None:
         self._running += len(tasks)
-        if self._run.journal is not None:
-            self._run.journal.working.update(tasks)
+        self._run.journal.work_begins(tasks)
+
+    def _job(self, task: Task) -> Steps[None]:
+        journal = self._run.journal
+        try:
+            if journal.stop or journal.needs_check():
+                yield self._run.thread.check_claim()
+            if not self._aborting:
+                yield from task.perform(self._alone)
+                task.keep()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            task.stop(error)
+        finally:
+            journal.work_ends(task)
+            self._ended.append(task)
+            self._bell.ring()
+
+    def _abort(self, spare_effects: bool) -> None:
+        """Start nothing more, and cancel the tasks on the loop. Those on threads cannot be stopped."""
+
+        def cancel(task: Task) -> None:
+            if task in self._on_loop and not (spare_effects and task.frame.attempt.acting):
+                self._on_loop.pop(task).cancel()
+
+        self._aborting = True
+        self._queue.clear()
+        for task, running in list(self._on_loop.items()):
+            # Queued behind the task's first turn, so that even a task that has not begun reports back.
+            with suppress(RuntimeError):
+                running.get_loop().call_soon_threadsafe(cancel, task)

@@ -1,63 +1,44 @@
-"""Which tasks come next. Pure.
-
-A checkpoint's trace is `[ran, pinned, joins, deferred, spare]`: the nodes of the step before; the indexes of tasks
-that no edge of theirs would bring back, if an edit has them routed again; who has arrived at each join; the deferred
-nodes that wait; and the first unused task index.
-"""
-
-from __future__ import annotations
+"""Which tasks come next. Pure."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 from signoff.engine.program import Blueprint
-from signoff.model.control import UNSET
-
-if TYPE_CHECKING:
-    from signoff.engine.tasks.task import Task
-
-Entry = tuple[int, str, Any]
-"""A task to come: index, node, and its input if it was sent one."""
+from signoff.engine.run.position import NextTask
+from signoff.engine.tasks.task import Task
+from signoff.model.control import Send
+from signoff.storage.tables.checkpoints import Trace
 
 
 def plan(
-    blueprint: Blueprint, trace: list[Any], done: Sequence[Task], *, again: bool = False
-) -> tuple[list[Entry], list[Any]]:
+    blueprint: Blueprint, trace: Trace, done: Sequence[Task], *, again: bool = False
+) -> tuple[list[NextTask], Trace]:
     """The next step's tasks in the order that their writes will apply: nodes by name, then sends.
 
     `again` says that these nodes have been counted at their joins before.
     """
-    if len(done) == 1 and not blueprint.waits and not (task := done[0]).gotos:
-        routes = task.routes or ()
-        if len(routes) == 1 and type(routes[0]) is str:  # By far the most common step.
-            return [(0, routes[0], UNSET)], [[task.node.name], [], {}, [], 1]
     wanted: dict[str, bool] = {}
-    sends: list[tuple[Any, bool]] = []
+    sends: list[tuple[Send, bool]] = []
     for task in done:
-        for target in task.gotos:
-            if type(target) is str:
-                wanted[target] = True
-            else:
-                sends.append((target, True))
-        for target in task.routes or ():
-            if type(target) is str:
-                wanted.setdefault(target, False)
-            else:
-                sends.append((target, False))
-    joins, deferred = trace[2], trace[3]
+        for is_pinned, targets in ((True, task.gotos), (False, task.routes or ())):
+            for target in targets:
+                if isinstance(target, str):
+                    wanted[target] = is_pinned or wanted.get(target, False)
+                else:
+                    sends.append((target, is_pinned))
+    joins, deferred = trace.joins, trace.deferred
     if blueprint.waits:
         joins, deferred = _wait(blueprint, joins, deferred, () if again else done, wanted)
-    entries: list[Entry] = []
+    coming: list[NextTask] = []
     pinned = []
     for name in sorted(wanted):
         if wanted[name]:
-            pinned.append(len(entries))
-        entries.append((len(entries), name, UNSET))
+            pinned.append(len(coming))
+        coming.append(NextTask(len(coming), name))
     for send, is_pinned in sends:
         if is_pinned:
-            pinned.append(len(entries))
-        entries.append((len(entries), send.node, send.arg))
-    return entries, [[task.node.name for task in done], pinned, joins, deferred, len(entries)]
+            pinned.append(len(coming))
+        coming.append(NextTask(len(coming), send.node, send.arg))
+    return coming, Trace([task.node.name for task in done], pinned, joins, deferred, len(coming))
 
 
 def _wait(

@@ -2,78 +2,38 @@
 
 from hashlib import blake2b
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.constants import START
-from signoff.engine import records
+from signoff.engine.drivers.effects import Steps, io
+from signoff.engine.frames import Frame
+from signoff.engine.program import Program
 from signoff.engine.questions import asking
 from signoff.engine.records import CallRecord
-from signoff.engine.run.run import Run
-from signoff.model import keys
+from signoff.engine.run.position import Place
+from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
 from signoff.model.questions import StoredQuestion
 from signoff.model.values import Change, as_json
-from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import Checkpoint
 
+_NONE = codec.dumps(None)
+
+
+class Start(NamedTuple):
+    """Where a call of a subgraph begins."""
+
+    place: Place
+    head: Checkpoint | None = None
+    resumes: bool = False
+    """The head is this call's own, from before a pause or a failure."""
+    update: Command[Any] | None = None
+
 
 def _digest(encoded: bytes) -> bytes:
     return blake2b(encoded, digest_size=12).digest()
-
-
-def _keys_of(run: Run, input: Any) -> dict[str, Any]:
-    if run.blueprint.entry != START or run.blueprint.input.single is not None or isinstance(input, Command):
-        return {}
-    writes = run.blueprint.layout.writes(input, "the graph's input")
-    return {key: value for key, value in writes if key in run.blueprint.input.keys}
-
-
-def note_input(run: Run, input: Any) -> None:
-    encoded = {key: codec.dumps(value, "key", key) for key, value in _keys_of(run, input).items()}
-    run.digests = {key: _digest(blob) for key, blob in encoded.items()}
-    run.contents = {key: _digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}
-
-
-def _head_of(run: Run, journal: Journal, owner: str) -> Checkpoint | None:
-    ns = run.ns_of(owner)
-    with journal.lock:
-        unsaved = [point for point in journal.unsaved.values() if (point.ns, point.owner) == (ns, owner)]
-    return (
-        unsaved[-1] if unsaved else journal.db.read(checkpoints.latest_of, run.thread_id, ns, owner, run.ledger.round)
-    )
-
-
-def _after_an_edit(run: Run, head: Checkpoint) -> bool:
-    return bool(head.meta.get("parents") != run.parents)
-
-
-def _had_input(run: Run, head: Checkpoint) -> bool:
-    return bool(head.meta.get("input", {}) == run.digests or head.meta.get("contents") == run.contents)
-
-
-def find_head(run: Run, journal: Journal) -> Checkpoint | None:
-    """Where this call of a subgraph got to before; failing that, for one that keeps state, where its last call did."""
-    head = _head_of(run, journal, run.owner)
-    if head is None and run.stateful:
-        with journal.lock:
-            unsaved = [point for point in journal.unsaved.values() if point.ns == run.ns]
-        return unsaved[-1] if unsaved else journal.db.read(checkpoints.latest, run.thread_id, run.ns, run.top.skips)
-    if head is None or _had_input(run, head) or _after_an_edit(run, head):
-        return head
-    # Calls that run side by side may come in another order than before. Each takes up the one that had its input.
-    owners = (f"{run.owner.rpartition('#')[0]}#{nth}" for nth in count())
-    while other := _head_of(run, journal, next(owners)):
-        if _had_input(run, other):
-            run.owner, run.ns = other.owner, other.ns
-            return other
-    return head
-
-
-def head_before(run: Run, journal: Journal) -> Checkpoint | None:
-    """For a subgraph that keeps its state, where it stood before this call."""
-    return journal.db.read(checkpoints.before_call, run.thread_id, run.ns, run.owner) if run.stateful else None
 
 
 def _leaves(value: Any) -> set[str]:
@@ -91,48 +51,97 @@ def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
     return any(leaf in shown for change in found for leaf in _leaves(change.before) - _leaves(change.after))
 
 
-def must_start_again(run: Run, head: Checkpoint, input: Any) -> bool:
-    """Whether a subgraph that a person has let go on is now called with other input. If so its questions are void.
+class SubgraphCall:
+    def __init__(self, program: Program, caller: Frame, input: Any) -> None:
+        blueprint, outer = program.blueprint, caller.run.position.place
+        self._caller, self._thread, self._layout = caller, caller.run.thread, blueprint.layout
+        self._stateful = program.checkpointer is True
+        owner, parents = caller.next_key(keys.SUBGRAPH), {**outer.parents, outer.ns: caller.site.head.seq}
+        self._place = Place(outer.saves and program.checkpointer is not False, self._ns_of(owner), owner, parents)
+        self._given: dict[str, Any] = {}
+        if (
+            self._place.saves
+            and blueprint.entry == START
+            and not blueprint.input.single
+            and not isinstance(input, Command)
+        ):
+            writes = blueprint.layout.writes(input, "the graph's input")
+            self._given = {key: value for key, value in writes if key in blueprint.input.keys}
+        encoded = {key: codec.dumps(value, "key", key) for key, value in self._given.items()}
+        self._input = {key: _digest(blob) for key, blob in encoded.items()}
+        self._contents = {key: _digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}
 
-    Its caller would act on the new input, and the answer was for the old.
-    """
-    before, now = head.meta.get("contents"), run.contents or {}
-    if before in (None, now) or (head.tasks and _after_an_edit(run, head)):
-        return False
-    assert run.caller is not None and before is not None
-    given = _keys_of(run, input)
-    stored = {key: codec.loads_plain(bytes(blob)) for key, blob in head.blobs.items() if key in before}
-    changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
-    found = [Change(key, as_json(stored.get(key)), as_json(given.get(key))) for key in changed]
-    asked = [each for each in run.ledger.under(run.owner) if each.status not in ("cancelled", "superseded")]
-    if not any(_went_by(question, found) for question in asked):
-        return False
-    kept = (records.decode(key, body) for key, body in run.ledger.records.items() if keys.is_within(key, run.owner))
-    if any(isinstance(record, CallRecord) for record in kept):
-        why = "changed in the input of a subgraph that has already made calls, which starting again would repeat"
-        raise asking.unstable(run.caller, found, why)
-    run.caller.changed_input = found
-    for question in asked:
-        asking.replace_changed(run.caller, question, "its subgraph is now called with other input")
-    return True
+    def _ns_of(self, owner: str) -> str:
+        ns = self._caller.ns + (f"|{nth}" if (nth := keys.nth(owner)) else "")
+        return ids.without_tasks(ns) if self._stateful else ns
 
+    def locate(self) -> Steps[Start]:
+        place = self._place._replace(input=self._input, contents=self._contents)
+        if not place.saves or not (self._stateful or self._caller.may_have_run()):
+            return Start(place)
+        db = self._thread.journal.db
+        if (head := (yield io(db, self._own_head))) is None:
+            return Start(place, (yield io(db, self._last_call)) if self._stateful else None)
+        place = place._replace(ns=head.ns, owner=head.owner)
+        if head.tasks and self._after_an_edit(head):
+            return Start(place, head, True, self._edit(head))
+        if self._voids_answers(head):
+            before = self._thread.read(checkpoints.before_call, self._thread.id, head.ns, head.owner)
+            return Start(place, (yield before) if self._stateful else None)
+        # Until somebody has answered, input that differs by itself is ignored, as in LangGraph.
+        return Start(place._replace(input=head.meta.get("input"), contents=head.meta.get("contents")), head, True)
 
-def changes(run: Run, head: Checkpoint, input: Any) -> Command[Any] | None:
-    """What an edit of the graphs around a waiting subgraph has changed in its input, as an update of its state.
+    def _head_of(self, owner: str) -> Checkpoint | None:
+        thread, ns = self._thread, self._ns_of(owner)
+        if unsaved := [point for point in thread.journal.unsaved_in(ns) if point.owner == owner]:
+            return unsaved[-1]
+        return thread.journal.db.read(checkpoints.latest_of, thread.id, ns, owner, thread.ledger.round)
 
-    Until somebody has answered, input that differs for another reason is ignored, as in LangGraph.
-    """
-    before, now = head.meta.get("input", {}), run.digests or {}
-    if before == now:
-        return None
-    if not head.tasks or not _after_an_edit(run, head):
-        run.digests, run.contents = before, head.meta.get("contents")
-        return None
-    update = {}
-    for key, value in _keys_of(run, input).items():
-        if before.get(key) != now[key]:
-            if run.blueprint.layout.reducers[key] is None:
-                update[key] = value
-            elif key in head.blobs and _digest(bytes(head.blobs[key])) == before.get(key):
-                update[key] = Overwrite(value)  # Only while the subgraph has added nothing of its own.
-    return Command(update=update) if update else None
+    def _own_head(self) -> Checkpoint | None:
+        head = self._head_of(self._place.owner)
+        if head is None or self._had_input(head) or self._after_an_edit(head):
+            return head
+        # Calls that run side by side may come in another order than before. Each takes up the one that had its input.
+        others = (self._head_of(keys.sibling(head.owner, nth)) for nth in count())
+        return next(other for other in others if other is None or self._had_input(other)) or head
+
+    def _last_call(self) -> Checkpoint | None:
+        """Where a subgraph that keeps its state was left."""
+        thread, ns, skips = self._thread, self._place.ns, self._caller.run.top.position.skips
+        unsaved = thread.journal.unsaved_in(ns)
+        return unsaved[-1] if unsaved else thread.journal.db.read(checkpoints.latest, thread.id, ns, skips)
+
+    def _had_input(self, head: Checkpoint) -> bool:
+        return bool(head.meta.get("input", {}) == self._input or head.meta.get("contents") == self._contents)
+
+    def _after_an_edit(self, head: Checkpoint) -> bool:
+        return bool(head.meta.get("parents") != self._place.parents)
+
+    def _edit(self, head: Checkpoint) -> Command[Any] | None:
+        """What an edit of the graphs around a waiting subgraph has changed in its input, as an update of its state."""
+        before, update = head.meta.get("input", {}), {}
+        for key, value in self._given.items():
+            if before.get(key) != self._input[key]:
+                if self._layout.reducers[key] is None:
+                    update[key] = value
+                elif key in head.blobs and _digest(bytes(head.blobs[key])) == before.get(key):
+                    update[key] = Overwrite(value)  # Only while the subgraph has added nothing of its own.
+        return Command(update=update) if update else None
+
+    def _voids_answers(self, head: Checkpoint) -> bool:
+        """Void the questions of a subgraph that was approved with other input, since its caller would act on this."""
+        ledger, before, now = self._thread.ledger, head.meta.get("contents") or self._contents, self._contents
+        found = [
+            Change(key, as_json(codec.loads_plain(bytes(head.blobs.get(key, _NONE)))), as_json(self._given.get(key)))
+            for key in {**before, **now}
+            if before.get(key) != now.get(key)
+        ]
+        asked = [question for question in ledger.under(head.owner) if not question.is_withdrawn]
+        if not found or not any(_went_by(question, found) for question in asked):
+            return False
+        if any(isinstance(record, CallRecord) for record in ledger.records_in(head.owner)):
+            why = "changed in the input of a subgraph that has already made calls, which starting again would repeat"
+            raise asking.unstable(self._caller, found, why)
+        for question in asked:
+            ledger.outdate(question, head.owner, "its subgraph is now called with other input", found)
+        return True

@@ -6,17 +6,18 @@ import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic
 
 from signoff.engine.drivers import sync
-from signoff.engine.drivers.effects import Steps, T, io, wait_for
-from signoff.engine.drivers.pool import Lanes
+from signoff.engine.drivers.effects import Steps, T, wait_for
+from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
 from signoff.engine.program import Work
-from signoff.engine.questions.asking import put
-from signoff.engine.tasks.attempts import check_claim, run_cached, settle, settle_pause, watched
-from signoff.engine.tasks.frame import Frame
+from signoff.engine.questions.settling import settle, settle_pause
+from signoff.engine.records import CallRecord
+from signoff.engine.tasks.attempts import run_cached, watched
 from signoff.errors import GraphInterrupt
+from signoff.model import keys
 from signoff.model.questions import NewEvent
 from signoff.storage.encoding import codec
 
@@ -24,41 +25,26 @@ _ELDER_SECONDS = 0.5
 """How long a call's question waits to be listed after that of the call before it, which may be slow or ask none."""
 
 
-class Record(NamedTuple):
-    """What is stored of a call."""
-
-    result: bytes | None = None
-    """None while it has only been started."""
-    arguments: list[Any] | None = None
-    generation: int = 0
-    """How often a person has had it run afresh."""
-    awaited: bool = False
-    """It was a plain function that returned something to await, so its caller awaits the replay too."""
+def recorded(frame: Frame) -> CallRecord | None:
+    return frame.run.ledger.find(frame.scope, CallRecord)
 
 
-def recorded(frame: Frame) -> Record | None:
-    body = frame.run.ledger.records.get(frame.scope)
-    return None if body is None else Record(*codec.unpack(body))
-
-
-def result_of(frame: Frame, record: Record) -> Any:
+def result_of(frame: Frame, record: CallRecord) -> Any:
     assert record.result is not None
     return codec.loads(record.result, frame.run.blueprint.classes)
 
 
-def keep(frame: Frame, record: Record, events: Sequence[NewEvent] = ()) -> Steps[None]:
+def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = ()) -> Steps[None]:
     """Commit a call's record at once."""
-    if (journal := frame.run.journal) is not None:
-        with journal.lock:
-            frame.run.ledger.record(frame.scope, codec.pack(list(record)))
-            journal.audit(None, list(events))
-        yield io(journal.db, journal.flush)
+    with run.journal.lock:
+        run.ledger.record(scope, record)
+        run.journal.audit(None, events)
+    yield run.thread.commit()
 
 
-def _stage_questions(frame: Frame) -> None:
-    held, frame.unstaged = frame.unstaged, ()
-    for question in held:
-        put(frame.run, question)
+def _stage_held_questions(frame: Frame) -> None:
+    for question in frame.pause.release():
+        frame.run.ledger.ask(question)
 
 
 def execute(
@@ -66,38 +52,39 @@ def execute(
     work: Work,
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any],
-    record: Record,
+    record: CallRecord,
     events: Sequence[NewEvent] = (),
-) -> Steps[Any]:
-    """Make a call in its own frame and commit its result."""
-    journal = frame.run.journal
+) -> Steps[tuple[Any, bool]]:
+    """Make a call in its own frame and commit its result. Also says whether that came from the cache."""
+    run, cached = frame.run, False
 
     def body() -> Steps[Any]:
-        value, frame.cached = yield from run_cached(frame, work, args, kwargs)
+        nonlocal cached
+        value, cached = yield from run_cached(frame, work, args, kwargs)
         settle(frame)
         return value
 
     try:
-        yield from check_claim(frame)
+        yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
         settle_pause(frame)
-        if frame.unstaged:
-            yield from wait_for([frame.elder], _ELDER_SECONDS)
-            _stage_questions(frame)
-        if journal is not None:
-            yield io(journal.db, journal.flush)
+        if frame.pause.held and frame.pause.elder:
+            yield from wait_for([frame.pause.elder], _ELDER_SECONDS)
+            _stage_held_questions(frame)
+        yield run.thread.commit()
         raise
     except Exception:
-        frame.run.ledger.failed.add(frame.scope)
+        run.ledger.note_outcome(frame.scope, failed=True)
         raise
     finally:
-        _stage_questions(frame)
-        frame.end()
-    if journal is not None:
-        yield from keep(frame, record._replace(result=codec.dumps(value, f"the result of {work.name!r}")), events)
+        _stage_held_questions(frame)
+        frame.env.end()
+    if run.journal.keeps:
+        record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"))
+        yield from keep(run, frame.scope, record, events)
     frame.progress()
-    return value
+    return value, cached
 
 
 class TaskFuture(Future[T], Generic[T]):
@@ -119,7 +106,7 @@ class TaskFuture(Future[T], Generic[T]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self.seen = True
         if isinstance(error := super().exception(timeout), GraphInterrupt):
-            self._caller.halted = True
+            self._caller.pause.halt()
         return error
 
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
@@ -151,7 +138,7 @@ class Child:
         self.ended = self.future.ended
         self.task: Any = None
         """Its asyncio task, if it has one."""
-        frame.adopt(self)
+        frame.children.add(self)
 
     def stop(self) -> None:
         self.future.cancel()
@@ -197,16 +184,16 @@ class Child:
 def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
     if (record := recorded(frame)) is not None:
         return result_of(frame, record)
-    if frame.hidden or not frame.run.modes:
-        return (yield from execute(frame, work, args, kwargs, Record()))
-    call_id = f"{frame.task_id}/{frame.scope.partition('/')[2]}"
+    if frame.hidden or not frame.run.outlet.modes:
+        return (yield from execute(frame, work, args, kwargs, CallRecord()))[0]
+    call_id = f"{frame.task_id}/{keys.within_task(frame.scope)}"
     streams.report_begun(frame, call_id, work.name, (args, dict(kwargs)))
     try:
-        value = yield from execute(frame, work, args, kwargs, Record())
+        value, cached = yield from execute(frame, work, args, kwargs, CallRecord())
     except Exception as error:
         streams.report_ended(frame, call_id, work.name, {}, error)
         raise
-    streams.report_update(frame.run, work.name, value, frame.cached)
+    streams.report_update(frame.run, work.name, value, cached)
     streams.report_ended(frame, call_id, work.name, value, None)
     return value
 
@@ -226,13 +213,14 @@ def start(
     It runs on the event loop if it has an async form and the run has a loop, else on a thread. Unless `shown`, it is
     left out of streams and callbacks. Its questions are listed after those of the call that it comes `after`.
     """
-    frame = caller.call("task", key or work.name)
-    frame.hidden, frame.elder = not shown, after and after.ended
-    steps = _replayed_or_run(frame, work, args, kwargs)
-    child, loop = Child(caller), caller.run.options.loop or (work.async_only and caller.run.top.options.loop)
+    frame, settings = caller.call("task", key or work.name, hidden=not shown), caller.run.settings
+    if after is not None:
+        frame.pause.follow(after.ended)
+    child, steps = Child(caller), _replayed_or_run(frame, work, args, kwargs)
+    loop = settings.options.loop or (work.async_only and caller.run.top.settings.options.loop)
     if loop and work.afn is not None:
         child.on_loop(steps, loop)
     else:
-        caller.lanes = caller.lanes or Lanes(caller.run.config.get("max_concurrency"))
-        caller.lanes.add([lambda: sync.proceed(child.run(steps, cancellable=False))])
+        lanes = caller.children.lanes(settings.config.get("max_concurrency"))
+        lanes.add([lambda: sync.proceed(child.run(steps, cancellable=False))])
     return child.future

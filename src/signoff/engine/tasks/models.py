@@ -10,13 +10,16 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial, wraps
+from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from signoff.engine.tasks.frame import running
-from signoff.engine.tasks.replies import ModelCall
+from signoff.engine.frames import Frame, running
+from signoff.engine.records import RepliesRecord
+from signoff.engine.tasks.replies import ModelCall, Replies
 from signoff.errors import GraphChanged, UnstorableValue
+from signoff.model import keys
 from signoff.storage.encoding import codec
 
 _BASES = {
@@ -24,6 +27,25 @@ _BASES = {
     "langchain_core.language_models.llms": "BaseLLM",
 }
 _in_model: ContextVar[bool] = ContextVar("signoff_in_model", default=False)
+
+
+def _input_digest(frame: Frame) -> bytes:
+    """Of the stored input of the nearest task whose graph stores any."""
+    head, node, number, _ = next(each.site for each in frame.outwards() if each.run.position.place.saves)
+    sent = next(task.input for task in head.tasks if task.number == number)
+    read = [sent] if sent else [bytes(head.blobs.get(key, b"")) for key in node.view.keys or [node.view.single or ""]]
+    return sha256(codec.pack(read)).digest()
+
+
+def _recorded_replies(frame: Frame) -> Replies:
+    recorded = frame.run.ledger.find(keys.inside(frame.scope, keys.REPLIES), RepliesRecord)
+    return Replies(recorded, partial(_input_digest, frame))
+
+
+def keep_replies(frame: Frame) -> None:
+    """Stage the replies that code which is pausing has had."""
+    if (replies := frame.attempt.replies) is not None:
+        frame.run.ledger.record(keys.inside(frame.scope, keys.REPLIES), replies.record())
 
 
 def _as_text(prompt: Any) -> str:
@@ -46,12 +68,14 @@ class _Call:
         self._call: ModelCall | None = None
         self.replayed: Any = None
         # A model that calls another, or itself, is replayed as a whole.
-        if _in_model.get() or (frame := running()) is None or frame.run.journal is None:
+        if _in_model.get() or (frame := running()) is None or not frame.run.journal.keeps:
             return
         prompt = args[0] if args else next((kwargs[k] for k in ("messages", "prompts", "input") if k in kwargs), None)
         method += "" if hasattr(model, "bind_tools") else " text"
-        call = self._call = ModelCall(method, frame.stage, partial(_as_text, _snapshot(prompt)), threading.get_ident())
-        frame.model_replies().begin(call)
+        call = self._call = ModelCall(
+            method, frame.attempt.stage, partial(_as_text, _snapshot(prompt)), threading.get_ident()
+        )
+        frame.attempt.model_replies(partial(_recorded_replies, frame)).begin(call)
         if call.body is not None:
             with suppress(GraphChanged):  # It holds a class that this process lacks, so the model is asked again.
                 self.replayed = codec.loads(call.body, frame.run.blueprint.classes)

@@ -5,10 +5,9 @@ import time
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables.config import merge_configs
 
+from signoff.engine.frames import Frame
 from signoff.engine.program import Work
-from signoff.engine.tasks.frame import Frame
 from signoff.errors import NodeTimeoutError
 
 
@@ -33,10 +32,9 @@ class Timer:
         assert work.timeout is not None
         self._work, self._policy = work, work.timeout
         self._since = {"run": 0.0, "idle": 0.0}
-        frame.beat = self._beat
-        if self._policy.idle_timeout is not None and self._policy.refresh_on == "auto" and frame.attempt == 1:
-            callbacks = frame.callbacks or frame.run.callbacks
-            frame.callbacks = merge_configs({"callbacks": callbacks}, {"callbacks": [_Progress(frame)]})["callbacks"]
+        frame.env.watch_progress(self._beat)
+        if self._policy.idle_timeout is not None and self._policy.refresh_on == "auto" and frame.attempt.number == 1:
+            frame.env.add_handler(_Progress(frame))
 
     def _beat(self, heartbeat: bool) -> None:
         if heartbeat or self._policy.refresh_on == "auto":

@@ -8,7 +8,7 @@ from typing import Any
 
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.run.opening import Found
+from signoff.engine.run.thread import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
 from signoff.model import addressing
@@ -65,11 +65,11 @@ class Live:
         # The first chunk of "checkpoints" comes straight after the claim.
         modes = sorted({"checkpoints", *(mode.removesuffix("-tuple") for mode in asked)})
         options = plan.options | {"subgraphs": bool(asked) and self._body.stream_subgraphs}
-        run, steps = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop)
-        run.options.admit, run.options.served = self._admit, True
-        output = shapes.output_of(calling.result(run, (yield from steps), {}))
-        self.output = output if self._who.is_operator else {}
-        self._cancelled = run.journal is not None and isinstance(run.journal.stop, ThreadCancelled)
+        call = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop)
+        call.settings.options.admit, call.settings.options.served = self._admit, True
+        result = yield from call.steps()
+        self.output = shapes.output_of(calling.returned(call, result, {})) if self._who.is_operator else {}
+        self._cancelled = result.cancelled
 
     def _put(self, chunk: Any) -> None:
         self.feed.put_chunk(chunk[0] if len(chunk) == 3 else (), chunk[-2], chunk[-1])

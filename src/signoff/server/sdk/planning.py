@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from signoff.engine.run.config import plain_entries
 from signoff.graph import calling
 from signoff.graph.calling import CallOptions
+from signoff.model.config import plain_entries
 from signoff.model.control import UNSET, Command, Send
 from signoff.model.questions import StoredQuestion
 from signoff.server.people import Principal

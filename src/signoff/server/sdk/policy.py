@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from signoff.constants import START
 from signoff.engine.program import Blueprint
-from signoff.engine.run.opening import Found
+from signoff.engine.run.thread import Found
 from signoff.model import ids
 from signoff.model.questions import StoredQuestion
 from signoff.model.secrets import without_secrets
@@ -64,7 +64,7 @@ def check(services: Services, graph: Graph, wish: Wish, found: Found) -> None:
     _check_place(wish, found, first)
     if wish.edits:
         _check_edit(graph.blueprint, gates, found, first)
-    if wish.starts_anew and first and found.head and found.head.trace[2]:
+    if wish.starts_anew and first and found.head and found.head.trace.joins:
         _refuse("New input", "a join still counts nodes of the unfinished run", "Finish the run, or make a new thread.")
     _check_values(graph.blueprint, gates, wish)
 
@@ -102,7 +102,7 @@ def _check_edit(blueprint: Blueprint, gates: Gates, found: Found, first: StoredQ
     head = found.head
     if head is None or blueprint.entry != START or not any(ask.status == "pending" for ask in found.questions):
         _refuse("A state edit", "the thread does not wait at an interrupt() or a breakpoint before it")
-    ran, sent = head.trace[:2]
+    ran, sent = head.trace.ran, head.trace.pinned
     routed = sent or any(name not in blueprint.nodes or blueprint.nodes[name].routers for name in ran)
     if routed or not all(_leads_to_gate(blueprint, gates, name, frozenset()) for _, name, _ in head.tasks):
         _refuse("A state edit", "plain edges do not lead through this pause to a node that asks for it")

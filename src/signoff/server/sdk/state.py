@@ -9,8 +9,8 @@ from fastapi import APIRouter, Query
 
 from signoff.constants import END
 from signoff.engine.drivers import aio
-from signoff.engine.history import updates
-from signoff.engine.run.run import Options
+from signoff.engine.history.update_state import update_state
+from signoff.engine.run.settings import Options
 from signoff.model import ids
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.server.auth import Operator
@@ -100,7 +100,7 @@ def _graph_to_edit(services: Services, thread_id: str) -> Graph:
 
 
 @router.post("/threads/{thread_id:path}/state")
-async def update_state(thread_id: Name, body: EditState, services: Served, who: Operator) -> Json:
+async def post_state(thread_id: Name, body: EditState, services: Served, who: Operator) -> Json:
     """Edit the state, unless that could stand in for an approval. `as_node="__end__"` with no values cancels."""
     if body.as_node == END and body.values is None:
         config = await asyncio.to_thread(_cancel, services, who, thread_id)
@@ -111,5 +111,5 @@ async def update_state(thread_id: Name, body: EditState, services: Served, who: 
         options = Options(loop=asyncio.get_running_loop(), admit=admit, actor=who.name)
         edit = [[StateUpdate(body.values, body.as_node)]]
         with blaming_the_request():
-            config = await aio.drive(updates.update_state(graph, services.db, {"configurable": place}, edit, options))
+            config = await aio.drive(update_state(graph, services.db, {"configurable": place}, edit, options))
     return Json({"checkpoint": shapes.checkpoint_of(config), **config})

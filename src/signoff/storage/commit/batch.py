@@ -7,7 +7,7 @@ from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model import rules
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow, ThreadStatus
-from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.db.database import Row, Tx
 from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.threads import Failure
 
@@ -45,9 +45,8 @@ class Batch:
         self.at = 0.0
         """When it was sealed."""
 
-    def has_more(self) -> bool:
-        """Whether it holds anything besides checkpoints. A new or decided question always comes with an event."""
-        return bool(self.events or self.records or self.dropped or self.changes or self.decided)
+    def is_empty(self) -> bool:
+        return not (self.checkpoints or self.events or self.records or self.dropped or self.changes or self.decided)
 
 
 def lost(thread_id: str) -> ThreadBusy:
@@ -57,18 +56,12 @@ def lost(thread_id: str) -> ThreadBusy:
     )
 
 
-_INSERT_THREAD = frequent(
+_INSERT_THREAD = (
     "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
     " thread_id, nonce, created_at, fence, stamp, batch, woken)"
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
 )
-_STEP = (
-    "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads"
-    " WHERE thread_id = ? AND holder = ? AND status = 'running'"
-)
-# A lapsed lease may be in the middle of a takeover, which only notices a write that changes the thread's row.
-_LEASED_STEP = frequent(_STEP + " AND lease_until > ? FOR UPDATE ON CONFLICT DO NOTHING")
-_CLAIM = frequent(
+_CLAIM = (
     "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
     " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
     " WHERE thread_id = ? AND nonce = ? AND fence = ? AND stamp = ? AND batch = ?"
@@ -79,19 +72,12 @@ _RELEASE = (
     " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
 )
 _AS_USUAL = " AND batch < ? AND status = 'running'"
-_CHECK_AS_USUAL = frequent(_CHECK + _AS_USUAL)
-_RELEASE_AS_USUAL = frequent(
+_CHECK_AS_USUAL = _CHECK + _AS_USUAL
+_RELEASE_AS_USUAL = (
     _RELEASE.replace("due_at = ?", "due_at = NULL").replace("failure = ?", "failure = NULL")
     + _AS_USUAL
     + " AND woken = 0"
 )
-
-
-def write_step(tx: Tx, holder: str, row: Row) -> bool:
-    """Write a lone checkpoint in one statement. False means that the case is not that simple."""
-    if tx.db.for_update:
-        return tx.count(_LEASED_STEP, (*row, row[0], holder, tx.db.now() + 1)) == 1
-    return tx.count(_STEP, (*row, row[0], holder)) == 1
 
 
 def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None, now: float) -> bool:
@@ -103,8 +89,8 @@ def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None, now: flo
         state = (status, None, None, due_at, 0, failure, now)
     row = (seen.graph, seen.settings, *state, seen.thread_id, seen.nonce)
     if seen.fence == 0:
-        return tx.likely(_INSERT_THREAD, (*row, now))
-    return tx.likely(_CLAIM, (*row, seen.fence, seen.stamp, seen.batch))
+        return tx.count(_INSERT_THREAD, (*row, now)) > 0
+    return tx.count(_CLAIM, (*row, seen.fence, seen.stamp, seen.batch)) > 0
 
 
 def _released(ending: Ending, now: float) -> Row:
@@ -122,10 +108,10 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     if number == 1:
         usual = _claim(tx, seen, holder, ending, batch.at)
     elif ending is None:
-        usual = tx.likely(_CHECK_AS_USUAL, (*mine, number))
+        usual = tx.count(_CHECK_AS_USUAL, (*mine, number)) > 0
     else:
         plain = not ending.due and ending.failure is None
-        usual = plain and tx.likely(_RELEASE_AS_USUAL, (ending.status, batch.at, *mine, number))
+        usual = plain and tx.count(_RELEASE_AS_USUAL, (ending.status, batch.at, *mine, number)) > 0
     if not usual:
         try:
             thread = threads.lock(tx, thread_id)

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Database, Tx
+from signoff.storage.tables import threads
 
 
 class Claim(Protocol):
@@ -27,6 +28,8 @@ class Claim(Protocol):
 
 UNREAD_SECONDS = 0.25
 """A stream counts as left by its reader after waiting this long, and not while the reader handles a chunk."""
+
+_LEASE_MARGIN = 5.0
 
 local: dict[str, Claim] = {}
 """The claims of this process, by holder."""
@@ -67,3 +70,12 @@ def renew(tx: Tx, thread_id: str, holder: str) -> bool:
     """Extend a lease, if it is still the holder's. The stamp turns back anybody who has just seen it lapse."""
     sql = "UPDATE signoff_threads SET lease_until = ?, stamp = stamp + 1 WHERE thread_id = ? AND holder = ?"
     return bool(tx.count(sql, (tx.db.lease(), thread_id, holder)))
+
+
+def standing(db: Database, thread_id: str, holder: str) -> ThreadRow | None:
+    """The thread, if it is still the holder's. A lease that is nearly out, as after a freeze, is renewed first."""
+    thread = db.read(threads.find, thread_id)
+    if thread is None or thread.holder != holder:
+        return None
+    nearly_out = thread.lease_until is not None and thread.lease_until < db.now() + _LEASE_MARGIN
+    return None if nearly_out and not db.write(renew, thread_id, holder) else thread

@@ -10,14 +10,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
-FREQUENT: set[str] = set()
-
-
-def frequent(sql: str) -> str:
-    """Mark a statement that every run makes, and whose plan suits any parameters, so that a dialect may prepare it."""
-    FREQUENT.add(sql)
-    return sql
-
 
 class Tx(ABC):
     """A connection in use."""
@@ -30,13 +22,6 @@ class Tx(ABC):
     @abstractmethod
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
         """Run a statement and say how many rows it changed."""
-
-    def likely(self, sql: str, params: Sequence[Any]) -> bool:
-        """Run a statement that nearly always changes a row, and say whether it did.
-
-        A dialect may say yes without waiting, and start the whole transaction again if that proves wrong.
-        """
-        return self.count(sql, params) > 0
 
     @abstractmethod
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
@@ -65,14 +50,6 @@ class Database(ABC):
     durable: bool
     token: str
     """Starts the holder's name in every claim made through this object."""
-    recent: dict[str, Any]
-    """Where the last few runs of this process left their threads, by thread id."""
-    shared_lock: Any = None
-    """For a database that only this object can reach: the re-entrant lock that every use of it takes."""
-    postponed: Callable[[], None] | None = None
-    """A commit that waits until somebody else uses the database. It needs `shared_lock`."""
-    changes = 0
-    """How many transactions have been committed or postponed through this object, if it has a `shared_lock`."""
     closed = False
     skew = 0.0
     """Seconds added to the clock, for tests."""
@@ -88,14 +65,6 @@ class Database(ABC):
     @abstractmethod
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `work` in one transaction, which is on disk when this returns."""
-
-    def write_later(self, thread_id: str, rows: int, work: Callable[..., object], *args: Any) -> bool:
-        """Take on a write to one thread that cannot be refused, to be done before anybody looks. False declines it."""
-        return False
-
-    def read_thread(self, work: Callable[[Tx, str], T], thread_id: str) -> T:
-        """`read`, for work that looks at this thread only."""
-        return self.read(work, thread_id)
 
     @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:

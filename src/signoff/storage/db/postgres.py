@@ -15,11 +15,10 @@ from typing import Any, ClassVar, Concatenate
 from signoff.errors import StorageError, missing_extra
 from signoff.storage.commit import claims
 from signoff.storage.db import jobs, schema
-from signoff.storage.db.database import FREQUENT, Database, P, Row, T, Tx
+from signoff.storage.db.database import Database, P, Row, T, Tx
 
 try:
     import psycopg
-    from psycopg.adapt import Transformer
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
@@ -33,7 +32,7 @@ _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
 _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over.
-_BEGIN = [b"BEGIN ISOLATION LEVEL READ COMMITTED", b"SET LOCAL idle_in_transaction_session_timeout = 10000"]
+_BEGIN = ("BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL idle_in_transaction_session_timeout = 10000")
 
 
 @lru_cache(maxsize=512)
@@ -42,64 +41,44 @@ def _template(sql: str) -> bytes:
 
 
 class _Session(Tx):
-    """Statements whose result nobody needs travel with the next one, so a transaction takes few round trips."""
+    """In a pipeline, statements whose result nobody needs travel with the next one that is waited for."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any], prepares: bool) -> None:
-        self.db, self.connection, self._prepares = db, connection, prepares
-        self._cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
-        self._quoted = Transformer(connection).as_literal  # What mogrify() uses, and sets up anew for each call.
-        self._prepared: dict[str, str] = {}
-        """The `EXECUTE` that stands for each statement."""
-        self.waiting: list[bytes] = []
-        self.hopeful = True
-
-    def _queue(self, sql: str, params: Sequence[Any], frequent: bool) -> None:
-        if frequent and self._prepares:
-            sql = self._prepared.get(sql) or self._prepare(sql)
-        literals = tuple([b"NULL" if value is None else self._quoted(value) for value in params])
-        self.waiting.append(_template(sql) % literals if literals else sql.encode())
-
-    def _prepare(self, sql: str) -> str:
-        """psycopg prepares only a statement that travels alone, so this is done in SQL."""
-        name, (first, *rest) = f"signoff_{os.urandom(4).hex()}", sql.split("?")
-        numbered = "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
-        self._cursor.execute(f"PREPARE {name} AS {first}{numbered}")
-        return self._prepared.setdefault(sql, f"EXECUTE {name}({', '.join('?' * len(rest))})")
-
-    def _send(self, sql: str, params: Sequence[Any]) -> psycopg.ClientCursor[Row]:
-        self.run(sql, params)
-        self.send()
-        while self._cursor.nextset():
-            pass
-        return self._cursor
-
-    def send(self) -> None:
-        script, self.waiting = b";".join(self.waiting), []
-        if script:
-            self._cursor.execute(script)
-
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
-        return self._send(sql, params).fetchall()
-
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
-        return self._send(sql, params).rowcount
-
-    def likely(self, sql: str, params: Sequence[Any]) -> bool:
-        if not self.hopeful:
-            return super().likely(sql, params)
-        self._queue(f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed", params, sql in FREQUENT)
-        return True
+    def __init__(self, db: Database, connection: psycopg.Connection[Any], *, prepare: bool) -> None:
+        self.db, self.connection, self._prepare = db, connection, None if prepare else False
+        self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+        self._pipeline: psycopg.Pipeline | None = None
+        self.committing = False
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
-        self._queue(sql, params, sql in FREQUENT)
+        # Results in binary are exact, whatever the server's `extra_float_digits`.
+        self._cursor = psycopg.Cursor(self.connection, row_factory=tuple_row) if self._pipeline else self._cursor
+        self._cursor.execute(_template(sql), params, prepare=self._prepare, binary=True)
+
+    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        self.run(sql, params)
+        return self._cursor.fetchall()
+
+    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+        self.run(sql, params)
+        if self._pipeline is not None:
+            self._pipeline.sync()
+        return self._cursor.rowcount
 
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
         for one in params:
             self.run(sql, one)
 
     def announce(self, thread_id: str, graph: str) -> None:
-        self.send()
         jobs.defer(self.connection, thread_id, graph)
+
+    def transact(self, work: Callable[[Tx], T]) -> T:
+        with self.connection.pipeline() as self._pipeline:
+            for statement in _BEGIN:
+                self.run(statement)
+            result = work(self)
+            self.committing = True
+            self.run("COMMIT")
+        return result
 
 
 def _conninfo(source: Any) -> str:
@@ -154,7 +133,6 @@ class PostgresDatabase(Database):
                 """A pooler such as PgBouncer is in between, so LISTEN would hear nothing."""
         except psycopg.Error as error:
             raise self.failure(error) from None
-        self.recent = {}
         self._borrowed = source if isinstance(source, ConnectionPool) else None
         self._offset, self._synced_at = 0.0, -_CLOCK_SECONDS
         self._start()
@@ -163,7 +141,7 @@ class PostgresDatabase(Database):
                 self.read(schema.require)
             schema.migrate(self)
             if not self.read(jobs.is_installed):
-                self.write(self._install_jobs)
+                self._install_jobs()
         except BaseException:
             self.close()
             raise
@@ -172,10 +150,9 @@ class PostgresDatabase(Database):
         """Also after a fork, which leaves the child without the pool's threads and with no right to its sockets."""
         self._pid, self.token = os.getpid(), os.urandom(8).hex()
         self._renewing = threading.Lock()
-        self._sessions: dict[psycopg.Connection[Any], _Session] = {}
         self._pool: ConnectionPool[Any] = self._borrowed or ConnectionPool(
             self.conninfo,
-            kwargs={"autocommit": True, "prepare_threshold": None},
+            kwargs={"autocommit": True, "prepare_threshold": None if self.pooled else 1},
             min_size=1,
             max_size=POOL_SIZE,
             reconnect_timeout=2,
@@ -183,10 +160,17 @@ class PostgresDatabase(Database):
         )
         self._end = weakref.finalize(self, _close, None if self._borrowed else self._pool, self._pid)
 
-    def _install_jobs(self, tx: Tx) -> None:
-        self.lock_schema(tx)
-        if not jobs.is_installed(tx):
-            tx.run(jobs.schema_script())
+    def _install_jobs(self) -> None:
+        """Procrastinate's schema is one script, which a pipeline does not take."""
+
+        def install(tx: Any) -> None:
+            with tx.connection.transaction():
+                tx.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                self.lock_schema(tx)
+                if not jobs.is_installed(tx):
+                    tx.connection.execute(jobs.schema_script(), prepare=False)
+
+        self.read(install)
 
     def now(self) -> float:
         return time.monotonic() + self._offset + self.skew
@@ -197,55 +181,38 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(True, lambda tx: work(tx, *args, **kwargs))
 
-    def _session_on(self, connection: psycopg.Connection[Any]) -> _Session:
-        if self._borrowed is not None:
-            return _Session(self, connection, prepares=False)
-        for closed in [known for known in list(self._sessions) if known.closed]:
-            self._sessions.pop(closed, None)
-        return self._sessions.setdefault(connection, _Session(weakref.proxy(self), connection, not self.pooled))
-
-    def _use(self, transaction: bool, work: Callable[[Tx], T], hopeful: bool = True, again: bool = True) -> T:
+    def _use(self, transaction: bool, work: Callable[[Tx], T], again: bool = True) -> T:
         if self._pid != os.getpid():
             self._start()
         try:
             connection = self._pool.getconn(2 * _CONNECT_SECONDS)
         except psycopg.Error as error:
             raise self.failure(error) from error
-        was_autocommit, committing = connection.autocommit, False
+        was_autocommit = connection.autocommit
+        tx = _Session(self, connection, prepare=self._borrowed is None)
         try:
             if not was_autocommit:
                 connection.autocommit = True
-            tx = self._sessions.get(connection) or self._session_on(connection)
-            tx.hopeful, tx.waiting = hopeful, []
             if time.monotonic() - self._synced_at > _CLOCK_SECONDS:
                 ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
                 self._synced_at = time.monotonic()
                 self._offset = server - self._synced_at
-            tx.waiting = [*_BEGIN] if transaction else []
-            result = work(tx)
-            committing = transaction
-            if tx.waiting[:2] == _BEGIN:
-                del tx.waiting[1]  # It all goes in one message, so it is never idle.
-            tx.waiting += [b"COMMIT"] if transaction else []
-            tx.send()
-            return result
+            return tx.transact(work) if transaction else work(tx)
         except BaseException as error:
             broken = connection.broken
             with suppress(psycopg.Error):
                 connection.rollback()
             if not (isinstance(error, psycopg.Error) or isinstance(error.__cause__, psycopg.Error)):
                 raise
-            unlucky = hopeful and isinstance(error, psycopg.errors.DivisionByZero)
-            if not (unlucky or (broken and again and not committing)):
+            if not (broken and again) or tx.committing:
                 raise self.failure(error.__cause__ or error) from error
         finally:
             if not was_autocommit and not connection.closed:
                 connection.autocommit = False
             self._pool.putconn(connection)
-        # Nothing was committed: a likely statement changed no row, or the connection had gone stale in the pool.
-        if broken:
-            self._pool.check()
-        return self._use(transaction, work, hopeful=False, again=again and not broken)
+        # Nothing was committed, and the connection had gone stale in the pool.
+        self._pool.check()
+        return self._use(transaction, work, again=False)
 
     def is_set_up(self, tx: Tx) -> bool:
         # The catalogue and not to_regclass(), whose cache may not show a table made while this waited for the lock.

@@ -8,7 +8,6 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import NoneType
 from typing import Any, ClassVar, Concatenate
 
 from signoff.storage.db import schema
@@ -17,11 +16,6 @@ from signoff.storage.db.presence import Presence, is_present
 
 MEMORY = ":memory:"
 _BUSY_SECONDS = 30
-_LATER_ROWS = 128
-
-# Before it binds bytes or None, sqlite3 looks for an adapter, and failing to find one is slow. These change nothing.
-sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
-sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {None: None}.get)
 
 
 class _Connection(sqlite3.Connection):
@@ -46,17 +40,25 @@ class _Cursor(Tx):
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
         return self.execute(sql, params).rowcount
 
-    def likely(self, sql: str, params: Sequence[Any]) -> bool:
-        return self.execute(sql, params).rowcount > 0
-
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
         self.execute(sql, params)
 
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
-        if len(params) == 1:
-            self.execute(sql, params[0])
-        else:
-            self._cursor.executemany(sql, params)
+        self._cursor.executemany(sql, params)
+
+    def transact(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        if self.connection.in_transaction:
+            # The garbage collector can close an abandoned stream in the middle of another write.
+            raise sqlite3.ProgrammingError("a transaction is already open")
+        try:
+            self.execute("BEGIN IMMEDIATE")
+            result = work(self, *args, **kwargs)
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(sqlite3.Error):
+                self.connection.rollback()
+            raise
+        return result
 
 
 class SqliteDatabase(Database):
@@ -69,13 +71,7 @@ class SqliteDatabase(Database):
         self.durable = path not in (MEMORY, "")
         self.location = os.path.realpath(os.path.expanduser(path)) if self.durable else MEMORY
         self.token = os.urandom(8).hex()
-        self.recent, self._create = {}, create
-        self._lock = threading.RLock()
-        self.shared_lock = None if self.durable else self._lock
-        self.postponed, self.changes, self.skew = None, 0, 0.0
-        self._later: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
-        self._later_threads: set[str] = set()
-        self._later_rows = 0
+        self._create, self._lock = create, threading.RLock()
         self._tx: _Cursor | None = None
         self._presence: Presence | None = None
         self._absent: Callable[[], object] = lambda: None
@@ -116,66 +112,17 @@ class SqliteDatabase(Database):
 
     def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock:
-            self._catch_up()
-            return self._read(work, *args, **kwargs)
-
-    def read_thread(self, work: Callable[[Tx, str], T], thread_id: str) -> T:
-        with self._lock:
-            if self.postponed is not None or thread_id in self._later_threads:
-                self._catch_up()
-            return self._read(work, thread_id)
+            try:
+                return work(self._tx or self._connect(), *args, **kwargs)
+            except sqlite3.Error as error:
+                raise self.failure(error) from error
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock:
-            self._catch_up()
-            self.changes += 1
-            return self._write(work, *args, **kwargs)
-
-    def write_later(self, thread_id: str, rows: int, work: Callable[..., object], *args: Any) -> bool:
-        """In memory, small writes go quicker when many go together."""
-        with self._lock:
-            if self.durable or self.closed or self._later_rows + rows > _LATER_ROWS:
-                return False
-            self._later.append((work, args))
-            self._later_threads.add(thread_id)
-            self._later_rows += rows
-            self.changes += 1
-        return True
-
-    def _catch_up(self) -> None:
-        if self.postponed is not None:
-            self.postponed()
-        if self._later:
-            self._write(self._do_later)
-
-    def _do_later(self, tx: Tx) -> None:
-        for work, args in self._later:
-            work(tx, *args)
-        self._later, self._later_threads, self._later_rows = [], set(), 0
-
-    def _read(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        try:
-            return work(self._tx or self._connect(), *args, **kwargs)
-        except sqlite3.Error as error:
-            raise self.failure(error) from error
-
-    def _write(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        try:
-            tx = self._tx or self._connect()
-            if tx.connection.in_transaction:
-                # The garbage collector can close an abandoned stream in the middle of another write.
-                raise sqlite3.ProgrammingError("a transaction is already open")
             try:
-                tx.execute("BEGIN IMMEDIATE")
-                result = work(tx, *args, **kwargs)
-                tx.execute("COMMIT")
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    tx.connection.rollback()
-                raise
-        except sqlite3.Error as error:
-            raise self.failure(error) from error
-        return result
+                return (self._tx or self._connect()).transact(work, *args, **kwargs)
+            except sqlite3.Error as error:
+                raise self.failure(error) from error
 
     def is_set_up(self, tx: Tx) -> bool:
         return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
@@ -212,7 +159,6 @@ class SqliteDatabase(Database):
             self._lock.release()
             return
         self._lock, self.token = threading.RLock(), os.urandom(8).hex()
-        self.shared_lock = None if self.durable else self._lock
         if self._presence is not None and isinstance(self._absent, weakref.finalize):
             self._absent.detach()
             self._presence.disown()

@@ -5,7 +5,7 @@ from typing import Any
 
 from signoff.model.questions import Event, NewEvent
 from signoff.model.text import moment
-from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import codec
 
 _OPENING = ("asked", "reopened", "reminded", "escalated")
@@ -13,7 +13,7 @@ _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superse
 NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed"])
 
 COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
-_INSERT = frequent(
+_INSERT = (
     "INSERT INTO signoff_events (thread_id, question_id, kind, actor, at, detail, unsent) VALUES (?, ?, ?, ?, ?, ?, ?)"
 )
 

@@ -5,9 +5,10 @@ that wrote it, so no two runs ever choose the same one. `base` is the nearest an
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import codec, deltas
 from signoff.storage.encoding.deltas import Delta
 
@@ -19,59 +20,65 @@ _ROW_COST = 200
 """What reading one more row costs, counted in bytes."""
 _SLACK = 8192
 
-Planned = list[Any]
-"""A task to come: `[index, node, encoded input or None]`."""
 Results = list[list[Any]]
 """What the tasks of a step wrote: `[index, [[key, encoded value], ...]]` for each."""
 
-INSERT = frequent("INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING")
+INSERT = "INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _SELECT = "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND ns = ?"
 
 
+class Planned(NamedTuple):
+    """A task that comes next."""
+
+    number: int
+    """Its index in the step."""
+    node: str
+    input: bytes | None
+    """Encoded, if it was sent one."""
+
+
+class Trace(NamedTuple):
+    """What the planner remembers of how a run got to a checkpoint."""
+
+    ran: list[str]
+    """The nodes of the step before."""
+    pinned: list[int]
+    """The tasks that no edge would bring back, if an edit has those nodes' edges followed again."""
+    joins: dict[str, list[str]]
+    """Which nodes have arrived at each join."""
+    deferred: list[str]
+    spare: int
+    """The first task index that is unused."""
+
+
+NO_TRACE = Trace([], [], {}, [], 0)
+
+
+@dataclass(slots=True, eq=False)
 class Checkpoint:
     """State, and the tasks that run on it next."""
 
-    __slots__ = (
-        *("at", "base", "blobs", "cost", "ns", "owner", "parent", "prior", "results"),
-        *("round", "seq", "source", "step", "tasks", "trace"),
-    )
-
-    def __init__(
-        self,
-        ns: str,
-        owner: str,
-        seq: int,
-        round: int,
-        step: int,
-        source: str,
-        at: float,
-        tasks: list[Planned],
-        trace: list[Any],
-        blobs: dict[str, Any],
-        results: Results,
-    ) -> None:
-        self.ns = ns
-        self.owner = owner
-        """The call that runs this subgraph; empty at the top."""
-        self.seq = seq
-        self.round = round
-        """The `seq` at which its tasks were planned. An edit keeps it, and so the tasks' ids and questions."""
-        self.step = step
-        self.source = source
-        self.at = at
-        self.tasks = tasks
-        self.trace = trace
-        """The planner's memory of how it got here."""
-        self.blobs = blobs
-        """Encoded values by key. A run holds a long list as `Pieces`; what is read from the table is bytes."""
-        self.results = results
-        self.parent: int | None = None
-        self.prior: Checkpoint | None = None
-        """Until it is stored: the stored checkpoint that it will be a change to."""
-        self.base = 0
-        """Zero until it is stored."""
-        self.cost = 0
-        """Bytes that a load reads after the full copy."""
+    ns: str
+    owner: str
+    """The key of the call that runs this subgraph; empty at the top."""
+    seq: int
+    round: int
+    """The `seq` at which its tasks were planned. An edit keeps it, and so the tasks' ids and questions."""
+    step: int
+    source: str
+    at: float
+    tasks: list[Planned]
+    trace: Trace
+    blobs: dict[str, Any]
+    """Encoded values by key. A run holds a long list as `Pieces`; what is read from the table is bytes."""
+    results: Results
+    parent: int | None = None
+    prior: "Checkpoint | None" = None
+    """Until it is stored: the stored checkpoint that it will be a change to."""
+    base: int = 0
+    """Zero until it is stored."""
+    cost: int = 0
+    """Bytes that a load reads after the full copy."""
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -97,17 +104,8 @@ def as_row(thread_id: str, point: Checkpoint) -> Row:
             changes, point.base, point.cost = changed, prior.base, cost
     if changes is None:
         changes = {key: bytes(blob) for key, blob in blobs.items()}
-    body = [
-        point.round,
-        point.step,
-        point.source,
-        point.at,
-        point.tasks,
-        point.trace,
-        point.results,
-        point.cost,
-        changes,
-    ]
+    tasks = [[*task] for task in point.tasks]
+    body = [point.round, point.step, point.source, point.at, tasks, [*point.trace], point.results, point.cost, changes]
     return thread_id, point.ns, point.seq, point.parent, point.base, point.owner, codec.pack(body)
 
 
@@ -133,8 +131,10 @@ def _assemble(ns: str, wanted: Iterable[int], rows: Sequence[Row]) -> list[Check
             else:
                 changes = codec.unpack(by_seq[older][4])[-1]
         blobs = {key: deltas.rebuild(chain) for key, chain in chains.items()}
-        point = built[seq] = Checkpoint(ns, owner, seq, round, step, source, at, tasks, trace, blobs, results)
-        point.parent, point.base, point.cost = parent, base, cost
+        tasks, trace = list(map(Planned._make, tasks)), Trace(*trace)
+        built[seq] = Checkpoint(
+            ns, owner, seq, round, step, source, at, tasks, trace, blobs, results, parent, None, base, cost
+        )
     return list(built.values())
 
 

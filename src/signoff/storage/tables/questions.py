@@ -12,24 +12,16 @@ from signoff.model.questions import NewEvent, Question, StoredQuestion, StoredVo
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.text import moment
 from signoff.model.values import Change
-from signoff.storage.db.database import Row, Tx, frequent
+from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import codec
 
-_INSERT = frequent(
+_INSERT = (
     "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, status, deadline, alarm_at, closed_at,"
     " body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
-_UPDATE = frequent(
-    "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
-)
+_UPDATE = "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
 # A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
 _plain_fields = attrgetter(*(field.name for field in fields(StoredQuestion) if field.name not in ("policy", "votes")))
-_all_fields = attrgetter(*(field.name for field in fields(StoredQuestion)))
-
-
-def copies(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
-    """Rules replace a question's fields and never change one in place, so shallow copies do."""
-    return [StoredQuestion(*_all_fields(question)) for question in asked]
 
 
 def _body(question: StoredQuestion) -> bytes:

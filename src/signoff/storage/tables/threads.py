@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model.threads import ThreadRow
-from signoff.storage.db.database import Tx, frequent
+from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
 
 COLUMNS = ", ".join(ThreadRow._fields)
-_FIND = frequent(f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?")
+_FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
 
 
 class Failure(NamedTuple):

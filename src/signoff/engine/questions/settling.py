@@ -1,0 +1,73 @@
+"""Squaring the questions inside some code with what it reached, once it has returned or paused."""
+
+import warnings
+from typing import Any
+
+from signoff.engine.frames import Frame
+from signoff.engine.tasks.models import keep_replies
+from signoff.errors import GraphChanged, QuestionChanged
+from signoff.model import keys
+from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.yes_no import says_no
+from signoff.storage.encoding import codec
+
+
+def settle(frame: Frame, *, complete: bool = True) -> None:
+    """For code that has returned. It is not `complete` if it raised and a handler took over."""
+    ledger, attempt = frame.run.ledger, frame.attempt
+    if not (asked := ledger.under(frame.scope)):
+        return
+    ledger.note_outcome(frame.scope, failed=False)
+    used, pending = [], []
+    for question in asked:
+        segment = keys.below(frame.scope, question.key)
+        if keys.is_routing(segment) != (attempt.prefix == keys.ROUTING):
+            continue
+        if not question.is_decided:
+            pending.append(question)
+        elif segment in attempt.visited:
+            used += [question] if keys.parent(question.key) == frame.scope else []
+        elif complete and question.status == "answered" and question.kind != "breakpoint" and segment != keys.RAISED:
+            _went_unused(frame, question)
+    ledger.supersede(pending, "its node ran again and ended without asking it")
+    for question in used:
+        if detail := _what_ran(question):
+            frame.run.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name, **detail})])
+
+
+def _what_ran(question: StoredQuestion) -> dict[str, Any] | None:
+    """What a question let go ahead, if anything."""
+    if question.kind == "approval" and question.approved:
+        args = question.args if question.edited else codec.dumps(codec.loads_plain(question.value)["args"])
+        return {"action": question.action, "args": args}
+    if question.kind == "interrupt" and question.answer is not None and not question.is_recovery:
+        return None if says_no(codec.loads_plain(question.answer)) else {"value": question.value}
+    return None
+
+
+def _went_unused(frame: Frame, question: StoredQuestion) -> None:
+    """Code may have no more need to ask, as after a sign-in. But it may not get round an approval, or a no."""
+    skipped = f"Node {frame.node.name!r} ended without reaching"
+    if question.answer is None:
+        what = f"approval {question.id} ({question.action!r}), which was {question.outcome}"
+    elif says_no(codec.loads_plain(question.answer)) and not question.covers_edits:
+        what = f"question {question.id}, to which the answer was no"
+    else:
+        frame.run.journal.audit(question.id, [NewEvent("unused", None, {"node": frame.node.name})])
+        return warnings.warn(
+            QuestionChanged(f"{skipped} question {question.id}, so its answer went unused."), stacklevel=1
+        )
+    raise GraphChanged(
+        f"{skipped} {what}. The step was not committed and the decision is kept. Restore the code or state that asked "
+        "and call invoke(None), or cancel the thread."
+    )
+
+
+def settle_pause(frame: Frame) -> None:
+    """Keep the replies that paused code has had, and close the questions that it no longer gets as far as."""
+    keep_replies(frame)
+    if frame.may_have_run():
+        ledger, visited = frame.run.ledger, frame.attempt.visited
+        places = ((question, keys.below(frame.scope, question.key)) for question in ledger.under(frame.scope))
+        skipped = [question for question, segment in places if keys.is_question(segment) and segment not in visited]
+        ledger.supersede(skipped, "its node now stops at another question")

@@ -1,0 +1,57 @@
+"""How a run that has raised leaves its thread: failed, or due for a worker to carry on."""
+
+from contextlib import suppress
+
+from signoff.engine.drivers.effects import Abandoned, Steps
+from signoff.engine.frames import Run
+from signoff.engine.observe import streams
+from signoff.engine.program import NodeMissing
+from signoff.engine.run.loop import StillFailed
+from signoff.errors import GraphDrained, SignoffError, StorageError
+from signoff.model.config import plain_entries
+from signoff.model.questions import NewEvent
+from signoff.model.secrets import secret_names
+from signoff.storage.commit.batch import Ending
+from signoff.storage.tables import threads
+from signoff.storage.tables.threads import Failure
+
+
+def leave_after(run: Run, error: BaseException) -> Steps[None]:
+    """Release the claim, and then tell the stream's reader which tasks failed."""
+    journal = run.journal
+    if journal.keeps and journal.claimed and not journal.ended:
+        with suppress(SignoffError):  # The first error is the one to raise. The journal tries again by itself.
+            yield run.thread.commit(_ending(run, error))
+    if isinstance(error, Exception) and not journal.gave_way:
+        with suppress(Abandoned):
+            yield from streams.deliver(run)
+
+
+def _ending(run: Run, error: BaseException) -> Ending:
+    journal, found = run.journal, run.thread.found.thread
+    if isinstance(error, NodeMissing):
+        return Ending("paused", due=found.due_at is not None)
+    if isinstance(error, GraphDrained) or isinstance(journal.stop, StorageError):
+        return Ending("paused", due=True)
+    if journal.stop is not None or not isinstance(error, Exception):
+        return Ending("paused", due=journal.owed)
+    if isinstance(error, StillFailed):
+        return Ending("failed", failure=threads.failure_of(found))
+    node = next((node for node, _ in run.ledger.blamed), None)
+    failure = Failure(f"{type(error).__name__}: {error!s:.2000}{_lacked(run)}", node, run.ledger.replaceable_answers())
+    detail = {"graph": run.settings.program.name, "node": node, "error": failure.error}
+    journal.audit(None, [NewEvent("failed", None, detail)])
+    return Ending("failed", failure=failure)
+
+
+def _lacked(run: Run) -> str:
+    """For a failure: the credentials that the run which paused had, and that this one has not."""
+    withheld = set(threads.settings_of(run.journal.thread).get("withheld", ())) - set(
+        secret_names(plain_entries(run.settings.configurable))
+    )
+    if not withheld:
+        return ""
+    return (
+        f" (This run had no {', '.join(map(repr, sorted(withheld)))} in `configurable`, since credentials are never "
+        "stored. If it needs them, pass them as `context`, which a Worker takes too.)"
+    )

@@ -1,0 +1,51 @@
+"""The thread that a run has open, which its subgraphs share."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from signoff.engine.drivers.effects import INLINE, Call, io
+from signoff.engine.questions.ledger import Ledger
+from signoff.model.questions import StoredQuestion
+from signoff.model.threads import ThreadRow
+from signoff.storage.commit.batch import Ending
+from signoff.storage.commit.journal import Journal
+from signoff.storage.tables.checkpoints import Checkpoint
+
+
+class Found(NamedTuple):
+    """A thread as it was read, before the run claimed it."""
+
+    thread: ThreadRow
+    held: bool
+    """A live run has its claim."""
+    head: Checkpoint | None
+    questions: list[StoredQuestion]
+    """Those of the head's step, as are the records."""
+    records: dict[str, bytes]
+
+
+def new_thread(thread_id: str) -> Found:
+    return Found(ThreadRow(thread_id, "", os.urandom(5).hex()), False, None, [], {})
+
+
+class OpenThread:
+    """Its methods make the requests by which a run's generators use the database."""
+
+    __slots__ = ("found", "id", "journal", "ledger", "nonce")
+
+    def __init__(self, found: Found, journal: Journal) -> None:
+        self.found, self.journal = found, journal
+        self.id, self.nonce = found.thread.thread_id, found.thread.nonce
+        self.ledger = Ledger(journal, found.head.round if found.head else 0, found.questions, found.records)
+
+    def commit(self, ending: Ending | None = None) -> Call:
+        """Commit what is staged; with `ending`, release the claim too."""
+        return self.journal.flush, None if self.journal.blocks else INLINE, (ending,), None
+
+    def check_claim(self) -> Call:
+        """Raise unless the run still holds the thread and it has not been cancelled."""
+        return self.journal.check, None if self.journal.blocks else INLINE, (), None
+
+    def read(self, query: Callable[..., Any], *args: Any) -> Call:
+        return io(self.journal.db, self.journal.db.read, query, *args)

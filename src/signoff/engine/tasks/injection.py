@@ -1,0 +1,111 @@
+"""What the user's code is given: its context variables, its config, its `Runtime` and its injected parameters."""
+
+import sys
+from contextvars import Context
+from typing import Any, Final
+
+from signoff.constants import PULL, PUSH
+from signoff.engine.frames import CURRENT, LANGCHAIN_CONFIG, Frame
+from signoff.engine.runtime import Runtime
+from signoff.model import ids
+from signoff.model.config import FRAME_KEY
+from signoff.model.control import UNSET
+from signoff.model.runtime import ExecutionInfo
+
+PREVIOUS_KEY: Final = "__previous__"
+_METADATA_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "task_id", "run_id", "assistant_id", "graph_id")
+
+
+def context_of(frame: Frame) -> Context:
+    if (context := frame.env.context) is None:
+        context = frame.env.new_context()
+        context.run(_enter, frame)
+    return context
+
+
+def _enter(frame: Frame) -> None:
+    CURRENT.set(frame)
+    if (langchain := sys.modules.get(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
+        langchain.var_child_runnable_config.set(config_of(frame))
+    for hook in frame.env.hooks:
+        hook()
+
+
+def triggers_of(frame: Frame) -> tuple[str, ...]:
+    return (f"branch:to:{frame.node.name}",) if frame.site.arg is UNSET and frame.nesting is None else (PUSH,)
+
+
+def _shown_name(frame: Frame) -> str:
+    if frame.nesting is None:
+        return frame.node.name
+    return _shown_name(frame.nesting.parent) if frame.nesting.hidden else frame.nesting.label.partition(":")[0]
+
+
+def metadata_of(frame: Frame) -> dict[str, Any]:
+    settings, (head, node, number, arg) = frame.run.settings, frame.site
+    return {
+        **{key: settings.configurable[key] for key in _METADATA_KEYS if settings.configurable.get(key)},
+        **settings.config.get("metadata", {}),
+        **(node.metadata or {}),
+        "langgraph_step": head.step + 1,
+        "langgraph_node": _shown_name(frame),
+        "langgraph_triggers": triggers_of(frame),
+        "langgraph_path": (PULL, node.name) if arg is UNSET else (PUSH, number, False),
+        "langgraph_checkpoint_ns": frame.ns,
+        "signoff_ns": head.ns,
+    }
+
+
+def config_of(frame: Frame) -> dict[str, Any]:
+    """The code's `RunnableConfig`."""
+    if frame.env.config is not None:
+        return frame.env.config
+    run, head, metadata = frame.run, frame.site.head, metadata_of(frame)
+    heads = {**run.position.place.parents, head.ns: head.seq}
+    configurable = {
+        **run.settings.configurable,
+        "checkpoint_map": {ns: ids.checkpoint_id(run.thread.nonce, seq) for ns, seq in heads.items()},
+        "checkpoint_id": None,
+        "checkpoint_ns": metadata["langgraph_checkpoint_ns"],
+        FRAME_KEY: frame,
+    }
+    config = {key: value for key, value in run.settings.config.items() if key not in ("run_id", "run_name")}
+    config.update(metadata=metadata, configurable=configurable, callbacks=frame.env.callbacks)
+    return frame.env.keep_config(config)
+
+
+def runtime_of(frame: Frame) -> Runtime[Any]:
+    run, settings = frame.run, frame.run.settings
+    info = ExecutionInfo(
+        checkpoint_id=ids.checkpoint_id(run.thread.nonce, frame.site.head.seq),
+        checkpoint_ns=frame.ns,
+        task_id=frame.task_id,
+        thread_id=run.thread.id or None,
+        run_id=str(settings.config["run_id"]) if settings.config.get("run_id") else None,
+        node_attempt=frame.attempt.number,
+        node_first_attempt_time=frame.attempt.first_at or run.journal.now(),
+    )
+    return Runtime(
+        context=settings.context,
+        store=settings.store,
+        stream_writer=frame.write,
+        heartbeat=lambda: frame.progress(heartbeat=True),
+        previous=run.position.values.get(PREVIOUS_KEY),
+        execution_info=info,
+        control=settings.control,
+    )
+
+
+def provide(frame: Frame, what: str) -> Any:
+    """The value of an injected parameter."""
+    match what:
+        case "config":
+            return config_of(frame)
+        case "writer":
+            return frame.write
+        case "error":
+            return frame.attempt.failure
+        case "runtime":
+            return runtime_of(frame)
+        case _:
+            return getattr(runtime_of(frame), what)

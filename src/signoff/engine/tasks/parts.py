@@ -1,0 +1,193 @@
+"""The parts of a frame that change while its code runs. Each is changed only through its own methods."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextvars import Context
+from itertools import count
+from typing import Any, Protocol
+
+from signoff.engine.drivers.pool import Lanes
+from signoff.engine.tasks.replies import Replies
+from signoff.errors import NodeError
+from signoff.model import keys
+from signoff.model.control import Interrupt
+from signoff.model.questions import StoredQuestion
+
+
+class Attempt:
+    """How far one attempt at some code has got among its questions and calls."""
+
+    number = 1
+    first_at: float | None = None
+    prefix = ""
+    """Sets apart the keys of a task's conditional edges, or of its error handler, from its node's."""
+    failure: NodeError | None = None
+    """What its error handler is handling."""
+    generation = 0
+    """For a `once()` call, how often a person has had it run afresh."""
+    acting = False
+    """It has begun a call with an outside effect, so it is not cancelled from outside."""
+    replies: Replies | None = None
+    _last_answer = ""
+
+    def __init__(self) -> None:
+        self._counters: dict[str, Iterator[int]] = {}
+        self.visited: set[str] = set()
+        """The segments of the questions, calls and subgraphs that it has reached."""
+
+    def next_segment(self, kind: str) -> str:
+        kind = self.prefix + kind
+        self.visit(segment := keys.counted(kind, next(self._counters.setdefault(kind, count()))))
+        return segment
+
+    def visit(self, segment: str) -> None:
+        self.visited.add(segment)
+
+    def meet(self, question: StoredQuestion) -> None:
+        self._last_answer = f"{question.id}.{question.revision}"
+
+    @property
+    def stage(self) -> str:
+        """Differs once the code has passed another question or call, or has passed one with another answer."""
+        passed = [each for each in [*self.visited] if each.startswith(self.prefix) and not keys.is_cached_reply(each)]
+        return f"{self.prefix}{len(passed)} {self._last_answer}"
+
+    def model_replies(self, make: Callable[[], Replies]) -> Replies:
+        # setdefault, because threads that call models side by side must get the same one.
+        found: Replies = self.replies or vars(self).setdefault("replies", make())
+        return found
+
+    def begin(self, now: float) -> None:
+        self.first_at = now
+
+    def again(self) -> None:
+        """Begin the next attempt, in which questions and calls count from the start."""
+        self._counters, self.visited, self.number, self._last_answer = {}, set(), self.number + 1, ""
+        vars(self).pop("replies", None)
+
+    def begin_routing(self) -> None:
+        self.prefix, self._last_answer = keys.ROUTING, ""
+
+    def begin_handling(self, failure: NodeError) -> None:
+        self.prefix, self._last_answer, self.number, self.failure = keys.HANDLING, "", 1, failure
+
+    def begin_generation(self, generation: int) -> None:
+        """The questions about a call's earlier generations have had their effect."""
+        self.generation = generation
+        self.visited.update(keys.doubt(why, earlier) for why in keys.DOUBTS for earlier in range(generation))
+
+    def begin_effect(self) -> None:
+        self.acting = True
+
+
+class Pause:
+    """Whether some code, or something that it called, has paused, and at which questions."""
+
+    paused = False
+    """Its result does not count."""
+    halted = False
+    """The pause was raised into its own code, which may ask and do nothing more even if it caught that."""
+    elder: Future[None] | None = None
+    """For a tool call, the end of the call before it, whose questions are listed first."""
+    held: Sequence[StoredQuestion] = ()
+    """Its questions that wait for that."""
+
+    def __init__(self) -> None:
+        self._interrupts: dict[str, Interrupt] = {}
+
+    @property
+    def interrupts(self) -> tuple[Interrupt, ...]:
+        return tuple(self._interrupts.values())
+
+    def add(self, interrupts: Sequence[Interrupt]) -> None:
+        """One that it has already moves to the end."""
+        self.paused = True
+        for interrupt in interrupts:
+            self._interrupts[interrupt.id] = self._interrupts.pop(interrupt.id, interrupt)
+
+    def halt(self) -> None:
+        self.halted = True
+
+    def overrule(self) -> None:
+        """A failure beside the pause goes to the error handler, whose result counts."""
+        self.paused = False
+
+    def follow(self, elder: Future[None]) -> None:
+        self.elder = elder
+
+    def hold(self, question: StoredQuestion) -> None:
+        self.held = [*self.held, question]
+
+    def release(self) -> Sequence[StoredQuestion]:
+        held, self.held = self.held, ()
+        return held
+
+
+class Started(Protocol):
+    """A call or subgraph that runs beside the code that started it."""
+
+    ended: Future[None]
+
+    def stop(self) -> None: ...
+
+    def unseen_failure(self) -> BaseException | None: ...
+
+
+class Children:
+    """What some code has started. It ends only when they have."""
+
+    def __init__(self) -> None:
+        self.started: list[Started] = []
+
+    def add(self, child: Started) -> None:
+        self.started.append(child)
+
+    def take(self) -> list[Started]:
+        started, self.started = self.started, []
+        return started
+
+    def lanes(self, limit: int | None) -> Lanes:
+        """The threads on which they run."""
+        found: Lanes = vars(self).setdefault("_lanes", Lanes(limit))
+        return found
+
+
+class Environment:
+    """What the user's code finds around it: context variables, LangChain's callbacks and a config."""
+
+    hooks: Sequence[Callable[[], object]] = ()
+    """Called in the code's context, before it."""
+    on_progress: Callable[[bool], None] | None = None
+    """Tells an idle timeout of progress. The argument says whether it was a heartbeat."""
+    context: Context | None = None
+    config: dict[str, Any] | None = None
+    ended = False
+
+    def __init__(self, base: Context, callbacks: Any) -> None:
+        self.base, self.callbacks = base, callbacks
+
+    def add_hook(self, hook: Callable[[], object]) -> None:
+        self.hooks = [*self.hooks, hook]
+
+    def add_handler(self, handler: Any) -> None:
+        from langchain_core.runnables.config import merge_configs
+
+        self.callbacks = merge_configs({"callbacks": self.callbacks}, {"callbacks": [handler]})["callbacks"]
+
+    def enter_chain(self, child_callbacks: Any) -> None:
+        self.callbacks = child_callbacks
+
+    def watch_progress(self, on_progress: Callable[[bool], None]) -> None:
+        self.on_progress = on_progress
+
+    def new_context(self) -> Context:
+        self.context, self.ended = self.base.copy(), False
+        return self.context
+
+    def keep_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        self.config = config
+        return config
+
+    def end(self) -> None:
+        """The context and config point back at the frame, so dropping them spares the garbage collector."""
+        self.ended, self.context, self.config = True, None, None
