@@ -10,7 +10,7 @@ import typer
 
 from signoff.cli import notify_options, output, reading
 from signoff.cli.graphs import Context
-from signoff.cli.loading import load_graphs
+from signoff.cli.loading import load_graph, load_graphs
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
 
@@ -38,6 +38,10 @@ def serve(
     ] = None,
     cors_origin: Annotated[
         list[str] | None, typer.Option("--cors-origin", metavar="ORIGIN", help="A front end's origin. Repeatable.")
+    ] = None,
+    allow_steering: Annotated[
+        list[str] | None,
+        typer.Option("--allow-steering", metavar="GRAPH", help="Let clients edit this graph's threads. Repeatable."),
     ] = None,
     public_metrics: Annotated[bool, typer.Option("--public-metrics", help="Let anybody read /metrics.")] = False,
     proxy_user_header: Annotated[
@@ -89,6 +93,9 @@ def serve(
                 allowed_hosts=_hosts(listener, host, allow_host or [], notifier.public_url if notifier else public_url),
                 cors_origins=cors_origin or (),
                 public_metrics=public_metrics,
+                allow_steering=[
+                    load_graph(name).name if name in (specs or ()) else name for name in allow_steering or ()
+                ],
             )
             is_first_start = proxy is None and not app.state.services.db.read(users.everyone)
             advice = [f"There are no users yet. Add one with `signoff users add NAME{db_flag(db)}`."]

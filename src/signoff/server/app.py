@@ -41,12 +41,14 @@ def create_app(
     allowed_hosts: Iterable[str] | None = None,
     cors_origins: Iterable[str] = (),
     public_metrics: bool = False,
+    allow_steering: Iterable[str] = (),
 ) -> FastAPI:
     """The inbox, the API and the SDK's routes for these graphs, or for `db` alone.
 
     `db` is attached to graphs that have no checkpointer. `authenticate(request)`, sync or async, gives a `Principal`
     or None, and takes the place of keys and sessions. A worker runs for the application's lifespan, which a mounted
     application gets only from its parent: `FastAPI(lifespan=inbox.router.lifespan_context)`.
+    `allow_steering` names the graphs whose threads clients may edit and steer, until a thread asks for an approval.
     """
     if authenticate is not None and proxy is not None:
         raise ValueError("Give authenticate= or proxy=, not both: each says who is calling.")
@@ -55,6 +57,9 @@ def create_app(
     origins = [_origin(origin) for origin in names(cors_origins, "An origin")]
     saver = _saver_of(graphs, db)
     graphs = tuple(_on(saver, graph) for graph in graphs)
+    named, steerable = {graph.name: graph for graph in graphs}, names(allow_steering, "A graph to steer")
+    if unknown := [name for name in steerable if name not in named]:
+        raise ValueError(f"Cannot allow steering of {unknown[0]!r}: the graphs served are {sorted(named)}.")
     new_worker = partial(Worker, *graphs, concurrency=concurrency, context=context, notifier=notifier, db=saver)
     new_worker()  # What it refuses is refused now, and not when the server starts.
 
@@ -69,8 +74,8 @@ def create_app(
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
-    database, named = database_of(saver), {graph.name: graph for graph in graphs}
-    settings, secret = Settings(authenticate, proxy, public_metrics), database.write(users.csrf_secret)
+    database = database_of(saver)
+    settings, secret = Settings(authenticate, proxy, public_metrics, steerable), database.write(users.csrf_secret)
     app.state.services = Services(saver, database, Inbox(saver), named, context, settings, secret)
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)

@@ -99,7 +99,7 @@ class Bank(ExitStack):
             line(saver, "stepped", draft, send, interrupt_before=["send"]),
             line(saver, "slow", slow, send),
             line(saver, "broken", fail),
-            **options,
+            **{"allow_steering": ["letter", "stepped", "slow", "broken"], **options},
         )
         self.inbox, self.operator, self.ana = self.site.inbox, sdk(self.site), sdk(self.site, "ana")
         self.threads, self.runs = self.operator.threads, self.operator.runs

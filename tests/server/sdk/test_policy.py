@@ -1,11 +1,13 @@
-"""No route gets round a policy, and graphs without approvals are steered freely."""
+"""No route gets round a policy, and graphs that allow it are steered freely until they ask for an approval."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from signoff import Actor
 from signoff.graph import START, StateGraph
-from signoff.server.sdk import policy
+from signoff.server import steering
 from tests.server.running import until
 from tests.server.sdk.graphs import Bank, Order, draft, gate, line, refused, review, sdk
 
@@ -117,9 +119,9 @@ def test_another_graph_cannot_be_run_on_the_thread(bank):
 
 def test_a_run_that_was_routed_past_the_approval_cannot_be_edited(bank):
     thread = bank.started("routed", amount=5)
-    with refused(403, "plain edges"):
+    with refused(403, "A state edit"):
         bank.threads.update_state(thread, {"amount": 10**6})
-    with refused(403, "plain edges"):
+    with refused(403, "A state edit"):
         bank.runs.wait(thread, "routed", command={"update": {"amount": 10**6}})
     bank.runs.wait(thread, "routed")
     assert bank.paid == [5]
@@ -135,25 +137,38 @@ def test_a_join_never_counts_the_approval_of_an_abandoned_run(saver, serve):
         sdk(site).runs.wait("t", "joined", input={"amount": 10**6})
 
 
-def test_an_edit_before_the_approval_is_allowed_and_the_approver_sees_it(bank):
+@pytest.fixture
+def steerable(saver, serve):
+    with Bank(saver, serve, allow_steering="mixed") as started:
+        yield started
+
+
+def test_by_default_no_edit_is_taken_even_before_the_approval(bank):
     thread = bank.started("mixed", amount=5)
     for values in ({"approved": True}, {"log": ["forged"]}):
         with refused(403, "input schema"):
             bank.threads.update_state(thread, values)
     with refused(403, "as_node"):
         bank.threads.update_state(thread, {}, as_node="gate")
+    with refused(403, "--allow-steering"):
+        bank.threads.update_state(thread, {"amount": 6})
+
+
+def test_with_steering_an_edit_before_the_approval_is_allowed_and_the_approver_sees_it(steerable):
+    bank, thread = steerable, steerable.started("mixed", amount=5)
     bank.threads.update_state(thread, {"amount": 6})
     bank.runs.wait(thread, "mixed", command={"resume": "ok", "update": {"note": "checked"}})
     assert bank.question(thread).value["args"] == {"amount": 6}
 
 
-def test_an_edit_cannot_race_with_the_question_being_asked(bank, monkeypatch):
+def test_an_edit_cannot_race_with_the_question_being_asked(steerable, monkeypatch):
+    bank = steerable
     thread, checked, asked = bank.started("mixed", amount=5), threading.Event(), threading.Event()
-    check = policy.check
+    check = steering.check
 
-    def dawdle(services, graph, wish, found):
-        check(services, graph, wish, found)
-        if wish.edits:
+    def dawdle(services, graph, intent, found):
+        check(services, graph, intent, found)
+        if intent.edits:
             checked.set()
             assert asked.wait(60)
 
@@ -161,7 +176,7 @@ def test_an_edit_cannot_race_with_the_question_being_asked(bank, monkeypatch):
         with refused(403, "has asked for one"):
             sdk(bank.site).threads.update_state(thread, {"amount": 10**6})
 
-    monkeypatch.setattr(policy, "check", dawdle)
+    monkeypatch.setattr(steering, "check", dawdle)
     with ThreadPoolExecutor(1) as pool:
         editing = pool.submit(edit)
         assert checked.wait(60)
@@ -175,13 +190,13 @@ def test_a_thread_is_guarded_once_it_has_asked_even_through_code_that_cannot_be_
     def hidden(state):
         return {"approved": bool(eval("__import__('signoff').approve")("pay"))}
 
-    client = sdk(serve(line(saver, "hidden", hidden, draft)))
+    client = sdk(serve(line(saver, "hidden", hidden, draft), allow_steering=["hidden"]))
     client.runs.wait("t", "hidden", input={}, if_not_exists="create")
     with refused(403, "this thread has asked"):
         client.threads.update_state("t", {"approved": True}, as_node="hidden")
 
 
-def test_a_graph_without_approvals_is_edited_steered_and_forked_freely(bank):
+def test_a_graph_that_allows_steering_is_edited_steered_and_forked_freely(bank):
     thread = bank.started("letter", note="first")
     edited = bank.threads.update_state(thread, {"note": "second", "approved": True})["checkpoint"]
     assert bank.threads.get_state(thread)["checkpoint"] == edited

@@ -202,3 +202,9 @@ def test_odd_values_in_any_field_are_taken_or_refused_and_never_a_server_error(b
             response = client.post(f"/threads/{thread}/{route}", content=json.dumps(body), headers=headers)
             assert response.status_code < 500, (route, body)
         assert bank.threads.get(thread)["thread_id"] == bank.runs.list(thread)[0]["thread_id"]
+
+
+def test_a_threads_metadata_loses_its_credentials(bank):
+    thread = bank.fresh(metadata={"team": "a", "openai_api_key": "sk-1"})
+    bank.threads.update(thread, metadata={"user": {"name": "ana", "accessToken": "t"}})
+    assert bank.threads.get(thread)["metadata"] == {"team": "a", "user": {"name": "ana"}}

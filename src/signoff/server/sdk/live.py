@@ -14,9 +14,10 @@ from signoff.graph import calling
 from signoff.model import addressing
 from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
+from signoff.server import steering
 from signoff.server.people import Principal
 from signoff.server.problems import problem_of
-from signoff.server.sdk import policy, shapes
+from signoff.server.sdk import shapes
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.events import Feed
 from signoff.server.sdk.lookup import blaming_the_request
@@ -55,9 +56,9 @@ class Live:
         return await asyncio.shield(self._begun)
 
     def _admit(self, found: Found) -> None:
-        policy.check(self._services, self._plan.graph, self._plan.wish, found)
+        steering.check(self._services, self._plan.graph, self._plan.intent, found)
         if (guessed := self._plan.guessed) and guessed.kind != "breakpoint":
-            addressing.check_goto(guessed, self._plan.wish.goto)
+            addressing.check_goto(guessed, self._plan.intent.goto)
         self._seen = found.thread
 
     def _steps(self, loop: asyncio.AbstractEventLoop) -> Steps[None]:

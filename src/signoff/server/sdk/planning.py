@@ -15,8 +15,8 @@ from signoff.server.problems import Problem
 from signoff.server.sdk import answers, bodies
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
-from signoff.server.sdk.policy import Wish
 from signoff.server.services import Graph, Services
+from signoff.server.steering import Intent
 from signoff.storage.tables import threads
 
 
@@ -28,7 +28,7 @@ class Plan:
     input: Any
     config: dict[str, Any]
     options: CallOptions
-    wish: Wish
+    intent: Intent
     guessed: StoredQuestion | None
     """The question that a resume without an id is taken to be for."""
 
@@ -109,7 +109,7 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     thread = None if body.starts_anew else services.db.read(threads.find, thread_id)
     settings = {} if thread is None else threads.settings_of(thread)
     config, stops = _config(body, settings, thread_id), (body.interrupt_before, body.interrupt_after)
-    wish = Wish(
+    intent = Intent(
         place,
         starts_anew=body.starts_anew,
         edits=command is not None and command.update is not None,
@@ -123,4 +123,4 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     )
     config |= {"configurable": config["configurable"] | place, "metadata": config["metadata"] | {"run_id": run_id}}
     input = body.input if command is None else _command(command, resume, who)
-    return Plan(thread_id, run_id, graph, input, config | {"run_id": UUID(run_id)}, options, wish, guessed)
+    return Plan(thread_id, run_id, graph, input, config | {"run_id": UUID(run_id)}, options, intent, guessed)

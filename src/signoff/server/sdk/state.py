@@ -13,10 +13,11 @@ from signoff.engine.history.update_state import update_state
 from signoff.engine.run.settings import Options
 from signoff.model import ids
 from signoff.model.snapshots import StateSnapshot, StateUpdate
+from signoff.server import steering
 from signoff.server.auth import Operator
 from signoff.server.people import Principal
 from signoff.server.problems import Json, Problem
-from signoff.server.sdk import policy, shapes
+from signoff.server.sdk import shapes
 from signoff.server.sdk.bodies import EditState, Limit, Name, ReadHistory, ReadState
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
 from signoff.server.services import Graph, Served, Services
@@ -106,8 +107,8 @@ async def post_state(thread_id: Name, body: EditState, services: Served, who: Op
         config = await asyncio.to_thread(_cancel, services, who, thread_id)
     else:
         graph, place = await asyncio.to_thread(_graph_to_edit, services, thread_id), body.place(thread_id)
-        wish = policy.Wish(place, edits=True, values=body.values, as_node=body.as_node)
-        admit = partial(policy.check, services, graph, wish)
+        intent = steering.Intent(place, edits=True, values=body.values, as_node=body.as_node)
+        admit = partial(steering.check, services, graph, intent)
         options = Options(loop=asyncio.get_running_loop(), admit=admit, actor=who.name)
         edit = [[StateUpdate(body.values, body.as_node)]]
         with blaming_the_request():

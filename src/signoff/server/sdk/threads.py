@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from fastapi import APIRouter, Header, Response
 
+from signoff.model.secrets import without_secrets
 from signoff.server.auth import Operator
 from signoff.server.problems import Json, Problem
 from signoff.server.sdk import shapes
@@ -19,7 +20,7 @@ router = APIRouter()
 @router.post("/threads")
 def create_thread(body: CreateThread, services: Served, who: Operator) -> Json:
     thread_id = body.thread_id or str(uuid4())
-    if not services.db.write(runs.create, thread_id, body.metadata) and body.if_exists == "raise":
+    if not services.db.write(runs.create, thread_id, without_secrets(body.metadata)) and body.if_exists == "raise":
         detail = f'Thread {thread_id!r} exists and is unchanged. Choose another id, or pass if_exists="do_nothing".'
         raise Problem(409, "ThreadExists", detail)
     return Json(shapes.thread_of(services, thread_named(services, thread_id)))
@@ -48,7 +49,7 @@ def update_thread(
         if body.metadata.get(key, thread.graph) != thread.graph:
             detail = f"Thread {thread_id!r} belongs to graph {thread.graph!r}, so its {key} stays. Nothing was changed."
             raise Problem(409, "WrongGraph", detail)
-    services.db.write(runs.label, thread, body.metadata)
+    services.db.write(runs.label, thread, without_secrets(body.metadata))
     return Response(status_code=204) if "return=minimal" in prefer else get_thread(thread_id, services, who)
 
 

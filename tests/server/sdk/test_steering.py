@@ -1,4 +1,4 @@
-"""A graph is guarded from its first request, however its nodes reach `approve()`."""
+"""A graph is guarded from its first request, whatever its nodes do, unless the server allows steering it."""
 
 import functools
 import logging
@@ -13,7 +13,7 @@ from signoff import approve as sign
 from signoff.func import task
 from signoff.graph import START, MessagesState, StateGraph
 from signoff.prebuilt import ToolNode
-from signoff.server.sdk.gates import gates_of
+from signoff.server import create_app
 from signoff.types import interrupt
 from tests.server.sdk import graphs
 
@@ -111,18 +111,52 @@ PLAIN = {
 }
 
 
-def graph_of(node):
-    return StateGraph(MessagesState).add_node("node", node).add_edge(START, "node").compile()
+def graph_of(name, node):
+    return StateGraph(MessagesState).add_node("node", node).add_edge(START, "node").compile(name=name)
 
 
-@pytest.mark.parametrize("way", ASKING)
-def test_a_node_that_can_ask_for_approval_is_known_before_it_runs(way):
-    assert gates_of(graph_of(ASKING[way]), None).nodes == {"node"}
+def test_every_graph_is_guarded_before_it_runs_however_its_nodes_reach_approve(memory, serve):
+    ways = {**PLAIN, **ASKING}
+    client = graphs.sdk(serve(*(graph_of(*way) for way in ways.items()), db=memory))
+    for name in ways:
+        with graphs.refused(403, "--allow-steering"):
+            client.runs.wait(name, name, command={"goto": "node"}, if_not_exists="create")
 
 
-@pytest.mark.parametrize("way", PLAIN)
-def test_a_node_that_cannot_is_left_alone(way):
-    assert gates_of(graph_of(PLAIN[way]), None).nodes == set()
+def test_only_the_graphs_that_are_named_may_be_steered(memory, serve):
+    served = [graph_of(*way) for way in [*PLAIN.items(), ("other", graphs.draft)]]
+    client = graphs.sdk(serve(*served, db=memory, allow_steering=PLAIN))
+    for name in PLAIN:
+        client.threads.create(thread_id=name, metadata={"graph_id": name})
+        client.threads.update_state(name, {"messages": ["hello"]}, as_node="node")
+        assert client.threads.get_state(name)["values"]["messages"][0]["content"] == "hello"
+    with graphs.refused(403, "goto"):
+        client.runs.wait("t", "other", command={"goto": "node"}, if_not_exists="create")
+
+
+def test_steering_an_unknown_graph_is_refused(memory):
+    with pytest.raises(ValueError, match=r"'leter'.*\['letter'\]"):
+        create_app(graphs.line(memory, "letter", graphs.draft), allow_steering=["leter"])
+
+
+def test_a_question_that_names_approvers_ends_steering(memory, serve):
+    def check(state):
+        return {"note": interrupt("Send it?", approvers=["ana"])}
+
+    client = graphs.sdk(serve(graphs.line(memory, "g", check, graphs.send), allow_steering=["g"]))
+    client.runs.wait("t", "g", input={}, if_not_exists="create")
+    with graphs.refused(403, "this thread has asked"):
+        client.threads.update_state("t", {"note": "yes"}, as_node="check")
+
+
+def test_a_guarded_graph_takes_input_answers_replays_and_a_cancel(memory, serve):
+    client = graphs.sdk(serve(graphs.line(memory, "g", graphs.draft, graphs.review, graphs.send)))
+    client.runs.wait("t", "g", input={"note": "a"}, if_not_exists="create")
+    assert client.runs.wait("t", "g", command={"resume": "ok"})["log"] == ["draft", "ok", "sent a"]
+    earlier = next(state for state in client.threads.get_history("t") if state["next"] == ["draft"])
+    assert client.runs.wait("t", "g", checkpoint=earlier["checkpoint"])["__interrupt__"]
+    client.threads.update_state("t", None, as_node="__end__")
+    assert client.threads.get("t")["status"] == "idle"
 
 
 def test_code_handed_in_through_the_context_counts(memory, serve):
