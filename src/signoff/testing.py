@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from signoff.approvals.inbox import Inbox
+from signoff.approvals.threads import ThreadReader
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
@@ -16,8 +17,6 @@ from signoff.model.config import thread_id_of
 from signoff.model.people import Actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import Duration, seconds
-from signoff.storage.db.database import Tx
-from signoff.storage.tables import threads
 from signoff.worker.worker import Worker
 
 __all__ = ["Rehearsal"]
@@ -45,7 +44,7 @@ class Rehearsal:
             raise TypeError(f"A rehearsal takes a compiled graph, not {graph!r:.100}. Call compile() on it.")
         saver, name = InMemorySaver(), _NAME if graph.name == DEFAULT_GRAPH_NAME else graph.name
         self._graph = graph.copy({"checkpointer": saver, "name": name})
-        self._db, self._inbox = database_of(saver), Inbox(saver)
+        self._clock, self._inbox, self._threads = database_of(saver), Inbox(saver), ThreadReader(saver)
         self._config = merge({"configurable": {"thread_id": _NAME}}, config, add_callbacks=False)
         self._worker = Worker(self._graph, context=lambda _: context)
         if needs_loop(graph):
@@ -104,18 +103,18 @@ class Rehearsal:
 
     def wait(self, duration: Duration) -> Self:
         """Move the clock on, stopping at each reminder, escalation and deadline on the way."""
-        db = self._db
-        end = db.skew + seconds(duration, "wait()")
-        while (alarm := db.read(_next_alarm)) is not None and (gap := alarm - db.now()) <= end - db.skew:
-            db.skew += max(gap, 0.0)
+        clock = self._clock
+        end = clock.skew + seconds(duration, "wait()")
+        while (alarm := self._threads.next_alarm()) is not None and (gap := alarm - clock.now()) <= end - clock.skew:
+            clock.skew += max(gap, 0.0)
             self._work()
-        db.skew = end
+        clock.skew = end
         return self._work()
 
     def _work(self) -> Self:
         self._worker.run_until_idle()
-        thread = self._db.read(threads.find, thread_id_of(self._config["configurable"]))
-        if thread is not None and thread.status == "failed" and (failure := threads.failure_of(thread)):
+        thread = self._threads.find(thread_id_of(self._config["configurable"]))
+        if thread is not None and (failure := self._threads.failure_of(thread)):
             place = f" in node {failure.node!r}" if failure.node else ""
             raise AssertionError(f"The run failed{place}: {failure.error}\nThe 'signoff.worker' log has the traceback.")
         return self
@@ -141,8 +140,3 @@ class Rehearsal:
 
 def _action(question: Question) -> str | None:
     return question.value["action"] if question.kind == "approval" else None
-
-
-def _next_alarm(tx: Tx) -> float | None:
-    alarm: float | None = tx.rows("SELECT min(alarm_at) FROM signoff_questions")[0][0]
-    return alarm

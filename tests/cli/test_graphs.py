@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from signoff.cli.reading import MAX_JSON_BYTES
+from signoff.cli.parsing import MAX_JSON_BYTES
 from tests.cli.conftest import ROOT, SHOP, wait_for
 
 APP = """

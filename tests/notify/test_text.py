@@ -7,6 +7,8 @@ from decimal import Decimal
 import pytest
 
 from signoff import Inbox, Worker
+from signoff.cli import output
+from signoff.server.web import markup
 from signoff.types import interrupt
 from signoff.worker.notify import Channel, Notifier, Webhook
 from tests.notify.support import SECRET, ask, one_node
@@ -100,3 +102,18 @@ def test_a_late_notice_says_that_its_question_has_closed_and_without_a_link_give
     worker.run_until_idle()
     lines = endpoint.calls[0].json["message"].splitlines()
     assert (lines[0], lines[-1]) == ("This question has since been closed.", f"Id: {question}")
+
+
+@pytest.mark.parametrize("char", "\u3164\u034f\ufe01\u2800\u200b\u200d\U000e0101", ids=ascii)
+def test_a_hidden_character_is_spelled_out_in_a_notice_a_terminal_and_a_page(memory, endpoint, char):
+    text, code = f"ana{char}bel", f"{ord(char):04X}"
+    send(memory, Channel(f"json://{endpoint.address}"), args={"to": text})
+    for shown in (endpoint.calls[0].json["message"], output.safe(text), markup.marked(text)):
+        assert char not in shown and code in shown.upper()
+    assert char not in output.dumps(text) and json.loads(output.dumps(text)) == text
+
+
+@pytest.mark.parametrize("text", ["👩\u200d💻", "❤\ufe0f", "می\u200cروم"], ids=ascii)
+def test_a_joiner_that_belongs_to_its_word_or_emoji_stays(memory, endpoint, text):
+    send(memory, Channel(f"json://{endpoint.address}"), args={"to": text})
+    assert all(text in shown for shown in (endpoint.calls[0].json["message"], output.safe(text), markup.marked(text)))

@@ -11,6 +11,7 @@ import httpx
 import uvicorn
 
 from signoff import approve
+from signoff.checkpoint.base import database_of
 from signoff.graph import START, StateGraph
 from signoff.storage.tables import users
 from signoff.types import interrupt
@@ -56,7 +57,7 @@ class Site(ExitStack):
         super().__init__()
         services = app.state.services
         self.app, self.url = app, url
-        self.inbox, self.db, self.graphs = services.inbox, services.db, services.graphs
+        self.inbox, self.db, self.graphs = services.inbox, database_of(services.saver), services.graphs
         self.keys = {name: self.db.write(users.add, user) for name, user in PEOPLE.items()}
 
     def add_user(self, name, role="approver", groups=()):

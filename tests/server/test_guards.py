@@ -7,7 +7,7 @@ import pytest
 
 from signoff.checkpoint.base import open_saver
 from signoff.server import Proxy
-from signoff.server.guards import MAX_BODY_BYTES
+from signoff.server.middleware import MAX_BODY_BYTES
 from signoff.server.throttle import MAX_FAILURES
 from tests.server.running import refund_graph, survey_graph
 

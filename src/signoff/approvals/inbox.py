@@ -1,9 +1,9 @@
 """The inbox: reading and deciding questions, with none of the application's code."""
 
 import os
-from collections.abc import Iterator
 from typing import Any, Self
 
+from signoff.approvals.threads import ThreadReader
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.model.answers import Reply
 from signoff.model.people import Actor, as_actor
@@ -12,11 +12,16 @@ from signoff.model.text import checked_name
 from signoff.storage import decisions
 from signoff.storage.db.handle import async_twin
 from signoff.storage.encoding import codec
-from signoff.storage.tables import audit, question_lists, questions
+from signoff.storage.tables import question_lists, questions
 
 
 def _thread(thread_id: Any) -> str:
     return checked_name(str(thread_id), "thread_id")
+
+
+def check_answer(value: Any) -> None:
+    """Raise what `Inbox.answer` would for a value that is too large or deep to store."""
+    codec.dumps_answer(value)
 
 
 class Inbox:
@@ -118,16 +123,9 @@ class Inbox:
 
     def audit(self, thread_id: Any = None) -> list[Event]:
         """What was asked, decided and run on a thread, or on all, in order."""
-        return list(events(self, thread_id))
+        trail = ThreadReader(self._saver).events(None if thread_id is None else _thread(thread_id))
+        return [event for _, event in trail]
 
     apending, adecided, aget = async_twin(pending), async_twin(decided), async_twin(get)
     aapprove, areject, aanswer = async_twin(approve), async_twin(reject), async_twin(answer)
     acancel, aretry, aaudit = async_twin(cancel), async_twin(retry), async_twin(audit)
-
-
-def events(inbox: Inbox, thread_id: Any = None) -> Iterator[Event]:
-    """The audit trail, read a page at a time."""
-    after = 0
-    while rows := inbox._db.read(audit.page, None if thread_id is None else _thread(thread_id), after, 1000):
-        yield from map(audit.as_event, rows)
-        after = rows[-1][0]

@@ -6,17 +6,17 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from signoff.cli import output
-from signoff.cli.describing import short
-from signoff.cli.options import Db, Json, open_db
+from signoff.cli.options import Db, Json, open_inbox
 from signoff.cli.output import Refusal, clip, glimpse
-from signoff.cli.reading import folded
+from signoff.cli.parsing import folded
+from signoff.cli.question_text import short
 from signoff.cli.threads import find_thread, known_thread
 
 if TYPE_CHECKING:
@@ -62,20 +62,17 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Print who was asked what, who decided, and what then ran."""
-    from signoff.approvals.inbox import Inbox, events
-    from signoff.checkpoint.base import database_of
-
     if as_csv and as_json:
         raise Refusal("Give --csv or --json, not both.")
-    with open_db(db) as saver:
+    with open_inbox(db) as (_, reader):
         if thread is not None:
-            found = find_thread(database_of(saver), thread)
+            found = find_thread(reader, thread)
             thread = found.thread_id if found else thread.strip()  # A pruned thread's trail outlives it.
-        trail = events(Inbox(saver), thread)
+        trail: Iterator[Event] = (event for _, event in reader.events(thread))
         if first := next(trail, None):
             trail = chain([first], trail)
         elif thread is not None:
-            known_thread(database_of(saver), thread)
+            known_thread(reader, thread)
         if as_csv:
             _write_csv(trail)
         elif as_json:

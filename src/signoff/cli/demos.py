@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from signoff.cli import describing, output
+from signoff.cli import output, question_text
 from signoff.cli.loading import fault
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
-from signoff.cli.reading import folded, trimmed
+from signoff.cli.parsing import folded, trimmed
 from signoff.cli.serve import demo_web
-from signoff.cli.threads import find_thread, known_thread, standing
+from signoff.cli.threads import find_thread, standing
 from signoff.errors import AlreadyDecided, QuestionEdited, SignoffError
 from signoff.model.yes_no import meaning
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
+    from signoff.approvals.threads import ThreadReader
     from signoff.cli.loading import Graph
     from signoff.model.people import Actor
     from signoff.model.questions import Question
-    from signoff.storage.db.database import Database
 
 _NOTICES = {
     "transfer": "This is a demo: no money moves.",
@@ -50,7 +50,7 @@ def _confirm(question: Question) -> bool:
     if is_as_asked and (message := question.value.get("message")):
         output.say(message)
     else:
-        output.fields(list(describing.subject(question)))
+        output.fields(list(question_text.subject(question)))
     while (yes := meaning(_prompt("Approve? [y/n, 确认/取消]"))) is None:
         output.say("Please answer y, yes, 确认, n, no or 取消.")
     return yes
@@ -91,9 +91,9 @@ def _person() -> Actor:
         return actor_of("demo")
 
 
-def _thread(db: Database, stem: str) -> tuple[str, bool]:
+def _thread(reader: ThreadReader, stem: str) -> tuple[str, bool]:
     """The demo's unfinished thread, else a new one; and whether it is new."""
-    threads = ((name, find_thread(db, name)) for name in (f"{stem}-{number}" for number in count(1)))
+    threads = ((name, find_thread(reader, name)) for name in (f"{stem}-{number}" for number in count(1)))
     return next((name, not row) for name, row in threads if not row or row.status not in ("done", "cancelled"))
 
 
@@ -115,14 +115,14 @@ def _email_graph(model: str) -> Graph:
 
 def _play(name: str, model: str | None, db: str | None) -> dict[str, Any]:
     from signoff.approvals.inbox import Inbox
-    from signoff.checkpoint.base import database_of
+    from signoff.approvals.threads import ThreadReader
 
     module = import_module(f"signoff.demo.{name}")
     graph = module.graph if model is None else _email_graph(model)
     output.say(_NOTICES[name].format(model=model or "scripted"))
     with open_db(db, create=True) as saver:
-        database = database_of(saver)
-        thread_id, is_new = _thread(database, graph.name + (f"-{model}" if model else ""))
+        reader = ThreadReader(saver)
+        thread_id, is_new = _thread(reader, graph.name + (f"-{model}" if model else ""))
         if not is_new:
             output.say(f"Picking up thread {thread_id!r}.")
         try:
@@ -132,7 +132,7 @@ def _play(name: str, model: str | None, db: str | None) -> dict[str, Any]:
         except (EOFError, KeyboardInterrupt) as stop:
             output.say(
                 "",
-                f"The run is paused in {database.location}, as thread {thread_id!r}.",
+                f"The run is paused in {reader.location}, as thread {thread_id!r}.",
                 f"Run the same command to pick it up, or find it with `signoff inbox{db_flag(db)}`.",
             )
             if isinstance(stop, KeyboardInterrupt):
@@ -144,7 +144,7 @@ def _play(name: str, model: str | None, db: str | None) -> dict[str, Any]:
             raise Refusal(f"The run failed: {fault(error).rstrip('.')}. The same command tries it again.") from None
         else:
             output.say(values.get("status", "cancelled"))
-        return {**standing(known_thread(database, thread_id)), "values": values}
+        return {**standing(reader, reader.get(thread_id)), "values": values}
 
 
 def demo(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from signoff.cli import output, reading
+from signoff.cli import output, parsing
 from signoff.cli.loading import fault, load_graph, load_graphs, own_saver
 from signoff.cli.notify_options import (
     NotifyConfigOption,
@@ -28,8 +28,8 @@ from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
 
 if TYPE_CHECKING:
+    from signoff.approvals.threads import ThreadReader
     from signoff.cli.loading import Graph
-    from signoff.storage.db.database import Database
 
 Spec = Annotated[
     str, typer.Argument(metavar="GRAPH", help="A compiled graph, as app.py:graph or package.module:graph.")
@@ -38,12 +38,12 @@ Context = Annotated[str | None, typer.Option("--context", metavar="JSON|@FILE", 
 
 
 def _context(given: str | None) -> Any:
-    return None if given is None else reading.json_option(given, "--context")
+    return None if given is None else parsing.json_option(given, "--context")
 
 
 def _input(spec: str, given: str) -> Any:
     """Read `--input`. A graph would drop the keys that it lacks, and so hide a slip of the keyboard."""
-    value, graph = reading.json_option(given, "--input"), load_graph(spec)
+    value, graph = parsing.json_option(given, "--input"), load_graph(spec)
     taken = graph.blueprint.input
     if value is None:
         raise Refusal("--input is null. Nothing ran. Leave it out to carry on a thread.")
@@ -68,22 +68,22 @@ def _invoke(graph: Graph, value: Any, thread_id: str, context: Any) -> Any:
     return asyncio.run(graph.ainvoke(value, config, context=context))
 
 
-def _advance(graph: Graph, value: Any, thread_id: str, context: Any, db: Database, again: str) -> Any:
+def _advance(graph: Graph, value: Any, thread_id: str, context: Any, reader: ThreadReader, again: str) -> Any:
     """Invoke the graph. If it raises, say what was kept; `again` is the command that goes on from there."""
-    before = find_thread(db, thread_id)
+    before = find_thread(reader, thread_id)
     try:
         result = _invoke(graph, value, thread_id, context)
     except KeyboardInterrupt:
         output.note(f"Stopped. The finished steps of thread {thread_id!r} are kept. To go on: {again}")
         raise
     except (Exception, SystemExit) as error:
-        after, cause = find_thread(db, thread_id), fault(error).rstrip(".")
+        after, cause = find_thread(reader, thread_id), fault(error).rstrip(".")
         ran = after is not None and (before is None or after.fence != before.fence)
         if isinstance(error, SignoffError) and not (ran and after and after.status == "failed"):
             raise
         if after is None or not ran:
             raise Refusal(f"{cause}. Nothing ran.") from None
-        node = standing(after)["failed_node"]
+        node = standing(reader, after)["failed_node"]
         raise Refusal(
             f"Thread {thread_id!r} stopped{f' in node {node!r}' if node else ''}: {cause}. "
             f"Its finished steps are kept. To go on from there: {again}"
@@ -105,7 +105,7 @@ def run(
 ) -> None:
     """Run a graph until it ends or asks a question."""
     from signoff.approvals.inbox import Inbox
-    from signoff.checkpoint.base import database_of
+    from signoff.approvals.threads import ThreadReader
     from signoff.model.control import Command
 
     if input is not None and (groups or person is not None):
@@ -115,17 +115,17 @@ def run(
     value, run_context = None if input is None else _input(spec, input), _context(context)
     (graph,), saver = load_graphs([spec], db, create=input is not None)
     with saver, redirect_stdout(sys.stderr if as_json else sys.stdout):
-        database, name = database_of(saver), os.urandom(6).hex() if thread is None else thread
-        found = (known_thread if input is None else find_thread)(database, name)
-        thread_id, flag = found.thread_id if found else name.strip(), db_flag(db or database.location)
+        reader, name = ThreadReader(saver), os.urandom(6).hex() if thread is None else thread
+        found = (known_thread if input is None else find_thread)(reader, name)
+        thread_id, flag = found.thread_id if found else name.strip(), db_flag(db or reader.location)
         again = f"signoff run {shlex.quote(spec)} --thread {shlex.quote(thread_id)}{flag}"
         waiting = Inbox(saver).pending(thread_id=thread_id, limit=2**31) if input is None else []
         if passing := {question.id: True for question in waiting if question.kind == "breakpoint"}:
             value = Command(resume=passing, actor=actor_of(person, groups))
-        values = _advance(graph, value, thread_id, run_context, database, again)
-        after, questions = known_thread(database, thread_id), Inbox(saver).pending(thread_id=thread_id, limit=2**31)
+        values = _advance(graph, value, thread_id, run_context, reader, again)
+        after, questions = known_thread(reader, thread_id), Inbox(saver).pending(thread_id=thread_id, limit=2**31)
     if as_json:
-        output.print_json({**standing(after), "values": values, "questions": questions})
+        output.print_json({**standing(reader, after), "values": values, "questions": questions})
     elif questions:
         output.say(f"Thread {thread_id!r} is paused.", "")
         pending_table(questions)

@@ -3,16 +3,19 @@
 import getpass
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from signoff.cli.output import Refusal
+from signoff.model.people import GROUP, Actor
 
 if TYPE_CHECKING:
+    from signoff.approvals.inbox import Inbox
+    from signoff.approvals.threads import ThreadReader
     from signoff.checkpoint.base import BaseCheckpointSaver
-    from signoff.model.people import Actor
 
 DEFAULT_DB = "signoff.db"
 
@@ -38,10 +41,8 @@ As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who is act
 Limit = Annotated[int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="At most this many rows.")]
 
 
-def actor_of(name: str | None, groups: Sequence[str] | None = None) -> "Actor":
+def actor_of(name: str | None, groups: Sequence[str] | None = None) -> Actor:
     """Whoever can open the database is trusted to say who they are."""
-    from signoff.model.people import GROUP, Actor
-
     try:
         name = getpass.getuser() if name is None else name
     except (KeyError, OSError):
@@ -71,6 +72,15 @@ def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
     if not create and (file := sqlite_file(location)) and not os.path.exists(file):
         raise Refusal(f"There is no database at {file}, and none was made. Name yours with --db or SIGNOFF_DB.")
     return open_saver(location, create=create)
+
+
+@contextmanager
+def open_inbox(db: str | None) -> Iterator[tuple["Inbox", "ThreadReader"]]:
+    from signoff.approvals.inbox import Inbox
+    from signoff.approvals.threads import ThreadReader
+
+    with open_db(db) as saver:
+        yield Inbox(saver), ThreadReader(saver)
 
 
 def db_flag(db: str | None) -> str:

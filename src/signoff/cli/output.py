@@ -1,10 +1,8 @@
 """Printing. All text goes through `safe`, so that nothing a user wrote can command the terminal."""
 
-import dataclasses
 import json
 import re
 import sys
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,11 +10,10 @@ from itertools import chain, islice
 from typing import Any
 
 from signoff.errors import SignoffError
-from signoff.model.yes_no import YesOrNo
+from signoff.model.hidden import revealed
+from signoff.model.values import jsonable
 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
-_JOINERS = "\u200c\u200d"
-"""Invisible, but Persian, Indic scripts and emoji are misspelt without them."""
 _PAGE = 500
 
 
@@ -25,15 +22,13 @@ class Refusal(SignoffError):
 
 
 def _escaped(text: str, escape: Callable[[str], str]) -> str:
-    """Replace controls, invisible characters and whatever the terminal's encoding lacks."""
+    """Replace hidden characters, line ends and whatever the terminal's encoding lacks."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
 
     def shown(match: re.Match[str]) -> str:
-        character = match[0]
-        hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS
-        return escape(character) if hidden or not character.encode(encoding, "ignore") else character
+        return escape(match[0]) if match[0] in "\t\r\n" or not match[0].encode(encoding, "ignore") else match[0]
 
-    return _BEYOND_ASCII.sub(shown, text)
+    return _BEYOND_ASCII.sub(shown, revealed(text, escape))
 
 
 def safe(text: str) -> str:
@@ -60,32 +55,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _plain(value: Any) -> Any:
-    """`value` in JSON's types. Records keep their fields' names."""
-    match value:
-        case YesOrNo():
-            return bool(value)
-        case None | str() | int():
-            return value
-        case datetime():
-            return value.isoformat()
-        case tuple() if hasattr(value, "_asdict"):
-            return _plain(value._asdict())
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case dict() if all(type(key) is str for key in value):
-            return {key: _plain(item) for key, item in value.items()}
-        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    from signoff.model.values import as_json
-
-    # pydantic turns NaN into a string only when it writes JSON.
-    return json.loads(json.dumps(as_json(value)), parse_constant=str)
-
-
 def dumps(value: Any, indent: int | None = None) -> str:
     """JSON that is safe to display, and that reads back as the same text."""
-    lines = json.dumps(_plain(value), ensure_ascii=False, indent=indent).split("\n")
+    lines = json.dumps(jsonable(value, exact=True), ensure_ascii=False, indent=indent).split("\n")
     return "\n".join(_escaped(line, lambda character: json.dumps(character)[1:-1]) for line in lines)
 
 
@@ -112,7 +84,7 @@ def clip(text: str, width: int) -> str:
 
 def glimpse(value: Any, width: int = 60) -> str:
     """The start of a text, or of another value's JSON."""
-    return clip(value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False), width)
+    return clip(value if isinstance(value, str) else json.dumps(jsonable(value, exact=True), ensure_ascii=False), width)
 
 
 def fields(named: Sequence[tuple[str, Sequence[str]]]) -> None:

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from signoff.cli import describing, output, reading, threads
-from signoff.cli.describing import short, span, summary
-from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_db
+from signoff.cli import output, parsing, question_text, threads
+from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_inbox
 from signoff.cli.output import Refusal, clip
+from signoff.cli.question_text import short, span, summary
 from signoff.errors import NotAllowed, QuestionEdited
+from signoff.model import values
+from signoff.model.people import GROUP
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
@@ -30,23 +32,13 @@ _VERBS = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
 
 
 @contextmanager
-def _inbox(db: str | None) -> Iterator[Inbox]:
-    from signoff.approvals.inbox import Inbox
-
-    with open_db(db) as saver:
-        yield Inbox(saver)
-
-
-@contextmanager
 def _deciding(db: str | None, id: str, groups: list[str] | None) -> Iterator[Inbox]:
     """Groups come from the command line alone, which a member who is refused has to be told."""
-    from signoff.model.people import GROUP
-
-    with _inbox(db) as opened:
+    with open_inbox(db) as (opened, _):
         try:
             yield opened
         except NotAllowed as error:
-            approvers = opened.get(reading.folded(id)).approvers or ()
+            approvers = opened.get(parsing.folded(id)).approvers or ()
             if groups or not any(name.startswith(GROUP) for name in approvers):
                 raise
             raise Refusal(f"{error} A member of a group says so with --group NAME.") from None
@@ -60,7 +52,7 @@ def pending_table(questions: Sequence[Question]) -> None:
             clip(question.thread_id, 36),
             span(now - question.asked_at),
             "-" if question.deadline is None else f"in {span(question.deadline - now)}",
-            clip(describing.deciders(question), 30),
+            clip(question_text.deciders(question), 30),
             summary(question),
         ]
         for question in questions
@@ -74,7 +66,7 @@ def _decided_table(questions: Sequence[Question]) -> None:
             short(question.id),
             clip(question.thread_id, 36),
             output.when(question.closed_at or question.asked_at),
-            describing.status(question),
+            question_text.status(question),
             clip(", ".join(v.actor or "-" for v in question.votes if v.verdict == question.votes[-1].verdict), 30),
             summary(question),
         ]
@@ -103,13 +95,13 @@ def inbox(
         threads.list_failed(db, graph, limit, after, as_json)
         return
     actor = actor_of(name, groups) if groups or name is not None else None
-    with _inbox(db) as opened:
+    with open_inbox(db) as (opened, _):
         found = (opened.decided if decided else opened.pending)(
             actor=actor,
             thread_id=thread and thread.strip(),
             graph=graph,
             limit=limit + 1,
-            after=after and reading.folded(after),
+            after=after and parsing.folded(after),
         )
     if as_json:
         output.print_json(found[:limit])
@@ -123,14 +115,14 @@ def inbox(
 
 def show(id: Id, db: Db = None, as_json: Json = False) -> None:
     """Show what a question would do, who may decide it, and by when."""
-    with _inbox(db) as opened:
-        question = opened.get(reading.folded(id))
+    with open_inbox(db) as (opened, _):
+        question = opened.get(parsing.folded(id))
     if as_json:
         output.print_json(question)
         return
-    fields = list(describing.details(question, datetime.now(UTC)))
+    fields = list(question_text.details(question, datetime.now(UTC)))
     if question.status == "pending":
-        fields.append(("To decide", [command + db_flag(db) for command in describing.commands(question)]))
+        fields.append(("To decide", [command + db_flag(db) for command in question_text.commands(question)]))
     output.fields(fields)
 
 
@@ -149,10 +141,8 @@ def _report(question: Question, as_json: bool) -> None:
 
 def _unseen_edit(question: Question, options: list[str], db: str | None) -> Refusal:
     """Show the edit, and the command that approves exactly that."""
-    from signoff.model.values import as_json, changes
-
-    before, now = as_json(question.original_args), as_json(question.value["args"])
-    edits = "; ".join(describing.differences(changes(before, now))) or f"they are now {output.dumps(now)}"
+    before, now = values.as_json(question.original_args), values.as_json(question.value["args"])
+    edits = "; ".join(question_text.differences(values.changes(before, now))) or f"they are now {output.dumps(now)}"
     command = shlex.join(["signoff", "approve", short(question.id), "--revision", str(question.revision), *options])
     return Refusal(
         f"The arguments of question {question.id} may have changed after you saw them: {edits}. Your approval was not "
@@ -177,10 +167,10 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Approve a request, say Yes to a question, or let a breakpoint go."""
-    edit = None if args is None else reading.json_option(args, "--args")
+    edit = None if args is None else parsing.json_option(args, "--args")
     if args is not None and not isinstance(edit, dict):
         raise Refusal('--args takes a JSON object, such as {"amount": 100}. Nothing was changed.')
-    id = reading.folded(id)
+    id = parsing.folded(id)
     with _deciding(db, id, groups) as opened:
         if edit is not None and (shown := opened.get(id)).kind == "approval":
             edit = {**(shown.value["args"] or {}), **edit}  # As in a form, what is not typed over stays.
@@ -198,7 +188,7 @@ def reject(
 ) -> None:
     """Reject a request, or say No to a question."""
     with _deciding(db, id, groups) as opened:
-        _report(opened.reject(reading.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
+        _report(opened.reject(parsing.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
 
 
 def answer(
@@ -211,10 +201,10 @@ def answer(
 ) -> None:
     """Answer a question that asks for a value."""
     with _deciding(db, id, groups) as opened:
-        question = opened.get(reading.folded(id))
+        question = opened.get(parsing.folded(id))
         if question.kind != "interrupt":
             # A breakpoint would go on at any value, even "no", and an approval would miss the check of its revision.
-            ways = " or ".join(f"`{command}{db_flag(db)}`" for command in describing.commands(question))
+            ways = " or ".join(f"`{command}{db_flag(db)}`" for command in question_text.commands(question))
             raise Refusal(f"Question {question.id} takes a decision, not a value. Nothing was changed. Use {ways}.")
-        reply = reading.answer_value(value, question.schema)
+        reply = parsing.answer_value(value, question.schema)
         _report(opened.answer(question.id, reply, actor=actor_of(name, groups)), as_json)

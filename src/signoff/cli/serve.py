@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from signoff.cli import notify_options, output, reading
+from signoff.cli import notify_options, output, parsing
 from signoff.cli.graphs import Context
 from signoff.cli.loading import load_graph, load_graphs
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
@@ -17,8 +17,8 @@ from signoff.cli.output import Refusal
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+    from signoff.approvals.users import User
     from signoff.server import Proxy
-    from signoff.storage.tables.users import User
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -67,11 +67,11 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Serve the web inbox and the HTTP API, with a worker."""
+    from signoff.approvals.users import User
     from signoff.server import create_app, process
-    from signoff.storage.tables import users
 
     proxy = _proxy(proxy_user_header, proxy_groups_header, proxy_operator_group, proxy_address)
-    run_context = None if context is None else reading.json_option(context, "--context")
+    run_context = None if context is None else parsing.json_option(context, "--context")
     with process.listen(host.strip(), port) as listener:
         notifier = notify_options.notifier_from(
             notify=notify,
@@ -97,17 +97,17 @@ def serve(
                     load_graph(name).name if name in (specs or ()) else name for name in allow_steering or ()
                 ],
             )
-            is_first_start = proxy is None and not app.state.services.db.read(users.everyone)
+            is_first_start = proxy is None and not app.state.services.users.everyone()
             advice = [f"There are no users yet. Add one with `signoff users add NAME{db_flag(db)}`."]
-            guest = users.User(_login_name(), "operator") if is_first_start else None
+            guest = User(_login_name(), "operator") if is_first_start else None
             _run(app, listener, guest, advice, as_json)
 
 
 def demo_web(db: str | None, port: int) -> None:
     """Serve an inbox with a few waiting questions, and print a link that signs its reader in."""
+    from signoff.approvals.users import User
     from signoff.demo import web
     from signoff.server import create_app, process
-    from signoff.storage.tables.users import User
 
     with process.listen("127.0.0.1", port) as listener, open_db(db, create=True) as saver:
         app = create_app(*web.prepare(saver), allowed_hosts=LOOPBACK)
@@ -158,11 +158,10 @@ def _run(app: "FastAPI", listener: socket.socket, guest: "User | None", advice: 
     """Serve. With a `guest`, print `advice` and a one-time link that signs them in."""
     from signoff.cli.logs import start_logging
     from signoff.server import process
-    from signoff.storage.tables import users
 
     services, url, stdout = app.state.services, _url(listener), sys.stdout
-    link = guest and f"{url}/sign-in?link={services.db.write(users.issue, 'link', guest)}"
-    lines = [f"Serving {', '.join(services.graphs) or 'the inbox'} from {services.db.location} at {url}"]
+    link = guest and f"{url}/sign-in?link={services.users.issue('link', guest)}"
+    lines = [f"Serving {', '.join(services.graphs) or 'the inbox'} from {services.threads.location} at {url}"]
     if guest:
         lines += [*advice, f"This link signs you in as {guest.name}, once, within an hour:", f"  {link}"]
 

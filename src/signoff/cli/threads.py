@@ -3,45 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from signoff.cli import output
-from signoff.cli.options import As, Db, Json, Limit, actor_of, open_db
+from signoff.cli.options import As, Db, Json, Limit, actor_of, open_inbox
 from signoff.cli.output import clip, glimpse, when
 from signoff.errors import UnknownThread
+from signoff.model.text import checked_name, moment
 
 if TYPE_CHECKING:
+    from signoff.approvals.threads import Step, ThreadReader
     from signoff.model.threads import ThreadRow
-    from signoff.storage.db.database import Database
-    from signoff.storage.tables.checkpoints import Checkpoint
 
 Thread = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's whole id.")]
 
 
-def find_thread(db: Database, given: str) -> ThreadRow | None:
+def find_thread(reader: ThreadReader, given: str) -> ThreadRow | None:
     """The thread with this id, or with this id less its stray spaces."""
-    from signoff.model.text import checked_name
-    from signoff.storage.tables import threads
-
-    return db.read(threads.find, checked_name(given, "A thread's id")) or db.read(threads.find, given.strip())
+    return reader.find(checked_name(given, "A thread's id")) or reader.find(given.strip())
 
 
-def known_thread(db: Database, given: str) -> ThreadRow:
-    if (thread := find_thread(db, given)) is None:
-        raise UnknownThread(f"There is no thread {given!r:.80} in {db.location}. Check the id and the database.")
+def known_thread(reader: ThreadReader, given: str) -> ThreadRow:
+    if (thread := find_thread(reader, given)) is None:
+        raise UnknownThread(f"There is no thread {given!r:.80} in {reader.location}. Check the id and the database.")
     return thread
 
 
-def standing(thread: ThreadRow) -> dict[str, Any]:
+def standing(reader: ThreadReader, thread: ThreadRow) -> dict[str, Any]:
     """How a thread stands. `due` says that it has work for a worker, or a run under way."""
-    from signoff.model.text import moment
-    from signoff.storage.tables.threads import failure_of
-
-    failure = failure_of(thread) if thread.status == "failed" else None
+    failure = reader.failure_of(thread)
     return {
         "thread_id": thread.thread_id,
         "graph": thread.graph,
@@ -54,15 +47,11 @@ def standing(thread: ThreadRow) -> dict[str, Any]:
 
 
 def list_failed(db: str | None, graph: str | None, limit: int, after: str | None, as_json: bool) -> None:
-    from signoff.checkpoint.base import database_of
-    from signoff.model.text import checked_name
-    from signoff.storage.tables import question_lists
-
     graph = None if graph is None else checked_name(graph, "--graph")
     after = "" if after is None else checked_name(after, "--after")
-    with open_db(db) as saver:
-        rows = database_of(saver).read(question_lists.failed, graph, limit + 1, after)
-    failed = [standing(row) for row in rows[:limit]]
+    with open_inbox(db) as (_, reader):
+        rows = reader.failed(graph, limit + 1, after)
+    failed = [standing(reader, row) for row in rows[:limit]]
     if as_json:
         output.print_json(failed)
     elif failed:
@@ -78,14 +67,11 @@ def list_failed(db: str | None, graph: str | None, limit: int, after: str | None
 
 
 def _act(verb: str, thread: str, name: str | None, db: str | None, as_json: bool, done: str) -> None:
-    from signoff.approvals.inbox import Inbox
-    from signoff.checkpoint.base import database_of
-
-    with open_db(db) as saver:
-        thread_id = known_thread(database_of(saver), thread).thread_id
-        getattr(Inbox(saver), verb)(thread_id, actor=actor_of(name))
+    with open_inbox(db) as (inbox, reader):
+        thread_id = known_thread(reader, thread).thread_id
+        getattr(inbox, verb)(thread_id, actor=actor_of(name))
         if as_json:
-            output.print_json(standing(known_thread(database_of(saver), thread_id)))
+            output.print_json(standing(reader, reader.get(thread_id)))
         else:
             output.say(f"Thread {thread_id!r} {done}")
 
@@ -100,31 +86,9 @@ def retry(thread: Thread, name: As = None, db: Db = None, as_json: Json = False)
     _act("retry", thread, name, db, as_json, "is due again. A worker carries it on from the step that failed.")
 
 
-def _lineage(db: Database, thread_id: str) -> Iterator[tuple[Checkpoint, Checkpoint | None]]:
-    """A thread's checkpoints, newest first, each with its parent."""
-    from signoff.storage.tables import checkpoints
-
-    edge = checkpoints.NEWEST
-    while page := db.read(checkpoints.page, thread_id, "", edge, 64):
-        near = {point.seq: point for point in page}
-        for point in page:
-            seq = point.parent
-            yield point, None if seq is None else near.get(seq) or db.read(checkpoints.find, thread_id, "", seq)
-        edge = page[-1].seq
-
-
-def _record(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> dict[str, Any]:
-    from signoff.approvals.history import step_to
-    from signoff.model import ids
-    from signoff.storage.encoding.codec import loads_plain
-    from signoff.storage.tables.checkpoints import META
-
-    return {
-        "checkpoint_id": ids.checkpoint_id(nonce, point.seq),
-        "step": point.step,
-        **step_to(point, parent)._asdict(),
-        "values": {key: loads_plain(blob) for key, blob in point.blobs.items() if key != META},
-    }
+def _record(step: Step) -> dict[str, Any]:
+    shown = {name: part for name, part in step._asdict().items() if name not in ("parent_id", "encoded")}
+    return shown | {"values": step.values()}
 
 
 def _names(nodes: list[str]) -> str:
@@ -138,23 +102,20 @@ def _change(key: str, value: Any) -> str:
     return f"{key}={glimpse(value)}"
 
 
-def _row(step: dict[str, Any]) -> list[str]:
-    ran = _names(step["ran"]) if step["source"] == "loop" else f"({step['source']})"
-    changes = " ".join(_change(key, step["values"][key]) for key in step["changed"])
-    return [str(step["step"]), when(step["at"]), ran, _names(step["next"]), clip(changes, 80)]
+def _row(step: Step) -> list[str]:
+    ran = _names(step.ran) if step.source == "loop" else f"({step.source})"
+    changes = " ".join(_change(key, step.value(key)) for key in step.changed)
+    return [str(step.step), when(step.at), ran, _names(step.next), clip(changes, 80)]
 
 
 def history(thread: Thread, limit: Limit = 50, db: Db = None, as_json: Json = False) -> None:
     """Show how a thread stands, and its latest steps."""
-    from signoff.checkpoint.base import database_of
-
-    with open_db(db) as saver:
-        row = known_thread(database_of(saver), thread)
-        lineage = _lineage(database_of(saver), row.thread_id)
-        steps = (_record(row.nonce, point, parent) for point, parent in islice(lineage, limit))
-        head = standing(row)
+    with open_inbox(db) as (_, reader):
+        row = known_thread(reader, thread)
+        head, lineage = standing(reader, row), reader.steps(row)
+        steps = islice(lineage, limit)
         if as_json:
-            output.print_json({**head, "steps": list(steps)[::-1]})
+            output.print_json({**head, "steps": list(map(_record, steps))[::-1]})
         else:
             due = ", with work due" if head["due"] and row.status != "running" else ""
             error = f": {head['error']}" if head["error"] else "."

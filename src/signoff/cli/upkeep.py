@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from signoff.cli import output, reading
+from signoff.cli import output, parsing
 from signoff.cli.options import Db, Json, open_db
 from signoff.cli.output import Refusal, counted
 
@@ -19,15 +19,14 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove threads that finished or were cancelled long ago."""
-    from signoff.checkpoint.base import database_of
-    from signoff.storage.upkeep import pruning
+    from signoff.approvals.upkeep import Upkeep
 
-    age, done = reading.age(older_than, "--older-than"), 0
+    age, done = parsing.age(older_than, "--older-than"), 0
     with open_db(db) as saver, output.progress() as report:
-        database = database_of(saver)
-        before = database.now() - age
-        total = pruning.count(database, before)
-        for batch in pruning.prune(database, before, keep_audit=not delete_audit, dry_run=dry_run):
+        upkeep = Upkeep(saver)
+        before = upkeep.now() - age
+        total = upkeep.count_ended(before)
+        for batch in upkeep.prune(before, keep_audit=not delete_audit, dry_run=dry_run):
             done += len(batch)
             if not dry_run:
                 report("Pruning", done, max(done, total))
@@ -49,17 +48,17 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Copy everything from SQLite to PostgreSQL. After a break, run it again."""
-    from signoff.checkpoint.base import database_of, is_postgres
-    from signoff.storage.upkeep import copying
+    from signoff.approvals.upkeep import Upkeep
+    from signoff.checkpoint.base import is_postgres
 
     source = db if source is None else source
     if not is_postgres(target.strip()) or is_postgres((source or "").strip()):
         raise Refusal("A copy goes --from a SQLite file --to a postgresql:// URL. Nothing was changed.")
     rows: dict[str, int] = {}
     with open_db(source) as old, open_db(target, create=True) as new, output.progress() as report:
-        here, there = database_of(old), database_of(new)
+        here, there = Upkeep(old), Upkeep(new)
         try:
-            for table, done, total in copying.copy(here, there):
+            for table, done, total in here.copy_to(there):
                 rows[table] = done
                 report(table, done, total)
         except KeyboardInterrupt:

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from signoff.cli import output, reading
+from signoff.cli import output, parsing
 from signoff.cli.options import Db, Json, actor_of, open_db
 from signoff.cli.output import Refusal
+from signoff.model.text import moment
 
 users = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list and remove the server's users.")
 
@@ -24,15 +25,14 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a user, and print their API key on the last line. It is not shown again."""
-    from signoff.checkpoint.base import database_of
-    from signoff.storage.tables import users as stored
+    from signoff.approvals.users import User, Users
 
-    if (role := reading.folded(role)) not in ("approver", "operator"):
+    if (role := parsing.folded(role)) not in ("approver", "operator"):
         raise Refusal(f"--role takes approver or operator, not {role!r:.80}. Nobody was added.")
     actor = actor_of(name, group)
-    user = stored.User(actor.name, "operator" if role == "operator" else "approver", tuple(actor.groups))
+    user = User(actor.name, "operator" if role == "operator" else "approver", tuple(actor.groups))
     with open_db(db, create=True) as saver:
-        key = database_of(saver).write(stored.add, user)
+        key = Users(saver).add(user)
     if as_json:
         output.print_json({"name": user.name, "role": user.role, "groups": user.groups, "key": key})
     else:
@@ -43,12 +43,10 @@ def add(
 @users.command("list")
 def list_users(db: Db = None, as_json: Json = False) -> None:
     """List the users."""
-    from signoff.checkpoint.base import database_of
-    from signoff.model.text import moment
-    from signoff.storage.tables import users as stored
+    from signoff.approvals.users import Users
 
     with open_db(db) as saver:
-        found = database_of(saver).read(stored.everyone)
+        found = Users(saver).everyone()
     if as_json:
         output.print_json([user._asdict() | {"created_at": moment(user.created_at)} for user in found])
     elif found:
@@ -61,12 +59,11 @@ def list_users(db: Db = None, as_json: Json = False) -> None:
 @users.command()
 def remove(name: Name, db: Db = None, as_json: Json = False) -> None:
     """Remove a user. Their key and sessions stop working at once; their past decisions stand."""
-    from signoff.checkpoint.base import database_of
-    from signoff.storage.tables import users as stored
+    from signoff.approvals.users import Users
 
     name = actor_of(name).name
     with open_db(db) as saver:
-        database_of(saver).write(stored.remove, name)
+        Users(saver).remove(name)
     if as_json:
         output.print_json({"name": name, "removed": True})
     else:

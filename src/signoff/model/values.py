@@ -1,12 +1,18 @@
 """Values as JSON, for showing and checking, and what differs between two of them."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
+from signoff.model.people import Policy
 from signoff.model.secrets import MASK, is_secret
+from signoff.model.yes_no import YesOrNo
 
 
 class Change(NamedTuple):
@@ -28,6 +34,53 @@ def as_json(value: Any, **options: Any) -> Any:
 
 def _as_text(value: Any) -> str:
     return MASK if is_secret(value) else repr(value)
+
+
+def jsonable(value: Any, *, exact: bool = False) -> Any:
+    """Any value or record as a front end prints it. Unlike `as_json` it never fails, and it is always valid JSON.
+
+    NaN and the infinities become strings, bytes become base64, and half a surrogate pair becomes "?". `exact` keeps
+    such a half, the field names of every named tuple, and a time's offset as a number.
+    """
+    convert = partial(jsonable, exact=exact)
+    match value:
+        case YesOrNo():
+            return bool(value)
+        case None | int():
+            return value
+        case str():
+            return value if exact else value.encode(errors="replace").decode()
+        case float():
+            return value if math.isfinite(value) else json.dumps(value)
+        case datetime() if exact:
+            return value.isoformat()
+        case Mapping():
+            return {_as_key(convert(key)): convert(item) for key, item in value.items()}
+        case tuple() if hasattr(value, "_asdict") and (exact or isinstance(value, Policy | Change)):
+            return convert(value._asdict())
+        case list() | tuple() | set() | frozenset():
+            return [convert(item) for item in value]
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: convert(getattr(value, field.name)) for field in fields(value)}
+    if hasattr(type(value), "model_dump"):
+        return convert(value.model_dump())
+    try:
+        return convert(as_json(value))
+    except ValueError:
+        return convert(repr(value))
+
+
+def _as_key(plain: Any) -> str:
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def is_deeper(value: Any, limit: int) -> bool:
+    """Whether a JSON value nests more than `limit` levels."""
+    level = [value]
+    for _ in range(limit):
+        nested = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
+        level = [inner for items in nested for inner in items]
+    return any(type(item) in (dict, list) for item in level)
 
 
 def same_json(one: Any, other: Any) -> bool:

@@ -4,7 +4,7 @@ from signoff.errors import missing_extra
 
 try:
     from signoff.server.app import create_app
-    from signoff.server.people import Principal, Proxy
+    from signoff.server.principals import Principal, Proxy
 except ModuleNotFoundError as error:
     raise missing_extra("server", error) from error
 

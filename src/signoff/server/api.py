@@ -1,5 +1,6 @@
 """The HTTP API. It says who is calling and what they may see; every decision is the `Inbox`'s."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request
@@ -7,15 +8,11 @@ from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from signoff.constants import MAX_COMMENT_LENGTH
-from signoff.errors import UnknownThread
 from signoff.model.questions import Event, Question
 from signoff.model.text import checked_name
-from signoff.model.threads import ThreadRow
 from signoff.server.auth import Operator, SignedIn, csrf_token
-from signoff.server.people import visible_question
 from signoff.server.problems import Json, Problem
-from signoff.server.services import Served, Services
-from signoff.storage.tables import audit, threads
+from signoff.server.services import Served
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]
@@ -117,7 +114,7 @@ def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFi
         thread_id=wanted.thread_id,
         graph=wanted.graph,
         limit=wanted.limit + 1,
-        after=None if wanted.after is None else visible_question(services.db, who, wanted.after),
+        after=None if wanted.after is None else services.threads.visible_question(who.actor, wanted.after),
     )
     page = found[: wanted.limit]
     return Json({"questions": page, "next": page[-1].id if len(found) > len(page) else None})
@@ -125,27 +122,27 @@ def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFi
 
 @router.get("/questions/{id}", response_model=Question)
 def get_question(id: str, who: SignedIn, services: Served) -> Json:
-    return Json(visible_question(services.db, who, id))
+    return Json(services.threads.visible_question(who.actor, id))
 
 
 @router.post("/questions/{id}/approve", response_model=Question)
 def approve(id: str, who: SignedIn, services: Served, body: Approval | None = None) -> Json:
     """Approve, say Yes to a plain question, or let a breakpoint go. Sending the same vote again changes nothing."""
-    question, body = visible_question(services.db, who, id), body or Approval.model_validate({})
+    question, body = services.threads.visible_question(who.actor, id), body or Approval.model_validate({})
     return Json(services.inbox.approve(question.id, actor=who.actor, **dict(body)))
 
 
 @router.post("/questions/{id}/reject", response_model=Question)
 def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
     """Reject, or say No to a plain question."""
-    question = visible_question(services.db, who, id)
+    question = services.threads.visible_question(who.actor, id)
     return Json(services.inbox.reject(question.id, actor=who.actor, comment=body.comment if body else None))
 
 
 @router.post("/questions/{id}/answer", response_model=Question)
 def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
     """Answer a plain `interrupt()` with a value, which the node gets as it is."""
-    question = visible_question(services.db, who, id)
+    question = services.threads.visible_question(who.actor, id)
     if question.kind == "approval":
         # An answer names no revision, so it could approve an edit that its sender never saw.
         detail = f"Question {question.id} is an approval and is unchanged. Post to its /approve or /reject."
@@ -156,7 +153,7 @@ def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
 @router.get("/questions/{id}/audit", response_model=EventPage)
 def question_audit(id: str, who: SignedIn, services: Served) -> Json:
     """What happened to one question."""
-    question = visible_question(services.db, who, id)
+    question = services.threads.visible_question(who.actor, id)
     events = [event for event in services.inbox.audit(question.thread_id) if event.question_id == question.id]
     return Json({"events": events, "next": None})
 
@@ -164,20 +161,13 @@ def question_audit(id: str, who: SignedIn, services: Served) -> Json:
 @router.get("/audit", response_model=EventPage)
 def whole_audit(who: Operator, services: Served, wanted: Annotated[AuditFilter, Query()]) -> Json:
     """The audit trail of one thread or of all, in order. For operators."""
-    rows = services.db.read(audit.page, wanted.thread_id, wanted.after, wanted.limit + 1)
-    page = rows[: wanted.limit]
-    return Json({"events": list(map(audit.as_event, page)), "next": page[-1][0] if len(rows) > len(page) else None})
-
-
-def stored_thread(services: Services, thread_id: str) -> ThreadRow:
-    """The library's own refusal would name the database."""
-    if (thread := services.db.read(threads.find, thread_id)) is None:
-        raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id.")
-    return thread
+    found = list(islice(services.threads.events(wanted.thread_id, wanted.after, wanted.limit + 1), wanted.limit + 1))
+    page = found[: wanted.limit]
+    return Json({"events": [event for _, event in page], "next": page[-1][0] if len(found) > len(page) else None})
 
 
 def _known_thread(thread_id: ThreadId, who: Operator, services: Served) -> str:
-    return stored_thread(services, thread_id).thread_id
+    return services.threads.get(thread_id).thread_id
 
 
 KnownThread = Annotated[str, Depends(_known_thread)]

@@ -15,17 +15,19 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from signoff.approvals.inbox import Inbox
+from signoff.approvals.runs import Runs
+from signoff.approvals.threads import ThreadReader
+from signoff.approvals.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.people import names
 from signoff.model.runtime import RunControl
 from signoff.server import api, monitoring, problems, sdk, web
-from signoff.server.guards import Guards
-from signoff.server.people import Proxy
+from signoff.server.middleware import Guards
+from signoff.server.principals import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
 from signoff.server.web import refusals
-from signoff.storage.tables import users
 from signoff.worker.worker import Sender, Worker
 
 
@@ -74,9 +76,10 @@ def create_app(
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
-    database = database_of(saver)
-    settings, secret = Settings(authenticate, proxy, public_metrics, steerable), database.write(users.csrf_secret)
-    app.state.services = Services(saver, database, Inbox(saver), named, context, settings, secret)
+    settings, users = Settings(authenticate, proxy, public_metrics, steerable), Users(saver)
+    app.state.services = Services(
+        saver, Inbox(saver), ThreadReader(saver), Runs(saver), users, named, context, settings, users.csrf_secret()
+    )
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)
     for part in (api, monitoring, sdk, web):

@@ -8,17 +8,17 @@ import hmac
 import inspect
 import unicodedata
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from signoff.server.people import Principal, vouched_for
+from signoff.approvals.users import KEY_PREFIX, LIFETIMES
+from signoff.server.principals import Principal, vouched_for
 from signoff.server.problems import Problem
 from signoff.server.services import Authenticate, prefix_of, services_of
-from signoff.storage.db.database import T
-from signoff.storage.db.handle import off_loop
-from signoff.storage.tables import users
+
+T = TypeVar("T")
 
 SESSION_COOKIE = "signoff_session"
 CSRF_FIELD, CSRF_HEADER = "csrf", "x-csrf-token"
@@ -32,21 +32,21 @@ _WRONG = {
 async def identify(request: Request) -> Principal | None:
     """Who is calling, or None. A wrong key is refused. Only pages that are open to all use this directly."""
     services = services_of(request)
-    db, settings = services.db, services.settings
+    users, settings = services.users, services.settings
     if settings.authenticate is not None:
-        return await _ask(settings.authenticate, request)
+        return await _call_hook(settings.authenticate, request)
     if key := _key_of(request):
-        user = await _attempt(request, "key", key, lambda: db.read(users.holder, "key", key))
+        user = await _attempt(request, "key", key, lambda: users.holder("key", key))
         return Principal(user.name, user.groups, user.role, needs_csrf=False)
     if settings.proxy is not None and (who := vouched_for(settings.proxy, request)):
         return who
     session = request.cookies.get(SESSION_COOKIE)
-    if session and (holder := await off_loop(db, db.read, users.holder, "session", session)):
+    if session and (holder := await run_in_threadpool(users.holder, "session", session)):
         return Principal(holder.name, holder.groups, holder.role)
     return None
 
 
-async def _ask(authenticate: Authenticate, request: Request) -> Principal | None:
+async def _call_hook(authenticate: Authenticate, request: Request) -> Principal | None:
     is_async = inspect.iscoroutinefunction(authenticate)
     result = authenticate(request) if is_async else await run_in_threadpool(authenticate, request)
     who = await result if inspect.isawaitable(result) else result
@@ -58,7 +58,7 @@ async def _ask(authenticate: Authenticate, request: Request) -> Principal | None
 def _key_of(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     # A sign-in proxy may pass on a bearer token of its own.
-    ours = services_of(request).settings.proxy is None or token.strip().startswith(users.KEY_PREFIX)
+    ours = services_of(request).settings.proxy is None or token.strip().startswith(KEY_PREFIX)
     return _tidy(request.headers.get("x-api-key") or (token if scheme.lower() == "bearer" and ours else ""))
 
 
@@ -70,7 +70,7 @@ def _tidy(secret: str) -> str:
 async def _attempt(request: Request, kind: str, secret: str, look_up: Callable[[], T | None]) -> T:
     services, address = services_of(request), request.client.host if request.client else ""
     services.throttle.check(address, secret)
-    found = await off_loop(services.db, look_up)
+    found = await run_in_threadpool(look_up)
     services.throttle.record(address, secret, found is not None)
     if found is None:
         raise Problem(401, "WrongKey" if kind == "key" else "WrongLink", _WRONG[kind], _CHALLENGE)
@@ -131,11 +131,11 @@ async def sign_in(request: Request, response: Response, kind: Literal["key", "li
         raise Problem(404, "NotFound", "This application has a sign-in of its own. Use that.")
     if _is_cross_site(request):
         raise Problem(403, "WrongCsrfToken", "That form was sent from another site. Open the sign-in page here.")
-    session = await _attempt(request, kind, secret, lambda: services.db.write(users.open_session, kind, secret))
+    session = await _attempt(request, kind, secret, lambda: services.users.open_session(kind, secret))
     response.set_cookie(
         SESSION_COOKIE,
         session,
-        max_age=int(users.LIFETIMES["session"] or 0),
+        max_age=int(LIFETIMES["session"] or 0),
         path=prefix_of(request) or "/",
         secure=request.url.scheme == "https",
         httponly=True,
@@ -154,7 +154,6 @@ def _is_cross_site(request: Request) -> bool:
 
 async def sign_out(request: Request, response: Response) -> None:
     """End the request's session, if it has one, and clear its cookie on `response`."""
-    db = services_of(request).db
     if session := request.cookies.get(SESSION_COOKIE):
-        await off_loop(db, db.write, users.revoke, "session", session)
+        await run_in_threadpool(services_of(request).users.revoke, "session", session)
     response.delete_cookie(SESSION_COOKIE, path=prefix_of(request) or "/")

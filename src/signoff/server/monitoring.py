@@ -12,8 +12,6 @@ from prometheus_client.registry import Collector
 from signoff.server import auth
 from signoff.server.problems import Problem
 from signoff.server.services import Served, Services
-from signoff.storage.db import schema
-from signoff.storage.tables import stats
 
 router = APIRouter(tags=["Monitoring"])
 
@@ -23,7 +21,7 @@ def health(services: Served) -> dict[str, str]:
     """200 while the database answers and the server is not stopping, else 503."""
     if services.control.drain_requested:
         raise Problem(503, "Stopping", "The server is stopping, or its worker has died. Its log says which.")
-    services.db.read(schema.version)
+    services.threads.schema_version()
     return {"status": "ok"}
 
 
@@ -34,18 +32,18 @@ def _gauge(name: str, meaning: str, by_graph: dict[str, float]) -> GaugeMetricFa
     return family
 
 
-class _Figures(Collector):
+class _Metrics(Collector):
     def __init__(self, services: Services) -> None:
-        self._db = services.db
+        self._threads = services.threads
         self._zeros: dict[str, float] = dict.fromkeys(services.graphs, 0.0)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        db, zeros = self._db, self._zeros
-        backlog, waits = db.read(stats.backlog), db.read(stats.recent_waits)
+        threads, zeros = self._threads, self._zeros
+        backlog, waits = threads.backlog(), threads.recent_waits()
         counts, ages = ({graph: pair[place] for graph, pair in backlog.items()} for place in (0, 1))
         yield _gauge("pending_questions", "Questions that wait for a person.", zeros | counts)
         yield _gauge("oldest_pending_age_seconds", "How long the oldest of them has waited.", zeros | ages)
-        yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | db.read(stats.failed))
+        yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | threads.failed_counts())
         decided = {graph: len(seconds) for graph, seconds in waits.items()}
         yield _gauge("recent_decisions", "Decisions of the past day, up to the latest 10,000.", zeros | decided)
         meaning = "From question to decision, over the recent decisions."
@@ -64,5 +62,5 @@ async def _may_scrape(request: Request, services: Served) -> None:
 
 @router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(_may_scrape)])
 def metrics(services: Served) -> Response:
-    """Figures for Prometheus. For operators, unless the server makes them public."""
-    return Response(generate_latest(_Figures(services)), media_type=CONTENT_TYPE_LATEST)
+    """Metrics for Prometheus. For operators, unless the server makes them public."""
+    return Response(generate_latest(_Metrics(services)), media_type=CONTENT_TYPE_LATEST)

@@ -1,26 +1,20 @@
-"""How a refusal travels over HTTP, and how any value becomes JSON.
+"""How a refusal travels over HTTP.
 
 A route raises `Problem`, or lets one of signoff's errors pass, and the client gets `{"error", "detail"}`.
 A route that answers in HTML catches the exception instead (an `APIRoute` subclass sees those of dependencies too)
 and renders `problem_of(error)`.
 """
 
-import json
 import logging
-import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from signoff import errors
-from signoff.model.people import Policy
-from signoff.model.values import Change, as_json
-from signoff.model.yes_no import YesOrNo
+from signoff.model.values import jsonable
 
 logger = logging.getLogger("signoff.server")
 
@@ -73,41 +67,6 @@ def problem_of(error: Exception) -> Problem:
             return Problem(error.status_code, name, error.detail, error.headers)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return Problem(status, type(error).__name__, str(error))
-
-
-def jsonable(value: Any) -> Any:
-    """Any value, a `Question` or an `Event` in JSON's types, with text that UTF-8 can carry.
-
-    NaN and the infinities become strings, bytes become base64, and half a surrogate pair becomes "?".
-    """
-    match value:
-        case YesOrNo():
-            return bool(value)
-        case None | bool() | int():
-            return value
-        case str():
-            return value.encode(errors="replace").decode()
-        case float():
-            return value if math.isfinite(value) else json.dumps(value)
-        case Mapping():
-            return {_key(key): jsonable(item) for key, item in value.items()}
-        case Policy() | Change():
-            return jsonable(value._asdict())
-        case list() | tuple() | set() | frozenset():
-            return [jsonable(item) for item in value]
-        case BaseModel():
-            return jsonable(value.model_dump())
-    if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: jsonable(getattr(value, field.name)) for field in fields(value)}
-    try:
-        return jsonable(as_json(value))
-    except ValueError:
-        return jsonable(repr(value))
-
-
-def _key(key: Any) -> str:
-    plain = jsonable(key)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 class Json(JSONResponse):

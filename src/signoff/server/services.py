@@ -7,12 +7,14 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 
 from signoff.approvals.inbox import Inbox
+from signoff.approvals.runs import Runs
+from signoff.approvals.threads import ThreadReader
+from signoff.approvals.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.runtime import RunControl
-from signoff.server.people import Principal, Proxy
+from signoff.server.principals import Principal, Proxy
 from signoff.server.throttle import Throttle
-from signoff.storage.db.database import Database
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Authenticate = Callable[[Request], Principal | Awaitable[Principal | None] | None]
@@ -30,11 +32,13 @@ class Settings:
 
 @dataclass(frozen=True)
 class Services:
-    """One for each application. The database blocks: use it from a `def` route, or through the async twins."""
+    """One for each application. The database blocks: use it from a `def` route, or on another thread."""
 
     saver: BaseCheckpointSaver
-    db: Database
     inbox: Inbox
+    threads: ThreadReader
+    runs: Runs
+    users: Users
     graphs: Mapping[str, Graph]
     """By name, all on this database. A thread's graph may be missing: the inbox can be served alone."""
     context: Any

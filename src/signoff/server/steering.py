@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from signoff.approvals.threads import ThreadReader
 from signoff.constants import START
 from signoff.engine.run.thread import Found
 from signoff.model import ids
@@ -20,7 +21,6 @@ from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server.problems import Problem
 from signoff.server.services import Graph, Services
-from signoff.storage.tables import questions, threads
 
 _APPROVAL_KEY = re.compile(r"(approved|authori[sz]ed|confirmed|(auto|skip)_?approv(e|al)|批准|通过)$", re.IGNORECASE)
 
@@ -46,7 +46,7 @@ def _refuse(what: str, why: str, way_out: str = "Decide its questions, cancel it
 
 
 def _first_approval(services: Services, thread_id: str) -> StoredQuestion | None:
-    asked = services.db.read(questions.select, "thread_id = ? ORDER BY round, n", thread_id)
+    asked = services.threads.questions_on(thread_id)
     return next((each for each in asked if each.kind == "approval" or each.policy.approvers is not None), None)
 
 
@@ -91,7 +91,7 @@ def _check_course(intent: Intent, found: Found, why: str) -> None:
         _refuse("`goto`", why)
     if intent.breakpoints:
         _refuse("`interrupt_before` or `interrupt_after`", why, "Compile the graph with its breakpoints.")
-    stored = threads.settings_of(found.thread).get("configurable", {})
+    stored = ThreadReader.settings_of(found.thread).get("configurable", {})
     if intent.configurable is not None and without_secrets(intent.configurable) != without_secrets(stored):
         _refuse("Changing `configurable` in the middle of a run", why, "Leave it out, or start again with new input.")
 

@@ -4,8 +4,8 @@ import math
 import time
 from collections import OrderedDict
 
+from signoff.approvals.users import digest
 from signoff.server.problems import Problem
-from signoff.storage.tables.users import digest
 
 MAX_FAILURES = 10
 WINDOW_SECONDS = 60

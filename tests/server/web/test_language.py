@@ -8,23 +8,25 @@ from string import Formatter
 import pytest
 from jinja2 import Environment, nodes
 
+from signoff import model
+from signoff.model.language import preferred
 from signoff.server import web
-from signoff.server.web.language import preferred
+from signoff.worker import notify
 
 FOLDER = Path(web.__file__).parent
-CHINESE = json.loads((FOLDER / "zh.json").read_bytes())
+CHINESE = json.loads((Path(model.__file__).parent / "zh.json").read_bytes())
 
 
 def phrases():
-    """The text of each `t("...")` in a template, and of each `Phrase("...")` or `self("...")` in the code."""
+    """The text of each `t("...")` in a template, and of each `Phrase("...")` or its like in the code."""
     for template in FOLDER.glob("templates/*.html"):
         for call in Environment().parse(template.read_text("utf-8")).find_all(nodes.Call):
             if getattr(call.node, "name", None) == "t" and isinstance(call.args[0], nodes.Const):
                 yield call.args[0].value
-    for module in FOLDER.glob("*.py"):
+    for module in (file for package in (web, notify, model) for file in Path(package.__file__).parent.glob("*.py")):
         for call in ast.walk(ast.parse(module.read_bytes())):
             match call:
-                case ast.Call(ast.Name("Phrase" | "self"), [ast.Constant(text)]):
+                case ast.Call(ast.Name("Phrase" | "self" | "t"), [ast.Constant(text)]):
                     yield text
 
 

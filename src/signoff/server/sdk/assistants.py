@@ -8,20 +8,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import PydanticUserError
 
+from signoff.approvals.runs import contains
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.problems import Json
-from signoff.server.sdk import shapes
+from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import SearchAssistants
 from signoff.server.sdk.lookup import graph_named
 from signoff.server.services import Served
-from signoff.storage.tables import runs
 
 router = APIRouter()
 
-_LOADED_AT = shapes.time_of(time.time())
+_LOADED_AT = responses.time_of(time.time())
 
 
-def _assistant(name: str) -> shapes.Shape:
+def _assistant(name: str) -> responses.Shape:
     return {
         **dict.fromkeys(["assistant_id", "graph_id", "name"], name),
         **dict.fromkeys(["created_at", "updated_at"], _LOADED_AT),
@@ -44,10 +44,10 @@ def info(who: SignedIn) -> Json:
 def search_assistants(body: SearchAssistants, services: Served, who: Operator) -> Json:
     names = sorted(services.graphs, reverse=body.sort_order == "desc")
     named = (name for name in names if body.graph_id in (None, name) and body.name.casefold() in name.casefold())
-    found = [each for each in map(_assistant, named) if runs.contains(each["metadata"], body.metadata)]
+    found = [each for each in map(_assistant, named) if contains(each["metadata"], body.metadata)]
     end = body.offset + body.limit
     headers = {"X-Pagination-Next": str(end)} if end < len(found) else {}
-    return Json([shapes.selected(each, body.select) for each in found[body.offset : end]], headers=headers)
+    return Json([responses.selected(each, body.select) for each in found[body.offset : end]], headers=headers)
 
 
 @router.get("/assistants/{assistant_id:path}/graph")

@@ -9,8 +9,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessageChunk
 
-from signoff.server.problems import jsonable
-from signoff.server.sdk import shapes
+from signoff.model.values import jsonable
+from signoff.server.sdk import responses
 
 MAX_KEPT_BYTES = 16 << 20
 HEARTBEAT_SECONDS = 5.0
@@ -34,7 +34,7 @@ class Feed:
         self.ended = asyncio.Event()
         self._kept: deque[tuple[str | None, bytes]] = deque()
         self._size = self._count = 0
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._messages: dict[str, Any] = {}
 
     def put(self, name: str, data: Any, mode: str | None = None) -> None:
@@ -50,7 +50,7 @@ class Feed:
         where = "".join(f"|{part}" for part in path)
         if mode != "messages":
             if mode in self.modes:
-                self.put(mode + where, shapes.output_of(data) if mode in ("values", "updates") else data, mode)
+                self.put(mode + where, responses.output_of(data) if mode in ("values", "updates") else data, mode)
             return
         if "messages-tuple" in self.modes:
             self.put(mode + where, data, "messages-tuple")
@@ -70,8 +70,8 @@ class Feed:
         self._wake()
 
     def _wake(self) -> None:
-        news, self._news = self._news, asyncio.Event()
-        news.set()
+        changed, self._changed = self._changed, asyncio.Event()
+        changed.set()
 
     async def read(self, after: int = -1, modes: Collection[str] = ()) -> AsyncIterator[bytes]:
         """The events that follow number `after`, to the run's end. A reader that has missed some is told so."""
@@ -88,6 +88,6 @@ class Feed:
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(HEARTBEAT_SECONDS):
-                        await self._news.wait()
+                        await self._changed.wait()
                     continue
                 yield HEARTBEAT

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from signoff.approvals.runs import Listed
 from signoff.errors import UnknownThread
 from signoff.server.problems import REFUSALS, Problem
 from signoff.server.services import Graph, Services
-from signoff.storage.tables import runs
-from signoff.storage.tables.runs import Listed
 
 
 def graph_named(services: Services, name: object) -> Graph:
@@ -18,7 +17,7 @@ def graph_named(services: Services, name: object) -> Graph:
 
 
 def thread_named(services: Services, thread_id: str) -> Listed:
-    if (thread := services.db.read(runs.find, thread_id)) is None:
+    if (thread := services.runs.find_thread(thread_id)) is None:
         raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id, or create it.")
     return thread
 

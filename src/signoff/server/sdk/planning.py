@@ -10,14 +10,13 @@ from signoff.graph.calling import CallOptions
 from signoff.model.config import plain_entries
 from signoff.model.control import UNSET, Command, Send
 from signoff.model.questions import StoredQuestion
-from signoff.server.people import Principal
+from signoff.server.principals import Principal
 from signoff.server.problems import Problem
 from signoff.server.sdk import answers, bodies
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
 from signoff.server.services import Graph, Services
 from signoff.server.steering import Intent
-from signoff.storage.tables import threads
 
 
 @dataclass(frozen=True)
@@ -97,17 +96,17 @@ def plan(services: Services, who: Principal, thread_id: str, body: CreateRun) ->
     guessed = None
     if command is not None and command.resumes:
         # Once it is bound to its questions, a resume is for the present: a late one is refused and never forks.
-        resume, guessed = services.db.read(answers.bind, who, place, command.resume)
+        resume, guessed = answers.bind(services.threads, who, place, command.resume)
         place = {"thread_id": thread_id}
     elif body.if_not_exists == "reject":
         thread_named(services, thread_id)
-    if command is None and not body.starts_anew and (passing := services.db.read(answers.breakpoints, place)):
+    if command is None and not body.starts_anew and (passing := answers.breakpoints(services.threads, place)):
         # Carrying on from a breakpoint is a decision, so it is made in the caller's name.
         command, resume, place = bodies.Command(), passing, {"thread_id": thread_id}
     graph, run_id = graph_named(services, body.assistant_id), str(uuid4())
     # A run that carries on does so as a worker would, with the settings of the run that paused.
-    thread = None if body.starts_anew else services.db.read(threads.find, thread_id)
-    settings = {} if thread is None else threads.settings_of(thread)
+    thread = None if body.starts_anew else services.threads.find(thread_id)
+    settings = {} if thread is None else services.threads.settings_of(thread)
     config, stops = _config(body, settings, thread_id), (body.interrupt_before, body.interrupt_after)
     intent = Intent(
         place,

@@ -11,19 +11,17 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from signoff.approvals.runs import RunRow
 from signoff.constants import INTERRUPT
 from signoff.server.auth import Operator, SignedIn
-from signoff.server.people import Principal
+from signoff.server.principals import Principal
 from signoff.server.problems import Json, Problem
-from signoff.server.sdk import events, live, shapes
+from signoff.server.sdk import events, execution, responses
 from signoff.server.sdk.bodies import CreateRun, Limit, Mode, Name, Offset
-from signoff.server.sdk.live import Live
+from signoff.server.sdk.execution import ActiveRun
 from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.planning import plan
 from signoff.server.services import Served, Services
-from signoff.storage import decisions
-from signoff.storage.tables import runs, threads
-from signoff.storage.tables.runs import RunRow
 
 router = APIRouter(prefix="/threads/{thread_id:path}/runs")
 
@@ -32,8 +30,8 @@ _POLL_SECONDS = 0.2
 
 async def _start(
     services: Services, who: Principal, thread_id: str, body: CreateRun, modes: Collection[str]
-) -> tuple[Live, RunRow]:
-    run = Live(services, who, await asyncio.to_thread(plan, services, who, thread_id, body), body, modes)
+) -> tuple[ActiveRun, RunRow]:
+    run = ActiveRun(services, who, await asyncio.to_thread(plan, services, who, thread_id, body), body, modes)
     return run, await run.start()
 
 
@@ -76,7 +74,7 @@ class _Events(StreamingResponse):
 async def create_run(thread_id: Name, body: CreateRun, services: Served, who: SignedIn) -> Json:
     """Start a run in the background. An approver may send `command.resume` only."""
     _, row = await _start(services, who, thread_id, body, body.stream_mode)
-    return Json(shapes.run_of(row, body.assistant_id), headers=_headers(row))
+    return Json(responses.run_of(row, body.assistant_id), headers=_headers(row))
 
 
 @router.post("/wait")
@@ -98,7 +96,7 @@ async def stream_run(thread_id: Name, body: CreateRun, services: Served, who: Si
 
 
 def _run_named(services: Services, thread_id: str, run_id: UUID) -> RunRow:
-    for row in services.db.read(runs.runs, thread_id, str(run_id)):
+    for row in services.runs.on_thread(thread_id, str(run_id)):
         return row
     raise Problem(
         404, "UnknownRun", f"Thread {thread_id!r:.80} has no run {run_id}. Nothing was changed. Check the ids."
@@ -117,18 +115,18 @@ def list_runs(
 ) -> Json:
     """The runs that were started over HTTP, newest first."""
     graph = thread_named(services, thread_id).graph
-    rows = [row for row in services.db.read(runs.runs, thread_id) if status in (None, row.status)]
-    return Json([shapes.selected(shapes.run_of(row, graph), select) for row in rows[offset : offset + limit]])
+    rows = [row for row in services.runs.on_thread(thread_id) if status in (None, row.status)]
+    return Json([responses.selected(responses.run_of(row, graph), select) for row in rows[offset : offset + limit]])
 
 
 @router.get("/{run_id:uuid}")
 def get_run(thread_id: Name, run_id: UUID, services: Served, who: Operator) -> Json:
-    return Json(shapes.run_of(_run_named(services, thread_id, run_id), thread_named(services, thread_id).graph))
+    return Json(responses.run_of(_run_named(services, thread_id, run_id), thread_named(services, thread_id).graph))
 
 
 async def _ended(services: Services, thread_id: str, run_id: UUID) -> RunRow:
     """Wait for a run's end, in whichever process it is."""
-    if run := live.running.get(str(run_id)):
+    if run := execution.running.get(str(run_id)):
         await run.feed.ended.wait()
     while not (row := await asyncio.to_thread(_run_named, services, thread_id, run_id)).is_over:
         if services.control.drain_requested:
@@ -141,7 +139,7 @@ def _outcome(services: Services, row: RunRow) -> Any:
     """A run's error, or else its thread's values as they are now."""
     if row.error:
         return {"__error__": row.error}
-    contents = shapes.contents_of(services, thread_named(services, row.thread_id))
+    contents = responses.contents_of(services, thread_named(services, row.thread_id))
     values, waiting = contents["values"], [each for task in contents["interrupts"].values() for each in task]
     return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
@@ -178,14 +176,14 @@ async def join_stream(
     if cancel_on_disconnect:
         raise Problem(422, "NotSupported", "signoff does not support cancel_on_disconnect. Cancel the run instead.")
     headers = _headers(await asyncio.to_thread(_run_named, services, thread_id, run_id))
-    if run := live.running.get(str(run_id)):
+    if run := execution.running.get(str(run_id)):
         return _Events(run.feed.read(last_event_id, [mode for mode in stream_mode or () if mode]), headers=headers)
     return _Events(_aftermath(services, thread_id, run_id), headers=headers)
 
 
 def _cancel(services: Services, who: Principal, thread_id: str, run_id: UUID) -> None:
-    thread, row = services.db.read(threads.find, thread_id), _run_named(services, thread_id, run_id)
-    if thread is None or row.is_over or not decisions.cancel(services.db, thread_id, who.name, fence=thread.fence):
+    thread, row = services.threads.find(thread_id), _run_named(services, thread_id, run_id)
+    if thread is None or row.is_over or not services.runs.cancel(thread_id, who.name, fence=thread.fence):
         detail = f'Run {run_id} has paused or ended. Nothing was changed. To cancel its thread, use as_node="__end__".'
         raise Problem(409, "RunEnded", detail)
 

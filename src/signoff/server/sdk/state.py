@@ -7,6 +7,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
+from signoff.checkpoint.base import database_of
 from signoff.constants import END
 from signoff.engine.drivers import aio
 from signoff.engine.history.update_state import update_state
@@ -15,13 +16,12 @@ from signoff.model import ids
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.server import steering
 from signoff.server.auth import Operator
-from signoff.server.people import Principal
+from signoff.server.principals import Principal
 from signoff.server.problems import Json, Problem
-from signoff.server.sdk import shapes
+from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import EditState, Limit, Name, ReadHistory, ReadState
 from signoff.server.sdk.lookup import blaming_the_request, graph_named, thread_named
 from signoff.server.services import Graph, Served, Services
-from signoff.storage.tables import threads
 
 router = APIRouter()
 
@@ -46,7 +46,7 @@ def _snapshot(services: Services, place: dict[str, str], subgraphs: bool = False
 @router.post("/threads/{thread_id:path}/state/checkpoint")
 def find_state(thread_id: Name, body: ReadState, services: Served, who: Operator) -> Json:
     snapshot = _snapshot(services, body.place(thread_id), body.subgraphs)
-    return Json(shapes.selected(shapes.state_of(snapshot), body.select))
+    return Json(responses.selected(responses.state_of(snapshot), body.select))
 
 
 @router.get("/threads/{thread_id:path}/state")
@@ -76,7 +76,7 @@ def find_history(thread_id: Name, body: ReadHistory, services: Served, who: Oper
     before = {"configurable": inner if isinstance(inner := edge.get("configurable"), dict) else edge}
     config = {"configurable": body.place(thread_id)}
     history = graph.get_state_history(config, filter=body.metadata, before=before, limit=body.limit)
-    return Json([shapes.selected(shapes.state_of(snapshot), body.select) for snapshot in history])
+    return Json([responses.selected(responses.state_of(snapshot), body.select) for snapshot in history])
 
 
 @router.get("/threads/{thread_id:path}/history")
@@ -87,7 +87,7 @@ def get_history(thread_id: Name, services: Served, who: Operator, limit: Limit =
 def _cancel(services: Services, who: Principal, thread_id: str) -> Any:
     """Cancel what is unfinished. Returns the config of where the thread stands."""
     config = _snapshot(services, {"thread_id": thread_id}).config
-    if (thread := services.db.read(threads.find, thread_id)) and thread.status != "done":
+    if (thread := services.threads.find(thread_id)) and thread.status != "done":
         services.inbox.cancel(thread_id, actor=who.actor)
     return config
 
@@ -112,5 +112,7 @@ async def post_state(thread_id: Name, body: EditState, services: Served, who: Op
         options = Options(loop=asyncio.get_running_loop(), admit=admit, actor=who.name)
         edit = [[StateUpdate(body.values, body.as_node)]]
         with blaming_the_request():
-            config = await aio.drive(update_state(graph, services.db, {"configurable": place}, edit, options))
-    return Json({"checkpoint": shapes.checkpoint_of(config), **config})
+            config = await aio.drive(
+                update_state(graph, database_of(services.saver), {"configurable": place}, edit, options)
+            )
+    return Json({"checkpoint": responses.checkpoint_of(config), **config})

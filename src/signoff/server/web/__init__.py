@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from signoff.server.web import assets, entrance, lists, question, thread
+from signoff.server.web import assets, lists, question, sign_in, thread
 
 __all__ = ["router"]
 
 router = APIRouter(include_in_schema=False)
-for _part in (assets, entrance, lists, question, thread):
+for _part in (assets, sign_in, lists, question, thread):
     router.include_router(_part.router)

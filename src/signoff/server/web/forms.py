@@ -10,12 +10,13 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
+from signoff.model.hidden import has_hidden
+from signoff.model.language import Phrase
 from signoff.model.values import as_json, same_json
-from signoff.server.web import typed
-from signoff.server.web.language import Phrase
+from signoff.server.web import parsing
+from signoff.server.web.markup import json_text, written
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import MISSING, digest, label
-from signoff.server.web.visible import has_hidden, json_text, written
 
 MAX_FIELDS = 100
 MAX_DEPTH = 4
@@ -24,12 +25,12 @@ _LONG_TEXT = 60
 _READERS: dict[str, Callable[[str], Any]] = {
     "line": str.strip,
     "text": str.strip,
-    "integer": typed.integer,
-    "number": typed.number,
-    "decimal": typed.decimal,
-    "date": typed.day,
-    "lines": typed.lines,
-    "json": typed.json_value,
+    "integer": parsing.integer,
+    "number": parsing.number,
+    "decimal": parsing.decimal,
+    "date": parsing.day,
+    "lines": parsing.lines,
+    "json": parsing.json_value,
 }
 _BLANKS: dict[str, Callable[[], Any]] = {"line": str, "text": str, "lines": list}
 _BOUNDS = {
@@ -78,7 +79,7 @@ class Field:
         """Take what was typed. A control that was left alone follows the value, which may have changed since."""
         first_shown = posted.get(f"{self.name}.starts", "").split()
         for control in self.controls():
-            text = typed.newlines(posted.get(control.name, control.start))
+            text = parsing.newlines(posted.get(control.name, control.start))
             control.text = control.start if digest([control.name, text]) in first_shown else text
 
     @property
@@ -105,7 +106,7 @@ class Field:
             return {key: value for key, child in self.children.items() if (value := child.read()) is not MISSING}
         try:
             return self._checked(self._parsed(blank))
-        except typed.Mistyped as mistake:
+        except parsing.Mistyped as mistake:
             self.error = mistake.args[0]
             return self.value
 
@@ -116,10 +117,10 @@ class Field:
     def _parsed(self, blank: bool) -> Any:
         if self.kind == "choice":
             if self.text not in map(str, range(len(self.options))):
-                raise typed.Mistyped(Phrase("Choose one."))
+                raise parsing.Mistyped(Phrase("Choose one."))
             return self.options[int(self.text)]
         if blank and (self.kind not in _BLANKS or (self.value is MISSING and self.kind != "lines")):
-            raise typed.Mistyped(Phrase("Fill this in."))
+            raise parsing.Mistyped(Phrase("Fill this in."))
         return _READERS[self.kind](self.text)
 
     def _checked(self, value: Any) -> Any:
@@ -127,7 +128,7 @@ class Field:
         for key, phrase in self.bounds.items():
             bound = Decimal(str(phrase.gaps["n"])) if self.kind == "decimal" else phrase.gaps["n"]
             if not Draft202012Validator({key: bound}).is_valid(measured):
-                raise typed.Mistyped(phrase)
+                raise parsing.Mistyped(phrase)
         if self.value is MISSING:
             return value
         equal = value == self.value if self.kind == "number" else same_json(as_json(value), as_json(self.value))
@@ -211,8 +212,8 @@ def _control(schema: Schema, shown: Any) -> tuple[str, list[Any]]:
 
 def _spells_number(shown: Any) -> bool:
     try:
-        return typed.decimal(str(shown)) == str(shown)
-    except typed.Mistyped:
+        return parsing.decimal(str(shown)) == str(shown)
+    except parsing.Mistyped:
         return False
 
 
@@ -230,4 +231,4 @@ def _text(kind: str, options: list[Any], shown: Any, nullable: bool) -> str:
         return str(next(n for n, option in enumerate(options) if same_json(as_json(option), shown)))
     if kind == "json":
         return json_text(shown)
-    return "\n".join(shown) if kind == "lines" else typed.newlines(written(shown))
+    return "\n".join(shown) if kind == "lines" else parsing.newlines(written(shown))

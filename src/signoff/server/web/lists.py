@@ -9,12 +9,11 @@ from pydantic import BaseModel, BeforeValidator
 from signoff.model.questions import Question
 from signoff.server.api import Name
 from signoff.server.auth import Operator, SignedIn
-from signoff.server.people import Principal, visible_question
+from signoff.server.principals import Principal
 from signoff.server.services import Served, Services
+from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute
 from signoff.server.web.rendering import render
-from signoff.server.web.shapes import gist_of
-from signoff.storage.tables import question_lists, threads
 
 PAGE_SIZE = 25
 
@@ -48,7 +47,7 @@ def _questions(
         thread_id=wanted.thread,
         graph=wanted.graph,
         limit=PAGE_SIZE + 1,
-        after=wanted.after and visible_question(services.db, who, wanted.after),
+        after=wanted.after and services.threads.visible_question(who.actor, wanted.after),
     )
     page = found[:PAGE_SIZE]
     return render(
@@ -74,14 +73,14 @@ def decided(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
 
 @router.get("/failed")
 def failed(request: Request, who: Operator, services: Served, wanted: Wanted) -> Response:
-    found = services.db.read(question_lists.failed, wanted.graph, PAGE_SIZE + 1, wanted.after or "")
+    found = services.threads.failed(wanted.graph, PAGE_SIZE + 1, wanted.after or "")
     page = found[:PAGE_SIZE]
     return render(
         request,
         "failed.html",
         path="/failed",
         wanted=wanted,
-        rows=[(thread, threads.failure_of(thread)) for thread in page],
+        rows=[(thread, services.threads.failure_of(thread)) for thread in page],
         graphs=sorted({thread.graph for thread in page}.union(services.graphs)),
         onward=page[-1].thread_id if len(found) > PAGE_SIZE else None,
     )

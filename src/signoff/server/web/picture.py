@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from signoff.constants import END, START
-from signoff.server.web.visible import plain
+from signoff.server.web.markup import plain
 
 MAX_NODES = 150
 _HEIGHT, _ROW, _GAP, _MARGIN = 36, 80, 28, 32

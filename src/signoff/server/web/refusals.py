@@ -7,9 +7,9 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
+from signoff.model.language import Phrase
 from signoff.server.problems import REFUSALS, Problem, problem_of
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web.language import Phrase
 from signoff.server.web.rendering import render, see
 
 _WORDS = {
@@ -29,17 +29,17 @@ _WORDS = {
 }
 
 
-class Notice(NamedTuple):
+class Alert(NamedTuple):
     """What went wrong. `detail` is the library's own message, which is in English."""
 
     words: Phrase
     detail: str = ""
 
 
-def notice_of(problem: Problem) -> Notice:
+def alert_of(problem: Problem) -> Alert:
     if problem.error in _WORDS:
-        return Notice(_WORDS[problem.error])
-    return Notice(Phrase("This was refused, and nothing was changed."), problem.detail)
+        return Alert(_WORDS[problem.error])
+    return Alert(Phrase("This was refused, and nothing was changed."), problem.detail)
 
 
 class PageRoute(APIRoute):
@@ -77,6 +77,6 @@ def _refusal(request: Request, problem: Problem) -> Response:
 
 def refused(request: Request, template: str, problem: Problem, **context: Any) -> Response:
     """A page with the problem's status and headers, and its `notice`."""
-    response = render(request, template, problem.status, notice=notice_of(problem), **context)
+    response = render(request, template, problem.status, notice=alert_of(problem), **context)
     response.headers.update(problem.headers)
     return response

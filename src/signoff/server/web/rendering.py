@@ -9,11 +9,11 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from signoff.model.language import preferred
 from signoff.model.text import moment
 from signoff.server import auth
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web import assets, values, visible
-from signoff.server.web.language import preferred
+from signoff.server.web import assets, markup, values
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -24,15 +24,15 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
-    text=visible.marked,
-    plain=visible.plain,
-    json=visible.json_text,
+    text=markup.marked,
+    plain=markup.plain,
+    json=markup.json_text,
     label=values.label,
     brief=values.brief,
     sort_of=values.sort_of,
     moment=moment,
 )
-_TEMPLATES.tests.update(json=visible.fits_json)
+_TEMPLATES.tests.update(json=markup.fits_json)
 
 
 def address(request: Request, path: str, **query: Any) -> str:
@@ -50,7 +50,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
     page = _TEMPLATES.get_template(template).render(
         t=preferred(request.headers.get("accept-language", "")),
         url=partial(address, request),
-        now=moment(services.db.now()),
+        now=moment(services.threads.now()),
         who=who,
         csrf=who and auth.csrf_token(request, who),
         has_session=services.settings.authenticate is None and auth.SESSION_COOKIE in request.cookies,

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from signoff.model.values import as_json, same_json
-from signoff.server.web.visible import written
+from signoff.server.web.markup import written
 
 MISSING: Any = object()
 """Stands for a key that is not there, as opposed to one that holds None."""

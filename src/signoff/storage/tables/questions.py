@@ -86,6 +86,10 @@ def find(tx: Tx, question_id: str) -> StoredQuestion | None:
     return next(iter(select(tx, "id = ?", question_id)), None)
 
 
+def all_on(tx: Tx, thread_id: str) -> list[StoredQuestion]:
+    return select(tx, "thread_id = ? ORDER BY round, n", thread_id)
+
+
 def of_round(tx: Tx, thread_id: str, round: int) -> list[StoredQuestion]:
     return select(tx, "thread_id = ? AND round = ? ORDER BY n", thread_id, round)
 

@@ -40,3 +40,9 @@ def failed(tx: Tx) -> dict[str, int]:
     """How many threads have failed and wait for a retry."""
     sql = "SELECT graph, count(*) FROM signoff_threads WHERE status = 'failed' AND due_at IS NULL GROUP BY graph"
     return dict(tx.rows(sql))
+
+
+def next_alarm(tx: Tx) -> float | None:
+    """When the next reminder, escalation or deadline is."""
+    alarm: float | None = tx.rows("SELECT min(alarm_at) FROM signoff_questions")[0][0]
+    return alarm

@@ -12,11 +12,13 @@ from ssl import SSLContext
 from typing import Any
 
 from signoff.errors import missing_extra
+from signoff.model.audience import WITHDRAWING, is_told
+from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
 from signoff.model.text import checked_name
 from signoff.storage.tables.audit import NOTIFIABLE
-from signoff.worker.notify import secrecy, wording
-from signoff.worker.notify.news import WITHDRAWING, News
+from signoff.worker.notify import messages, redaction
+from signoff.worker.notify.content import NoticeContent
 
 try:
     import apprise
@@ -61,7 +63,9 @@ class Destination(ABC):
         if not isinstance(url, str) or not (scheme := re.match(r"\s*([A-Za-z0-9]{1,20})://", url)):
             raise ValueError("A destination's URL must start with a scheme, such as mailto://, slack:// or https://.")
         self._url, self._scheme = url.strip(), scheme[1].lower()
-        self.key = f"{self._scheme}-{secrecy.digest(self._url)}" if name is None else checked_name(name, "name").strip()
+        self.key = (
+            f"{self._scheme}-{redaction.digest(self._url)}" if name is None else checked_name(name, "name").strip()
+        )
         """What the database and the log call it."""
         self._graphs, kinds = _limit(graphs, "graphs"), _limit(events, "events")
         self._events = NOTIFIABLE if kinds is None else frozenset(map(_keyword, kinds))
@@ -71,11 +75,11 @@ class Destination(ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.key}>"
 
-    def wants(self, news: News, people: Mapping[str, Actor]) -> bool:
+    def wants(self, content: NoticeContent, people: Mapping[str, Actor]) -> bool:
         """`people` are the server's users, by name."""
-        if news.event.kind in WITHDRAWING and news.question is None:
+        if content.event.kind in WITHDRAWING and content.question is None:
             return False
-        return news.event.kind in self._events and (self._graphs is None or news.graph in self._graphs)
+        return content.event.kind in self._events and (self._graphs is None or content.graph in self._graphs)
 
     @property
     @abstractmethod
@@ -87,13 +91,13 @@ class Destination(ABC):
         """Try once, and say what went wrong if anything did."""
 
     def send(self, id: str, notice: dict[str, Any], timeout: float) -> None:
-        with secrecy.hushed() as warnings:
+        with redaction.hushed() as warnings:
             try:
                 fault = self._send(id, notice, timeout)
             except Exception as error:
                 fault = f"{type(error).__name__}: {error}"
         if fault is not None:
-            raise Undelivered(secrecy.scrubbed(" ".join(warnings[:2]) or fault, self._url))
+            raise Undelivered(redaction.scrubbed(" ".join(warnings[:2]) or fault, self._url))
 
 
 class Channel(Destination):
@@ -116,10 +120,10 @@ class Channel(Destination):
         super().__init__(url, name, events, graphs)
         self.to = _limit(to, "to")
         self._language = re.split("[-_]", _keyword(str(language)))[0]
-        if self._language not in wording.LANGUAGES:
-            raise ValueError(f"There are no notices in {language!r}. Choose from {', '.join(wording.LANGUAGES)}.")
+        if self._language not in TAGS:
+            raise ValueError(f"There are no notices in {language!r}. Choose from {', '.join(TAGS)}.")
         self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="signoff", app_desc="signoff"))
-        with secrecy.hushed():
+        with redaction.hushed():
             if not self._apprise.add([self._url]):
                 raise ValueError(
                     f"Apprise cannot use this {self._scheme}:// URL. Check it against Apprise's page for that service. "
@@ -130,13 +134,19 @@ class Channel(Destination):
     def delivery(self) -> tuple[object, ...]:
         return Channel, self._url, self._language
 
-    def wants(self, news: News, people: Mapping[str, Actor]) -> bool:
-        concerned = self.to is None or any(news.concerns(name, people.get(name)) for name in self.to)
-        return concerned and super().wants(news, people)
+    def wants(self, content: NoticeContent, people: Mapping[str, Actor]) -> bool:
+        told = (
+            is_told(name, people.get(name), content.event, content.question, content.requester)
+            for name in self.to or ()
+        )
+        concerned = self.to is None or any(told)
+        return concerned and super().wants(content, people)
 
     def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
         is_mail = self._scheme in ("mailto", "mailtos")
-        title, body = wording.compose(notice, self._language, str if is_mail else wording.without_markup)
+        title, body = messages.compose(
+            notice, Language(TAGS[self._language]), str if is_mail else messages.without_markup
+        )
         sent = self._apprise.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
         return None if sent else "the service did not take it"
 

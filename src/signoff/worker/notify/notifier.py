@@ -10,9 +10,9 @@ from signoff.model.text import Duration, moment, seconds
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.tables import audit, notices, users
 from signoff.storage.tables.notices import Notice
+from signoff.worker.notify.content import NoticeContent
 from signoff.worker.notify.destinations import Destination, web_address
-from signoff.worker.notify.lane import Lane, logger
-from signoff.worker.notify.news import News
+from signoff.worker.notify.outbox import Outbox, logger
 
 _POLL_SECONDS = 0.25
 _PARTING_SECONDS = 2.0
@@ -44,31 +44,31 @@ class Notifier:
 
     def run(self, db: Database, stopping: threading.Event) -> None:
         """Send notices until `stopping` is set. It raises nothing."""
-        lanes, since = self._lanes(db, stopping), None
+        outboxes, since = self._outboxes(db, stopping), None
         while not stopping.is_set():
             try:
                 since = since or self._begin(db)
-                behind = self._take_news(db, since)
-                _start_due(db, lanes)
+                behind = self._take_events(db, since)
+                _start_due(db, outboxes)
                 stopping.wait(0 if behind else _POLL_SECONDS)
             except Exception as error:
                 logger.warning("Notices have to wait: %s", error, exc_info=not isinstance(error, StorageError))
                 stopping.wait(2)
         leave_at = time.monotonic() + _PARTING_SECONDS
-        for lane in lanes.values():
-            lane.join(max(0.0, leave_at - time.monotonic()))
+        for outbox in outboxes.values():
+            outbox.join(max(0.0, leave_at - time.monotonic()))
 
     def run_until_idle(self, db: Database) -> None:
         """Send the notices that are due now. A destination that fails keeps the rest of its own for later."""
-        lanes, since = self._lanes(db, threading.Event()), self._begin(db)
-        while self._take_news(db, since):
+        outboxes, since = self._outboxes(db, threading.Event()), self._begin(db)
+        while self._take_events(db, since):
             pass
-        _start_due(db, lanes)
-        for lane in lanes.values():
-            lane.join(None)
+        _start_due(db, outboxes)
+        for outbox in outboxes.values():
+            outbox.join(None)
 
-    def _lanes(self, db: Database, stopping: threading.Event) -> dict[str, Lane]:
-        return {key: Lane(db, to, self.public_url, self._timeout, stopping) for key, to in self._by_key.items()}
+    def _outboxes(self, db: Database, stopping: threading.Event) -> dict[str, Outbox]:
+        return {key: Outbox(db, to, self.public_url, self._timeout, stopping) for key, to in self._by_key.items()}
 
     def _begin(self, db: Database) -> float:
         """The time from which this database's events are sent."""
@@ -77,7 +77,7 @@ class Notifier:
         # Dated from when it was made, because its worker may write events before it first gets here.
         return db.write(notices.since, db.now() - db.skew - (time.monotonic() - self._made_at))
 
-    def _take_news(self, db: Database, since: float) -> bool:
+    def _take_events(self, db: Database, since: float) -> bool:
         """Fan out a batch of events, and say whether more may be waiting."""
         return db.read(notices.any_unsent) and db.write(self._fan_out, since) == _BATCH
 
@@ -87,18 +87,18 @@ class Notifier:
         for row in rows:
             if (event := audit.as_event(row)).at < start:
                 continue
-            news = News.of(tx, event)
-            if keys := {to.key for to in self._destinations if to.wants(news, people)}:
+            content = NoticeContent.of(tx, event)
+            if keys := {to.key for to in self._destinations if to.wants(content, people)}:
                 # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
-                id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", news.encoded()
+                id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", content.encoded()
                 notices.add(tx, [Notice(key, now, id, 0, body) for key in keys])
         return len(rows)
 
 
-def _start_due(db: Database, lanes: dict[str, Lane]) -> None:
+def _start_due(db: Database, outboxes: dict[str, Outbox]) -> None:
     for key, due_at in db.read(notices.next_due).items():
-        if key in lanes and due_at <= db.now():
-            lanes[key].start()
+        if key in outboxes and due_at <= db.now():
+            outboxes[key].start()
 
 
 def _base_of_links(public_url: str) -> str:

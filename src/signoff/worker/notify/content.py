@@ -1,12 +1,10 @@
-"""What a notice says of an event, and whom it concerns."""
+"""What a notice says of an event."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from signoff.model import rules
-from signoff.model.people import Actor, principals
 from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
 from signoff.model.values import Change, as_json
@@ -14,13 +12,11 @@ from signoff.storage.db.database import Tx
 from signoff.storage.encoding import codec
 from signoff.storage.tables import notices, questions
 
-ASKING = frozenset(["asked", "reopened", "reminded", "escalated"])
-WITHDRAWING = frozenset(["cancelled", "superseded"])
 MAX_FIELD_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
-class News:
+class NoticeContent:
     """An event with the question that it is about. For a failure, `requester` is that of the thread's last question."""
 
     event: Event
@@ -28,7 +24,7 @@ class News:
     requester: str | None
 
     @classmethod
-    def of(cls, tx: Tx, event: Event) -> "News":
+    def of(cls, tx: Tx, event: Event) -> "NoticeContent":
         question = notices.question_of(tx, event)
         last = question or questions.latest_on(tx, event.thread_id)
         return cls(event, question, last.policy.requester if last else None)
@@ -43,20 +39,6 @@ class News:
         if self.question is None:
             return ()
         return self.question.policy.approvers_after(self.event.at.timestamp() - self.question.asked_at)
-
-    def concerns(self, name: str, user: Actor | None) -> bool:
-        """Whether to tell a person or group. `user` is the server's user of that name, if it has one."""
-        kind = self.event.kind
-        if name == self.event.actor:
-            return False
-        if self.question and self.question.for_operators:
-            return user is not None and rules.is_approver(self.question, user, self.event.at.timestamp())
-        if name == self.requester:
-            return kind not in ASKING
-        if kind == "reminded" and self.question and any(vote.actor == name for vote in self.question.votes):
-            return False
-        called = self.event.detail["approvers"] if kind == "escalated" else self.approvers
-        return called is None or not set(called).isdisjoint(principals(user) if user else [name])
 
     def encoded(self) -> bytes:
         """The stored form of its notices, which is a webhook's body without the link."""

@@ -1,4 +1,4 @@
-"""English and Chinese. A phrase's key is its English text; `zh.json` holds the Chinese."""
+"""English and Chinese, for pages and notices. A phrase's key is its English text; `zh.json` holds the Chinese."""
 
 import json
 import re
@@ -7,12 +7,14 @@ from datetime import datetime
 from importlib.resources import files
 from typing import Any
 
+TAGS = {"en": "en", "zh": "zh-Hans"}
+"""The languages, each with its tag for a page."""
 _CHINESE: dict[str, str] = json.loads(files(__package__).joinpath("zh.json").read_bytes())
 _RANGE = re.compile(r"\s*(en|zh)(?:-[\w-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?)\s*)?", re.IGNORECASE)
 
 
 class Phrase:
-    """Words that are put into the reader's language when a page shows them."""
+    """Words that are put into the reader's language when they are shown."""
 
     def __init__(self, text: str, /, **gaps: Any) -> None:
         self.text, self.gaps = text, gaps
@@ -48,4 +50,4 @@ def preferred(accept_language: str) -> Language:
     """The language that an Accept-Language header ranks highest, and English if it names neither."""
     ranges = filter(None, map(_RANGE.fullmatch, accept_language.split(",")))
     weight, code = max(((float(r[2] or 1), r[1].lower()) for r in ranges), key=lambda r: r[0], default=(0, "en"))
-    return Language("zh-Hans" if code == "zh" and weight > 0 else "en")
+    return Language(TAGS[code if weight > 0 else "en"])

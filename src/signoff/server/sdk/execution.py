@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
+from signoff.approvals.runs import Ended, RunRow
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.run.thread import Found
@@ -15,28 +16,25 @@ from signoff.model import addressing
 from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server import steering
-from signoff.server.people import Principal
+from signoff.server.principals import Principal
 from signoff.server.problems import problem_of
-from signoff.server.sdk import shapes
+from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.events import Feed
 from signoff.server.sdk.lookup import blaming_the_request
 from signoff.server.sdk.planning import Plan
 from signoff.server.services import Services
-from signoff.storage import decisions
-from signoff.storage.tables import runs
-from signoff.storage.tables.runs import Ended, RunRow
 
 logger = logging.getLogger("signoff.server")
 
 KEPT_SECONDS = 120.0
 
-running: dict[str, "Live"] = {}
+running: dict[str, "ActiveRun"] = {}
 """By run id. A resumable run stays for a while after its end."""
 
 
-class Live:
-    """Whoever is no operator is told that the run began and whether it failed, and nothing of the thread."""
+class ActiveRun:
+    """One run and its events. A caller who is no operator learns only that it began and whether it failed."""
 
     output: Any = None
     error: dict[str, Any] | None = None
@@ -69,7 +67,7 @@ class Live:
         call = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop)
         call.settings.options.admit, call.settings.options.served = self._admit, True
         result = yield from call.steps()
-        self.output = shapes.output_of(calling.returned(call, result, {})) if self._who.is_operator else {}
+        self.output = responses.output_of(calling.returned(call, result, {})) if self._who.is_operator else {}
         self._cancelled = result.cancelled
 
     def _put(self, chunk: Any) -> None:
@@ -87,12 +85,12 @@ class Live:
             await chunks.aclose()
 
     async def _begin(self, chunks: AsyncIterator[Any]) -> bool:
-        db, run_id = self._services.db, self._plan.run_id
+        run_id = self._plan.run_id
         try:
             with blaming_the_request():
                 first = await anext(chunks)
             metadata = without_secrets(self._body.metadata)
-            row = await asyncio.to_thread(db.write, runs.begin_run, self._seen, run_id, metadata)
+            row = await asyncio.to_thread(self._services.runs.begin, self._seen, run_id, metadata)
             self.feed.put("metadata", {"run_id": run_id, "attempt": 1})
             self._put(first)
         except Exception as refusal:
@@ -124,11 +122,11 @@ class Live:
         self.feed.put("error", self.error)
 
     async def _finish(self, ended: Ended | None) -> None:
-        # Without this word, the run's status is read off its thread.
+        # If this is not stored, the run's status is inferred from its thread.
         with suppress(StorageError):
             if ended is not None:
                 plan = self._plan
-                await asyncio.to_thread(self._services.db.write, runs.end_run, plan.thread_id, plan.run_id, ended)
+                await asyncio.to_thread(self._services.runs.end, plan.thread_id, plan.run_id, ended)
 
     def client_left(self) -> None:
         """Cancel the run if its client asked for that. One that carries a decision is always carried out."""
@@ -138,4 +136,4 @@ class Live:
     def _cancel(self) -> None:
         with suppress(UnknownThread):
             if self._seen.due_at is None:
-                decisions.cancel(self._services.db, self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)
+                self._services.runs.cancel(self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from signoff.cli.output import Refusal
 from signoff.constants import MAX_DURATION_SECONDS, MAX_QUESTION_DEPTH
 from signoff.errors import InvalidAnswer
+from signoff.model.values import is_deeper
 from signoff.model.yes_no import meaning, typed_answer
 
 MAX_JSON_BYTES = 16 << 20
@@ -58,11 +59,7 @@ def _parse(document: str | bytes) -> Any:
         value = json.loads(document, parse_constant=_not_a_number, parse_float=_number, object_pairs_hook=_object)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    level = [value]
-    for _ in range(MAX_QUESTION_DEPTH):
-        containers = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
-        level = [inner for container in containers for inner in container]
-    if any(type(item) in (dict, list) for item in level):
+    if is_deeper(value, MAX_QUESTION_DEPTH):
         raise ValueError(_TOO_DEEP)
     return value
 

@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from signoff.approvals.runs import Listed, RunRow
+from signoff.approvals.threads import ThreadReader
 from signoff.constants import INTERRUPT
 from signoff.errors import GraphChanged
-from signoff.model import ids
+from signoff.model import ids, keys
 from signoff.model.control import Interrupt
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.server.problems import Problem
 from signoff.server.services import Services
-from signoff.storage.db.database import Tx
-from signoff.storage.encoding import codec
-from signoff.storage.tables import checkpoints, questions, threads
-from signoff.storage.tables.runs import Listed, RunRow
 
 Shape = dict[str, Any]
 
@@ -86,19 +84,16 @@ def selected(shape: Shape, select: Collection[str] | None) -> Shape:
     return chosen
 
 
-def _without_code(tx: Tx, thread_id: str) -> Shape:
+def _without_code(threads: ThreadReader, thread_id: str) -> Shape:
     """The stored state as plain data, for a thread whose graph or classes this server lacks."""
-    thread, head = threads.find(tx, thread_id), checkpoints.latest(tx, thread_id, "")
-    if thread is None or head is None:
+    if (thread := threads.find(thread_id)) is None or (head := next(threads.steps(thread, 2), None)) is None:
         return {"values": None, "interrupts": {}}
     waiting: dict[str, list[Shape]] = {}
-    for ask in questions.pending_on(tx, thread_id):
-        if ask.kind != "breakpoint":
-            task = ids.task_id(thread.nonce, ask.round, int(ask.key.partition("/")[0].partition(".")[2]))
-            value = questions.with_edit(ask, codec.loads_plain(ask.value))
-            waiting.setdefault(task, []).append({"id": ask.id, "value": value})
-    values = {key: codec.loads_plain(blob) for key, blob in head.blobs.items() if key != checkpoints.META}
-    return {"values": values, "interrupts": waiting}
+    for question in threads.questions_on(thread_id):
+        if question.status == "pending" and question.kind != "breakpoint":
+            task = ids.task_id(thread.nonce, question.round, int(keys.top_task(question.key).partition(".")[2]))
+            waiting.setdefault(task, []).append({"id": question.id, "value": threads.as_question(question).value})
+    return {"values": head.values(), "interrupts": waiting}
 
 
 def contents_of(services: Services, thread: Listed) -> Shape:
@@ -108,7 +103,7 @@ def contents_of(services: Services, thread: Listed) -> Shape:
             state = graph.get_state({"configurable": {"thread_id": thread.thread_id}})
             waiting = {task.id: interrupts_of(task.interrupts) for task in state.tasks if task.interrupts}
             return {"values": state.values, "interrupts": waiting}
-    return services.db.read(_without_code, thread.thread_id)
+    return _without_code(services.threads, thread.thread_id)
 
 
 def thread_of(services: Services, thread: Listed, select: Collection[str] | None = None) -> Shape:

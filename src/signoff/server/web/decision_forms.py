@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from signoff.approvals.inbox import Inbox
+from signoff.model.language import Phrase
 from signoff.model.people import Actor
 from signoff.model.questions import Question
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.yes_no import typed_answer
-from signoff.server.web import typed
+from signoff.server.web import parsing
 from signoff.server.web.forms import form
-from signoff.server.web.language import Phrase
+from signoff.server.web.markup import fits_json
+from signoff.server.web.proposals import Choice, Proposal, Review, review_of
 from signoff.server.web.schemas import Schema
-from signoff.server.web.shapes import Choice, Proposal, Review, review_of
 from signoff.server.web.values import MISSING, changes, digest
-from signoff.server.web.visible import fits_json
 
 _YES = ("approve", "accept", "edit")
 
@@ -27,7 +27,7 @@ class Item:
         self.name, self.proposal, self.args = name, proposal, proposal.args
         self.yes = next((verb for verb in _YES if verb in proposal.verbs), None)
         self.verbs = [verb for verb in proposal.verbs if verb == self.yes or verb not in _YES]
-        self.verb, self.note = posted.get(f"{name}.verb"), typed.newlines(posted.get(f"{name}.note", "")).strip()
+        self.verb, self.note = posted.get(f"{name}.verb"), parsing.newlines(posted.get(f"{name}.note", "")).strip()
         self.edit = form(f"{name}.args", proposal.schema, proposal.args) if "edit" in proposal.verbs else None
         if self.edit is not None:
             self.edit.fill(posted)
@@ -51,7 +51,7 @@ class Item:
         return Choice("edit" if self.verb == self.yes and self.changes else str(self.verb), self.note, self.args)
 
 
-class ReviewSheet:
+class ReviewForm:
     """Verdicts on proposed actions. An edit is sent only from a page that showed it, before and after."""
 
     def __init__(self, question: Question, review: Review, posted: Mapping[str, str]) -> None:
@@ -87,7 +87,7 @@ class ReviewSheet:
         return True
 
 
-class AnswerSheet:
+class AnswerForm:
     """Yes, No or a value for a plain `interrupt()`. The value's form comes from its schema, else it is text or JSON."""
 
     def __init__(self, question: Question, posted: Mapping[str, str]) -> None:
@@ -127,7 +127,7 @@ class AnswerSheet:
         return True
 
 
-class BreakpointSheet:
+class BreakpointForm:
     refused = False
 
     def __init__(self, question: Question) -> None:
@@ -138,7 +138,7 @@ class BreakpointSheet:
         return True
 
 
-Sheet = ReviewSheet | AnswerSheet | BreakpointSheet
+Form = ReviewForm | AnswerForm | BreakpointForm
 
 
 def _offered(proposal: Proposal) -> Proposal:
@@ -148,12 +148,12 @@ def _offered(proposal: Proposal) -> Proposal:
     return proposal._replace(verbs=[verb for verb in proposal.verbs if verb != "edit"])
 
 
-def sheet_for(question: Question, posted: Mapping[str, str]) -> Sheet:
+def form_for(question: Question, posted: Mapping[str, str]) -> Form:
     """The question's form, holding what was `posted`; with nothing posted, as it is first shown."""
     if question.kind == "breakpoint":
-        return BreakpointSheet(question)
+        return BreakpointForm(question)
     if review := review_of(question):
         proposals = list(map(_offered, review.proposals))
         if all(proposal.verbs for proposal in proposals):
-            return ReviewSheet(question, review._replace(proposals=proposals), posted)
-    return AnswerSheet(question, posted)
+            return ReviewForm(question, review._replace(proposals=proposals), posted)
+    return AnswerForm(question, posted)

@@ -24,8 +24,8 @@ def _back_off(failures: int, ceiling: float) -> float:
     return min(2.0 ** min(failures - 1, 30), ceiling) * random.uniform(0.8, 1.0)
 
 
-class Lane:
-    """After a failure the notice backs off, and so does the lane: a dead endpoint is not tried once for each notice."""
+class Outbox:
+    """One destination's notices. After a failure all of them back off, so a dead endpoint is not tried for each."""
 
     def __init__(
         self, db: Database, to: Destination, public_url: str | None, timeout: float, stopping: threading.Event

@@ -6,10 +6,10 @@ Besides `approve()`, these are LangChain's `HITLRequest` and `tool_approval`, an
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from signoff.model.language import Phrase, verbatim
 from signoff.model.questions import Question
 from signoff.model.schemas import check_schema
 from signoff.model.values import as_json
-from signoff.server.web.language import Phrase, verbatim
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import brief, label
 

@@ -6,8 +6,8 @@ import re
 from datetime import date
 from typing import Any, NoReturn
 
-from signoff.server.web.language import Phrase
-from signoff.storage.encoding import codec
+from signoff.approvals.inbox import check_answer
+from signoff.model.language import Phrase
 
 # Not NFKC, which would read 10² as 102.
 _HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3002: ord("."), 0x2212: ord("-")}
@@ -73,7 +73,7 @@ def json_value(text: str) -> Any:
     try:
         value = json.loads(text.strip(), parse_constant=_no_constant, parse_float=number)
         json.dumps(value, ensure_ascii=False).encode()
-        codec.dumps_answer(value)
+        check_answer(value)
     except json.JSONDecodeError as error:
         problem = Phrase(
             "This is not valid JSON: see line {line}, column {column}.", line=error.lineno, column=error.colno

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Collection
-from typing import Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from signoff.constants import MAX_QUESTION_BYTES
+from signoff.model.values import is_deeper
 from signoff.server.problems import Problem
 
 MAX_BODY_BYTES = 2 * MAX_QUESTION_BYTES
@@ -93,20 +93,10 @@ def _check_depth(body: bytes) -> None:
     if body.count(b"[") + body.count(b"{") <= MAX_JSON_DEPTH:
         return
     try:
-        too_deep = _is_deeper(json.loads(body), MAX_JSON_DEPTH)
+        too_deep = is_deeper(json.loads(body), MAX_JSON_DEPTH)
     except ValueError:
         return  # A form, or broken JSON, which is the route's to refuse.
     except RecursionError:
         too_deep = True
     if too_deep:
         raise Problem(422, "TooDeep", f"JSON may nest {MAX_JSON_DEPTH} levels at most. Nothing was changed.")
-
-
-def _is_deeper(value: Any, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit + 1):
-        nested = [item for item in level if isinstance(item, dict | list)]
-        if not nested:
-            return False
-        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
-    return True

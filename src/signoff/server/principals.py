@@ -1,4 +1,4 @@
-"""Who is calling, and what they may see."""
+"""Who is calling: a signed-in person, or one whom a sign-in proxy names."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -6,13 +6,9 @@ from ipaddress import ip_address, ip_network
 
 from fastapi import Request
 
-from signoff.model import rules
+from signoff.approvals.users import Role
 from signoff.model.people import Actor, names
-from signoff.model.questions import Question
 from signoff.server.problems import Problem
-from signoff.storage.db.database import Database
-from signoff.storage.tables import question_lists, questions
-from signoff.storage.tables.users import Role
 
 
 @dataclass(frozen=True)
@@ -87,17 +83,3 @@ def _comes_from(proxy: Proxy, request: Request) -> bool:
     except ValueError:
         return False
     return any(peer in ip_network(network) for network in proxy.addresses)
-
-
-def visible_question(db: Database, who: Principal, question_id: str) -> Question:
-    """The question with this whole id. One that is not for this person's eyes is as unknown as one never asked.
-
-    Call it before deciding too: the inbox's refusals name a question's approvers. It reads the database.
-    """
-    question_id = question_id.strip().lower()
-    # A prefix would let anybody probe for ids.
-    if len(question_id) == 32:
-        question, now = db.read(question_lists.resolve, question_id), db.now()
-        if rules.may_see(question, who.actor, now):
-            return questions.as_question(question, now)
-    raise question_lists.unknown(question_id)

@@ -1,0 +1,25 @@
+"""The base of the classes through which front ends use a database without knowing its tables."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate
+
+from signoff.checkpoint.base import BaseCheckpointSaver, database_of
+from signoff.storage.db.database import P, T, Tx
+
+
+class Access:
+    """A view of a saver's database. Its methods block, and it never closes the saver."""
+
+    def __init__(self, saver: BaseCheckpointSaver) -> None:
+        self._db = database_of(saver)
+        self.location, self.now = self._db.location, self._db.now
+
+
+def reads(query: Callable[Concatenate[Tx, P], T]) -> Callable[Concatenate[Any, P], T]:
+    """A method that runs a table's query."""
+    return lambda self, /, *args, **kwargs: self._db.read(query, *args, **kwargs)
+
+
+def writes(change: Callable[Concatenate[Tx, P], T]) -> Callable[Concatenate[Any, P], T]:
+    """A method that makes a change in one transaction."""
+    return lambda self, /, *args, **kwargs: self._db.write(change, *args, **kwargs)

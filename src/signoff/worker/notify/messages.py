@@ -1,0 +1,111 @@
+"""A notice as a title and a few lines for a person. Whatever users wrote stays plain text on its own line."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from signoff.model.audience import ASKING, WITHDRAWING
+from signoff.model.hidden import revealed
+from signoff.model.language import Language, Phrase
+
+_TITLES = {
+    "asked": Phrase("Waiting for a decision"),
+    "reopened": Phrase("Open again"),
+    "reminded": Phrase("Still waiting"),
+    "escalated": Phrase("Escalated"),
+    "approved": Phrase("Approved"),
+    "rejected": Phrase("Rejected"),
+    "answered": Phrase("Answered"),
+    "expired": Phrase("Expired"),
+    "lapsed": Phrase("Approved at its deadline"),
+    "cancelled": Phrase("Withdrawn"),
+    "superseded": Phrase("Withdrawn"),
+    "failed": Phrase("Run failed"),
+}
+_MAX_FIELDS, _MAX_NAME, _MAX_TEXT = 8, 60, 200
+_MAX_BODY_BYTES = 1500
+"""Several chat services cut a message at 2,000 characters or bytes, and the link comes last."""
+_LAYOUT = re.compile(r"[\s\u202a-\u202e\u2066-\u2069]+")
+"""Line ends and changes of direction, which mean nothing on one line."""
+_MARKUP = re.compile(r"[<>@*`~|]|\](?=\()|(?<![^\W_])_|_(?![^\W_])")
+
+
+def _line(value: Any, limit: int) -> str:
+    """One short line, in which hidden characters are spelled out."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    shown = revealed(_LAYOUT.sub(" ", text[: 4 * limit]).strip())
+    return shown if len(shown) <= limit and len(text) <= 4 * limit else shown[: limit - 1] + "…"
+
+
+def _field(t: Language, label: str, value: Any, limit: int = _MAX_TEXT) -> str:
+    return label + t(": ") + _line(value, limit)
+
+
+def without_markup(text: str) -> str:
+    """Chat services find mentions, links and styles even in plain text, but not in full-width signs."""
+    return _MARKUP.sub(lambda sign: chr(ord(sign[0]) + 0xFEE0), text)
+
+
+def _facts(t: Language, kind: str, data: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    detail, question = data["detail"] or {}, data["question"] or {}
+    yield t("By"), data["actor"]
+    if not question.get("for_operators"):
+        labels = t("Comment"), t("Answer"), t("Reply"), t("Reason"), t("Error")
+        yield from zip(labels, map(detail.get, ("comment", "answer", "response", "reason", "error")), strict=True)
+    yield t("Requester"), question.get("requester")
+    if question and kind in ASKING:
+        yield t("Approvers"), ", ".join(question["approvers"] or ()) or None
+        if question["deadline"]:
+            yield t("Deadline"), f"{datetime.fromisoformat(question['deadline']):%Y-%m-%d %H:%M} UTC"
+    yield t("Graph"), data["graph"]
+    yield t("Thread"), data["thread_id"]
+
+
+def _subject(t: Language, question: dict[str, Any]) -> Iterator[str]:
+    """What is asked: an approval's message and arguments, or an interrupt's value."""
+    if question.get("for_operators"):
+        yield t("Only operators may read this question.")  # Nothing says who reads a chat room or a mailbox.
+        return
+    for change in (question.get("changes") or [])[:_MAX_FIELDS] if question["open"] else ():
+        path, before, after = (_line(change[part], _MAX_NAME) for part in ("path", "before", "after"))
+        yield _field(t, t("Changed"), f"{path} {before} → {after}")
+    value = question["value"]
+    if question["kind"] == "approval" and value is not None:
+        if value.get("message"):
+            yield _field(t, t("Message"), value["message"])
+        value = value["args"]
+    if isinstance(value, dict):
+        for name, field in islice(value.items(), _MAX_FIELDS):
+            yield _field(t, f"• {_line(name, _MAX_NAME)}", field)
+        if len(value) > _MAX_FIELDS:
+            yield "• …"
+    elif value is not None:
+        yield _field(t, t("Question"), value)
+
+
+def _clipped(lines: list[str], room: int) -> str:
+    encoded = "\n".join(lines).encode()
+    return encoded.decode() if len(encoded) <= room else encoded[:room].decode(errors="ignore") + "…"
+
+
+def compose(notice: dict[str, Any], t: Language, escape: Callable[[str], str]) -> tuple[str, str]:
+    """The title and body of a notice. `escape` is applied to all but the link."""
+    kind, data = notice["type"].partition(".")[2], notice["data"]
+    question = data["question"]
+    lapsed = kind == "expired" and (data["detail"] or {}).get("approved")
+    about = (question["action"] or question["node"]) if question else data["graph"] or data["thread_id"]
+    title = _field(t, t(_TITLES["lapsed" if lapsed else kind]), about, _MAX_NAME)
+    title = title.replace("=?", "= ?")  # In a mail's header that starts an encoded word, which could hold anything.
+    facts = [_field(t, label, fact) for label, fact in _facts(t, kind, data) if fact is not None]
+    subject = list(_subject(t, question)) if question else []
+    parts = [_clipped(list(map(escape, lines)), _MAX_BODY_BYTES // 2) for lines in (subject, facts)]
+    if question:
+        if kind in ASKING and not question["open"]:
+            parts.insert(0, t("This question has since been closed."))
+        if kind in WITHDRAWING:
+            parts.insert(0, t("This question no longer needs a decision."))
+        parts.append(question["url"] or _field(t, t("Id"), question["id"]))
+    return escape(title), "\n\n".join(filter(None, parts))
