@@ -39,8 +39,8 @@ def _as_text(value: Any) -> str:
 def jsonable(value: Any, *, exact: bool = False) -> Any:
     """Any value or record as a front end prints it. Unlike `as_json` it never fails, and it is always valid JSON.
 
-    NaN and the infinities become strings, bytes become base64, and half a surrogate pair becomes "?". `exact` keeps
-    such a half, the field names of every named tuple, and a time's offset as a number.
+    NaN and the infinities become strings, bytes become base64, and half a surrogate pair becomes "?". `exact`, for a
+    terminal, keeps such a half, the field names of every named tuple, and a time's offset as a number.
     """
     convert = partial(jsonable, exact=exact)
     match value:
@@ -54,7 +54,7 @@ def jsonable(value: Any, *, exact: bool = False) -> Any:
             return value if math.isfinite(value) else json.dumps(value)
         case datetime() if exact:
             return value.isoformat()
-        case Mapping():
+        case Mapping() if not exact or all(type(key) is str for key in value):
             return {_as_key(convert(key)): convert(item) for key, item in value.items()}
         case tuple() if hasattr(value, "_asdict") and (exact or isinstance(value, Policy | Change)):
             return convert(value._asdict())
