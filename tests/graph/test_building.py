@@ -133,7 +133,7 @@ def test_a_compiled_graph_is_not_changed_by_later_building():
 LIGHT = """
 import sys
 import signoff.graph
-heavy = lambda: sorted({"pydantic", "langchain_core", "jsonschema", "asyncio", "langgraph"} & sys.modules.keys())
+heavy = lambda: sorted({"pydantic", "langchain_core", "jsonschema_rs", "asyncio", "langgraph"} & sys.modules.keys())
 print(heavy())
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.types import Command, interrupt

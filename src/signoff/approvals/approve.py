@@ -83,6 +83,7 @@ class _Request:
         question = asking.new_question(frame.run, self.key, frame.path, "approval", encoded, policy)
         question.subject, question.action, question.args = self._subject, self._action, as_json(self._arguments.shown)
         question.schema = self._arguments.schema() if policy.editable else None
+        question.typed = policy.editable and self._arguments.typed
         question.takes_response = self._arguments.tool is not None
         return question
 

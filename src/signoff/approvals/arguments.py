@@ -1,10 +1,11 @@
 """An approval's arguments: how they are shown, what an edit must fit, and how an edit becomes values again."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum, Flag
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -33,6 +34,8 @@ class Arguments(NamedTuple):
     parse: Callable[[dict[str, Any]], Any]
     """Turns an edit that fits the schema into what runs. It refuses by raising."""
     tool: ToolInput | None = None
+    typed: bool = False
+    """Whether the schema describes a class, which `parse` checks an edit against."""
 
 
 def _is_model(value: Any) -> bool:
@@ -47,7 +50,7 @@ def _fields_of(model: Any, editable: bool = True) -> Any:
 def arguments_of(args: Any, editable: bool) -> Arguments:
     if _is_model(args):
         shown = _fields_of(args, editable)
-        return Arguments(args, shown, lambda: _model_schema(args), lambda edit: _edited_model(args, edit))
+        return Arguments(args, shown, lambda: _model_schema(args), lambda edit: _edited_model(args, edit), typed=True)
     if args is not None and not (isinstance(args, Mapping) and all(isinstance(name, str) for name in args)):
         raise TypeError(
             f"approve() takes its args as a mapping of names to values, or a pydantic model, not {args!r:.100}."
@@ -57,7 +60,9 @@ def arguments_of(args: Any, editable: bool) -> Arguments:
 
 
 def _model_schema(model: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = model.model_json_schema(by_alias=False)
+    from signoff.model.schemas.outlines import MarkingGenerator
+
+    schema: dict[str, Any] = model.model_json_schema(by_alias=False, schema_generator=MarkingGenerator)
     return {"additionalProperties": False, **schema}
 
 
@@ -70,12 +75,13 @@ def _edited_model(model: Any, edit: dict[str, Any]) -> Any:
     given = {name: value for name, value in own.items() if name not in shown} | given
     validated = partial(cls.model_validate, strict=False, by_alias=False, by_name=True)
     edited = validated(given)
-    moved = [name for name in own if name in given and given[name] is own[name] and dict(edited)[name] != own[name]]
+    after = dict(edited)
+    moved = [name for name in own if name in given and given[name] is own[name] and after[name] != own[name]]
     if not moved:
         return edited
     # A validator that converts has now run twice on these. One that derives a field from the edit gives another value.
     twice = dict(validated(own))
-    return edited.model_copy(update={name: own[name] for name in moved if dict(edited)[name] == twice[name]})
+    return edited.model_copy(update={name: own[name] for name in moved if after[name] == twice[name]})
 
 
 def _edited(value: Any, shown: Any, edit: Any) -> Any:
@@ -90,7 +96,8 @@ def _edited(value: Any, shown: Any, edit: Any) -> Any:
     if type(shown) is type(edit) is list and isinstance(value, list | tuple) and len(value) == len(shown):
         if len(shown) == len(edit):
             return list(map(_edited, value, shown, edit))
-        return [value[shown.index(item)] if item in shown else item for item in edit]
+        originals = dict(zip(map(_fingerprint, reversed(shown)), reversed(value), strict=True))
+        return [originals.get(_fingerprint(item), item) for item in edit]
     return edit
 
 
@@ -123,17 +130,38 @@ def typed_like(original: Any, edit: Any) -> Any:
         names = as_json(dict.fromkeys(original))
         return {key: typed_like(original[key], edit[name]) for key, name in zip(original, names, strict=True)}
     if type(original) in (list, tuple, set, frozenset):
-        return type(original)(typed_like(_pattern(original, item), item) for item in edit)
+        return type(original)(_items_like(original, edit))
+    return _converter(type(original))(edit)
+
+
+@lru_cache(maxsize=256)
+def _converter(cls: Hashable) -> Callable[[Any], Any]:
     from pydantic import TypeAdapter
 
-    return TypeAdapter(type(original)).validate_python(edit)
+    return TypeAdapter(cls).validate_python
 
 
-def _pattern(items: Any, edit: Any) -> Any:
-    """The original item that an edited one is most like."""
-    alike = [
-        item
-        for item in items
-        if type(shown := as_json(item)) is type(edit) and (type(edit) is not dict or shown.keys() == edit.keys())
+def _items_like(originals: Iterable[Any], edit: list[Any]) -> list[Any]:
+    """Each edited item as the original that it equals, or else in the types of the first one of its shape."""
+    by_value: dict[str, Any] = {}
+    by_shape: dict[Hashable, Any] = {}
+    for original in originals:
+        shown = as_json(original)
+        by_value.setdefault(_fingerprint(shown), original)
+        by_shape.setdefault(_shape(shown), original)
+    first = next(iter(originals), None)
+    return [
+        by_value[key]
+        if (key := _fingerprint(item)) in by_value
+        else typed_like(by_shape.get(_shape(item), first), item)
+        for item in edit
     ]
-    return next((item for item in alike if same_json(as_json(item), edit)), next(iter(alike or items), None))
+
+
+def _fingerprint(shown: Any) -> str:
+    """Equal for two JSON values exactly if `same_json` holds."""
+    return json.dumps(shown, sort_keys=True)
+
+
+def _shape(shown: Any) -> Hashable:
+    return frozenset(shown) if type(shown) is dict else type(shown)

@@ -109,7 +109,9 @@ def decide(
     if reply.args is not None:
         raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
     if question.schema is not None and not (question.typed and node_checks):
-        check_schema(question.schema, as_json(reply.value), "The answer does not fit the question's schema")
+        check_schema(
+            question.schema, as_json(reply.value), "The answer does not fit the question's schema", typed=question.typed
+        )
     actor, comment = reply.actor.name if reply.actor else None, _comment(reply)
     question.votes = [StoredVote(actor, reply.verdict, now, comment)]
     question.answer, question.status, question.closed_at, question.reason = reply.encoded, "answered", now, None
@@ -191,7 +193,7 @@ def _check_edit(question: StoredQuestion, args: Any) -> None:
         (change for change in changes(question.args, {**question.args, **args}) if change.before == MASK), None
     ):
         raise InvalidAnswer(f"{secret.path!r} is a secret, which cannot be edited. {STILL_OPEN} Leave it as it is.")
-    check_schema(question.schema or {}, args, "The edited arguments do not fit")
+    check_schema(question.schema or {}, args, "The edited arguments do not fit", typed=question.typed)
 
 
 def _has_seen(question: StoredQuestion, reply: Reply, actor: str | None) -> bool:

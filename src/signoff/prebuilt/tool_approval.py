@@ -201,7 +201,8 @@ def decide(
     description = message or tool.description
     shown = {"type": "tool_approval", "tool_call_id": call["id"], "name": tool.name, "description": description}
     schema = {"additionalProperties": False}
-    arguments = Arguments(received, visible, lambda: schema | _schema(tool), parse, ToolInput(args))
+    typed = isinstance(tool.args_schema, type)
+    arguments = Arguments(received, visible, lambda: schema | _schema(tool), parse, ToolInput(args), typed)
     terms = rule.terms._replace(policy=rule.terms.policy._replace(editable=False)) if fixed else rule.terms
     decision = request(tool.name, arguments, terms, {"message": message, **shown})
     frame.begin_effect()

@@ -114,14 +114,16 @@ def _json_schema(given: Any) -> tuple[dict[str, Any] | None, bool]:
     """The JSON Schema of an answer, and whether a class stands behind it."""
     if given is None:
         return None, False
-    if not isinstance(given, Mapping):
-        return _adapter(given).json_schema(), True
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
+    from signoff.model.schemas.outlines import MarkingGenerator
+    from signoff.model.schemas.validation import MissingReference, UnusableSchema, require_checkable
 
+    if not isinstance(given, Mapping):
+        return _adapter(given).json_schema(schema_generator=MarkingGenerator), True
     schema = codec.loads(codec.dumps_brief(dict(given), "response_schema"))  # The caller may go on to change its own.
     try:
-        validator_for(schema, default=Draft202012Validator).check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"response_schema is not a valid JSON Schema: {error.message}") from None
+        require_checkable(schema)
+    except MissingReference:
+        pass  # Reported to whoever answers.
+    except UnusableSchema as error:
+        raise ValueError(f"response_schema {error}.") from None
     return schema, False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from jsonschema import Draft202012Validator
+import jsonschema_rs
 
 from signoff.model.hidden import has_hidden
 from signoff.model.language import Phrase
@@ -127,7 +127,7 @@ class Field:
         measured = Decimal(value) if self.kind == "decimal" else value
         for key, phrase in self.bounds.items():
             bound = Decimal(str(phrase.gaps["n"])) if self.kind == "decimal" else phrase.gaps["n"]
-            if not Draft202012Validator({key: bound}).is_valid(measured):
+            if not jsonschema_rs.is_valid({key: bound}, measured):
                 raise parsing.Mistyped(phrase)
         if self.value is MISSING:
             return value
