@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint lowest bench
 
 demo: $(VENV)/.core
 	@$(BIN)/signoff demo transfer
@@ -16,6 +16,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The demo and the commands, on the lowest version of each direct requirement.
+lowest: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct --editable '.[server,postgres]'
+	$(VENV)/lowest/bin/python .ci/lowest.py
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)

@@ -1,7 +1,7 @@
 """An approval's arguments: how they are shown, what an edit must fit, and how an edit becomes values again."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum, Flag
@@ -131,11 +131,12 @@ def typed_like(original: Any, edit: Any) -> Any:
         return {key: typed_like(original[key], edit[name]) for key, name in zip(original, names, strict=True)}
     if type(original) in (list, tuple, set, frozenset):
         return type(original)(_items_like(original, edit))
-    return _converter(type(original))(edit)
+    cls: type = type(original)
+    return _converter(cls)(edit)
 
 
 @lru_cache(maxsize=256)
-def _converter(cls: Hashable) -> Callable[[Any], Any]:
+def _converter(cls: Any) -> Callable[[Any], Any]:
     from pydantic import TypeAdapter
 
     return TypeAdapter(cls).validate_python
@@ -144,7 +145,7 @@ def _converter(cls: Hashable) -> Callable[[Any], Any]:
 def _items_like(originals: Iterable[Any], edit: list[Any]) -> list[Any]:
     """Each edited item as the original that it equals, or else in the types of the first one of its shape."""
     by_value: dict[str, Any] = {}
-    by_shape: dict[Hashable, Any] = {}
+    by_shape: dict[object, Any] = {}
     for original in originals:
         shown = as_json(original)
         by_value.setdefault(_fingerprint(shown), original)
@@ -163,5 +164,5 @@ def _fingerprint(shown: Any) -> str:
     return json.dumps(shown, sort_keys=True)
 
 
-def _shape(shown: Any) -> Hashable:
+def _shape(shown: Any) -> object:
     return frozenset(shown) if type(shown) is dict else type(shown)
