@@ -6,12 +6,15 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, TypedDict
 
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import StructuredTool
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, create_model
 
 from signoff import Inbox, approve
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.errors import InvalidAnswer
-from signoff.graph import START, StateGraph
+from signoff.graph import START, MessagesState, StateGraph
+from signoff.prebuilt import ToolNode
 from signoff.types import interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -70,6 +73,7 @@ def test_what_a_model_accepts_is_accepted_as_an_answer_and_as_an_edit(kind, befo
     ("kind", "given"),
     [
         (int, "banana"),
+        (float, "nan"),
         (datetime, "banana"),
         (Annotated[int, Field(gt=0)] | None, "0"),
         (Annotated[float, Field(multiple_of=0.01)], 19.995),
@@ -95,6 +99,7 @@ def test_an_answer_may_use_any_name_that_the_model_takes():
     [
         ({"format": "date-time"}, "2026-03-04T05:06", "banana"),
         ({"pattern": r"^(\w+\s?)*$"}, "张三 退款", SENTENCE),
+        ({"pattern": r"^\w{1,500}\Z"}, "张三", "张 三"),
         ({"multipleOf": 0.01}, 19.99, 19.995),
         ({"type": "integer", "$schema": "urn:example:dialect"}, 5, "5"),
         ({"patternProperties": {r"^\w+$": {}}, "additionalProperties": False}, {"张三": 1}, {"?": 1}),
@@ -140,3 +145,26 @@ def test_an_edit_of_a_long_list_keeps_the_rows_that_were_not_touched():
     assert edited({"rows": rows}, {"rows": edit}) == {"rows": expected}
     payroll = create_model("Payroll", rows=list[create_model("Row", id=int, amount=Decimal)])
     assert edited(payroll(rows=rows), {"rows": edit}) == payroll(rows=expected)
+
+
+def tool_gets(args_schema, proposed, edit):
+    got, saver = [], InMemorySaver()
+    tool = StructuredTool(name="pay", description="Pay.", args_schema=args_schema, func=lambda **args: got.append(args))
+    node = ToolNode([tool], approval={"pay": True})
+    graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile(saver)
+    call = AIMessage("", tool_calls=[{"name": "pay", "args": proposed, "id": "1"}])
+    Inbox(saver).approve(graph.invoke({"messages": [call]}, THREAD)["__interrupt__"][0].id, actor="ana", args=edit)
+    graph.invoke(None, THREAD)
+    return got[0]
+
+
+def test_an_edit_of_a_tool_call_is_converted_by_the_tools_class():
+    assert tool_gets(create_model("Pay", amount=int), {"amount": 1}, {"amount": "5"}) == {"amount": 5}
+
+
+def test_look_around_in_a_tools_own_json_schema_is_checked_and_never_hangs():
+    schema = {"type": "object", "properties": {"memo": {"type": "string", "pattern": r"^(?!x)(\w+\s?)*(?<!y)$"}}}
+    assert tool_gets(schema, {"memo": "a"}, {"memo": "张三"}) == {"memo": "张三"}
+    for memo in ("xa", SENTENCE):
+        with pytest.raises(InvalidAnswer, match=r"at 'memo'.*does not match"):
+            tool_gets(schema, {"memo": "a"}, {"memo": memo})

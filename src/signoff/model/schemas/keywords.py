@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -10,16 +11,21 @@ import jsonschema_rs
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 _BACKTRACK_LIMIT = 100_000
+_SIZE_LIMIT = 100 * 2**20
 _UNICODE_CLASSES = {r"\w": r"[\p{L}\p{M}\p{N}_]", r"\W": r"[^\p{L}\p{M}\p{N}_]", r"\d": r"\p{Nd}", r"\D": r"\P{Nd}"}
 
 
 @lru_cache(maxsize=256)
 def linear_matcher(pattern: str) -> Callable[[str], bool] | None:
-    """A search by pydantic's own engine, which is linear and knows Unicode. None if it cannot run the pattern."""
-    try:
+    """A search in linear time that knows Unicode, as pydantic's does. None if the pattern allows none."""
+    pattern = re.sub(r"\\.", lambda escape: r"\z" if escape[0] == r"\Z" else escape[0], pattern)  # Python's spelling.
+    with suppress(SchemaError):
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
-    except SchemaError:
-        return None
+    # A long counted run of Unicode letters is over pydantic's size limit, which cannot be raised.
+    with suppress(jsonschema_rs.ValidationError):
+        options = jsonschema_rs.RegexOptions(size_limit=_SIZE_LIMIT)
+        return jsonschema_rs.validator_for({"pattern": with_unicode_classes(pattern)}, pattern_options=options).is_valid
+    return None
 
 
 def with_unicode_classes(pattern: str) -> str:

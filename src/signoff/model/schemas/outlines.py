@@ -19,7 +19,7 @@ _LEFT_TO_CLASS = "x-signoff-left-to-class"
 _TYPES: dict[str, core_schema.CoreSchema] = {
     "boolean": core_schema.bool_schema(),
     "integer": core_schema.int_schema(),
-    "number": core_schema.float_schema(),
+    "number": core_schema.float_schema(allow_inf_nan=False),
 }
 _FORMATS: dict[str, core_schema.CoreSchema] = {
     "date": core_schema.date_schema(),
