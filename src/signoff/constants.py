@@ -20,6 +20,8 @@ MAX_QUESTION_BYTES: Final = 1 << 20
 """Holds for answers too."""
 MAX_QUESTION_DEPTH: Final = 64
 MAX_VALUE_BYTES: Final = 128 << 20
+MAX_STEP_BYTES: Final = 512 << 20
+"""A state, or a task's result, with all that it sends. Each is one row, and both databases stop at about 1 GB."""
 MAX_NAME_LENGTH: Final = 512
 """Thread ids, graph names and people's names: these are indexed."""
 MAX_COMMENT_LENGTH: Final = 10_000

@@ -174,7 +174,6 @@ def test_an_edit_of_the_state_does_not_lift_a_breakpoints_approvers(saver):
         graph.invoke(None, T)
 
 
-@pytest.mark.xfail(strict=True, reason="a worker passes the breakpoint with the edited state")
 def test_an_edit_after_a_breakpoint_was_approved_does_not_ride_on_it(saver, inbox):
     graph = chain(saver, note, interrupt_before=["note"]).with_policy(approvers="ana")
     graph.invoke({"amount": 5}, T)

@@ -5,7 +5,15 @@ import itertools
 import pytest
 
 from signoff import approve, once
-from signoff.errors import InvalidAnswer, InvalidUpdateError, QuestionEdited, UnknownQuestion, UnstableQuestion
+from signoff.errors import (
+    InvalidAnswer,
+    InvalidUpdateError,
+    QuestionChanged,
+    QuestionEdited,
+    ThreadBusy,
+    UnknownQuestion,
+    UnstableQuestion,
+)
 from signoff.graph import START, StateGraph
 from signoff.types import Command, Send, interrupt
 from tests.approvals.support import REFUND, State, T, ask, asked, chain, finish, gate, ids, kinds
@@ -83,13 +91,6 @@ def test_an_inbox_answer_to_the_value_from_before_an_edit_asks_again(saver, inbo
     assert [each.value["amount"] for each in inbox.pending()] == [900]
 
 
-@pytest.mark.xfail(strict=True, reason="any edit by the caller covers every change of the question")
-def test_a_callers_unrelated_edit_does_not_cover_a_value_that_changed_by_itself(saver):
-    graph = quoting(saver, iter([5, 900]))
-    ask(graph)
-    assert "result" not in graph.invoke(Command(update={"log": ["checked by ana"]}, resume=True), T)
-
-
 def calling(saver, amounts, *nodes):
     inner = chain(None, *nodes)
 
@@ -112,14 +113,12 @@ def test_a_subgraph_that_gets_other_input_after_its_yes_asks_again(saver, inbox,
     assert graph.invoke(YES, T)["result"] == 900
 
 
-@pytest.mark.xfail(strict=True, reason="the old input is not found in the question's text")
 def test_a_subgraph_whose_question_formats_its_input_asks_again_too(memory):
     graph = calling(memory, iter([5000, 9000]), ("review", lambda s: {"result": interrupt(f"Pay {s['amount']:,}?")}))
     ask(graph)
     assert "result" not in graph.invoke(YES, T)
 
 
-@pytest.mark.xfail(strict=True, reason="only the question's value is compared")
 def test_an_edit_after_a_yes_asks_again_though_the_question_does_not_show_it(saver, inbox):
     graph = chain(saver, ("pay", lambda state: {"result": interrupt("Pay?") and state["amount"]}))
     inbox.approve(ask(graph, amount=5), actor="ana")
@@ -197,3 +196,19 @@ def test_a_slip_beside_an_answer_stores_neither(saver, inbox, slip):
     with pytest.raises(InvalidUpdateError, match=r"ammount|pya"):
         graph.invoke(Command(resume={question: True}, **slip), T)
     assert ids(inbox.pending()) == [question]
+
+
+def test_an_approval_without_arguments_is_for_its_message(memory):
+    prices = iter([5, 900])
+    graph = chain(memory, ("node", lambda state: {"result": approve("pay", message=f"Pay {next(prices)}?").approved}))
+    graph.invoke({}, T)
+    with pytest.warns(QuestionChanged):
+        assert graph.invoke(Command(resume=True), T)["__interrupt__"][0].value["message"] == "Pay 900?"
+
+
+def test_new_input_does_not_drop_an_answer_that_waits_for_a_worker(saver, inbox):
+    graph = chain(saver, ("node", lambda state: {"result": interrupt("Which?")}))
+    inbox.answer(graph.invoke({}, T)["__interrupt__"][0].id, "left", actor="ana")
+    with pytest.raises(ThreadBusy, match="answered"):
+        graph.invoke({}, T)
+    assert graph.invoke(None, T)["result"] == "left"

@@ -1,6 +1,7 @@
 """A person's Yes or No to a plain question, however the graph's code reads it."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -56,7 +57,6 @@ def test_a_typed_field_of_a_pydantic_state_keeps_the_meaning(memory, annotation,
     assert is_sent(graph, Inbox(memory), verb) is (verb == "approve")
 
 
-@pytest.mark.xfail(strict=True, reason="pydantic makes a dict of it, which is true")
 def test_a_no_stays_false_in_a_dict_field_of_a_pydantic_state(memory):
     assert not is_sent(routed(memory, model_of(dict | None), bool), Inbox(memory), "reject")
 
@@ -68,7 +68,6 @@ def test_a_typed_no_stays_false_in_a_text_field_of_a_pydantic_state(memory):
     assert graph.invoke(None, T) == {"answer": "取消", "sent": False}
 
 
-@pytest.mark.xfail(strict=True, reason="the code sees no refusal, and goes ahead")
 @pytest.mark.parametrize(
     "refuses",
     [lambda answer: answer in {"no", "n"}, lambda answer: answer.get("action") == "reject"],
@@ -77,7 +76,9 @@ def test_a_typed_no_stays_false_in_a_text_field_of_a_pydantic_state(memory):
 def test_a_no_is_not_missed_by_code_that_looks_for_a_refusal(memory, refuses):
     graph = chain(memory, ("node", lambda state: {"result": "kept" if refuses(interrupt("Delete?")) else "deleted"}))
     Inbox(memory).reject(ask(graph), actor="ana")
-    assert finish(graph).get("result") != "deleted"
+    with suppress(TypeError):  # A set cannot hold it, so the step fails.
+        finish(graph)
+    assert graph.get_state(T).values.get("result") != "deleted"
 
 
 @pytest.mark.parametrize("schema", [bool, {"type": "boolean"}], ids=["class", "json"])
@@ -112,7 +113,6 @@ def test_a_no_to_a_plain_question_leaves_no_ran_event(saver, inbox):
     assert kinds(inbox) == ["asked", "answered"]
 
 
-@pytest.mark.xfail(strict=True, reason="only False, a word and `approved` count as a no")
 @pytest.mark.parametrize("no", [{"type": "reject"}, {"decisions": [{"type": "reject"}]}, [{"type": "ignore"}]])
 def test_a_refusal_in_langchains_words_leaves_no_ran_event(memory, no):
     graph = chain(memory, ("node", lambda state: {"result": interrupt("Delete?")}))

@@ -17,7 +17,7 @@ from tests.durability.processes import exit_code
 
 
 class Outage:
-    """Fails a database from its nth use until mended. Reads count too, since a lone checkpoint is written as one.
+    """Fails a database from its nth use until mended. Reads count too.
 
     With `committed` that use takes effect and is reported as failed. Without, it is rolled back at its very end.
     """
@@ -70,7 +70,7 @@ def test_after_a_failure_at_any_point_a_retry_loses_and_doubles_nothing(saver, m
 
 def test_a_decision_reported_as_failed_but_committed_is_carried_out_by_another_worker(db_url, saver, monkeypatch):
     graph, outage = gate(saver), Outage(database_of(saver), monkeypatch, committed=True)
-    question, outage.left = ask(graph), 1
+    question, outage.left = ask(graph), 2
     with pytest.raises(StorageError):
         graph.invoke(Command(resume=True), T)
     outage.mend()

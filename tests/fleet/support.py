@@ -43,11 +43,14 @@ class _Relay(socketserver.BaseRequestHandler):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(1 << 20)):
                     return
-                if source is client and data.endswith(b"COMMIT\0") and cutter.should_cut():
+                if source is client and b"COMMIT\0" in data and cutter.should_cut():
                     cutter.cuts += 1
                     if cutter.committed:
-                        server.sendall(data)
-                        server.recv(1 << 20)
+                        server.sendall(
+                            data + b"S\0\0\0\4"
+                        )  # The pipeline's Sync, for which the server holds its reply.
+                        while b"COMMIT" not in (server.recv(1 << 20) or b"COMMIT"):
+                            pass
                     return
                 (server if source is client else client).sendall(data)
 

@@ -146,12 +146,12 @@ HASHABLE_SAMPLES = [
     datetime.datetime(2031, 10, 26, 1, 30, tzinfo=zoneinfo.ZoneInfo("Europe/London"), fold=1),
     Label("fragile"),
     TypedNo("取消"),
-    YesOrNo(False),
     Tonnes(1.5),
     Count(2**70),
 ]
 SAMPLES = [
     *HASHABLE_SAMPLES,
+    YesOrNo(False),
     -0.0,
     float("nan"),
     slice(1, None, -1),

@@ -95,7 +95,7 @@ class _Request:
         """Whether a question asked before stands for this request, as a refusal always does. If not, it is void."""
         if question.status != "pending" and not question.approved:
             return True
-        if question.subject != self._subject or (self._arguments.tool and self._shows_other_values(question)):
+        if question.subject != self._subject or self._shows_other_values(question):
             reason, advice = "its node now asks for another action or other arguments", f" {asking.REPEAT_ADVICE}"
             self._frame.run.ledger.outdate(question, self._frame.scope, reason)
         elif self._terms.forbids_more_than(question.policy):
@@ -108,7 +108,11 @@ class _Request:
         return False
 
     def _shows_other_values(self, question: StoredQuestion) -> bool:
-        return differs(as_json(codec.loads_plain(question.value)["args"]), self._arguments.shown)
+        shown = codec.loads_plain(question.value)
+        if self._arguments.tool:
+            return differs(as_json(shown["args"]), self._arguments.shown)
+        # Without arguments, the message is all that says what is approved.
+        return not shown["args"] and shown["message"] != self._value["message"]
 
     def as_edited(self, question: StoredQuestion) -> Any:
         """The values of an approved edit. If they are not what, or not by whom, it has to be, this pauses again."""

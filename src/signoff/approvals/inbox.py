@@ -92,7 +92,7 @@ class Inbox:
 
     def _decide(self, id: str, actor: Actor | str | None, reply: Reply) -> Question:
         reply = reply._replace(actor=None if actor is None else as_actor(actor))
-        return questions.as_question(self._db.write(decisions.decide, id, reply), self._db.now())
+        return questions.as_question(decisions.decide(self._db, id, reply), self._db.now())
 
     def approve(
         self, id: str, *, actor: Actor | str, args: Any = None, comment: str | None = None, revision: int | None = None

@@ -3,7 +3,7 @@
 import inspect
 import threading
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -16,6 +16,7 @@ from signoff.engine.program import Work
 from signoff.engine.questions import asking
 from signoff.engine.records import CallRecord
 from signoff.engine.tasks import calls
+from signoff.engine.tasks.children import Child
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged, UnstorableValue
 from signoff.graph.callables import is_async
 from signoff.model import keys
@@ -81,7 +82,7 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     caller = asking.asking_frame("once()")
     frame = caller.call("once", name)
     if is_async(fn):
-        return _awaited(caller, _guarded(frame, Work(name, fn, fn, source=fn), args, kwargs, at_most))
+        return _awaited(caller, frame, _guarded(frame, Work(name, fn, fn, source=fn), args, kwargs, at_most))
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         if inspect.isawaitable(value := fn(*args, **kwargs)):
@@ -93,7 +94,7 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     except _MustAwait as signal:
         pending, record = signal.args
         return _awaited(
-            caller, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True), at_most)
+            caller, frame, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True), at_most)
         )
     return _ready(value) if (record := calls.recorded(frame)) and record.awaited else value
 
@@ -102,17 +103,14 @@ async def _ready(value: T) -> T:
     return value
 
 
-def _awaited(caller: Frame, steps: Steps[T]) -> Awaitable[T]:
-    from signoff.engine.drivers import aio
+async def _awaited(caller: Frame, frame: Frame, steps: Steps[T]) -> T:
+    """The call is a task of its own, so that it can end and be recorded though its caller is cancelled."""
+    import asyncio
 
-    async def drive() -> T:
-        child = calls.Child(caller)  # Gathered with others, it could outlive a node that one of them has paused.
-        try:
-            return await aio.drive(_halting(caller, steps))
-        finally:
-            child.ended.set_result(None)
-
-    return drive()
+    child = Child(caller, frame)
+    child.on_loop(_halting(caller, steps), asyncio.get_running_loop())
+    result: T = await child.future
+    return result
 
 
 def _halting(caller: Frame, steps: Steps[T]) -> Steps[T]:
@@ -233,13 +231,13 @@ def _run(
     frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: CallRecord, at_most: bool
 ) -> Steps[Any]:
     run = frame.run
+    frame.attempt.begin_generation(record.generation)
+    frame.begin_effect()
     if at_most:
         yield run.thread.check_claim()
         yield from calls.keep(run, frame.scope, record)
     if run.journal.lazy:
         yield io(run.journal.db, run.journal.fix_keys)
-    frame.attempt.begin_generation(record.generation)
-    frame.begin_effect()
     ran = NewEvent("ran", None, {"node": frame.node.name, "call": work.name, "args": _glimpse(_arguments(record))})
     try:
         return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))[0]

@@ -45,6 +45,10 @@ class BaseCheckpointSaver(Handle):
     def get(self, config: Config) -> dict[str, Any] | None:
         return found.checkpoint if (found := self.get_tuple(config)) else None
 
+    def get_next_version(self, current: int | None, channel: None = None) -> int:
+        """Part of LangGraph's saver interface, which code written for it refers to. The engine has no use for it."""
+        return (current or 0) + 1
+
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
         decisions.delete_thread(self._db, str(thread_id))

@@ -62,7 +62,9 @@ Record = TaskRecord | CallRecord | FailureRecord | RepliesRecord
 
 
 def encode(record: Record) -> bytes:
-    return codec.pack(list(record))
+    body = codec.pack(list(record))
+    codec.check_row(len(body), "a task's result, with what it sends")
+    return body
 
 
 def decode(key: str, body: bytes) -> Record:

@@ -9,7 +9,7 @@ from typing import Any
 from signoff.constants import ROOT_KEY
 from signoff.errors import InvalidUpdateError
 from signoff.model.control import UNSET, Overwrite
-from signoff.model.yes_no import TypedNo
+from signoff.model.yes_no import TypedNo, YesOrNo
 
 Values = dict[str, Any]
 Writes = list[tuple[str, Any]]
@@ -48,8 +48,12 @@ class View:
         if hasattr(self.build, "model_validate"):
             model = self.build.model_validate(state, by_name=True)
             for key, value in state.items():
-                # Validation has made a plain string of it, which would be true in an `if`.
-                if type(value) is TypedNo and type(vars(model).get(key)) is str and vars(model)[key] == value:
+                # Validation has made a plain string or dict of a person's no, which would be true in an `if`.
+                if (
+                    type(value) in (TypedNo, YesOrNo)
+                    and type(now := vars(model).get(key)) in (str, dict)
+                    and now == value
+                ):
                     vars(model)[key] = value
             return model
         late = {f.name: state.pop(f.name) for f in fields(self.build) if not f.init and f.name in state}

@@ -13,7 +13,7 @@ from signoff.engine.program import Blueprint, Node, Work
 from signoff.engine.questions.asking import asking_frame
 from signoff.engine.state import Layout, View, Writes
 from signoff.engine.tasks import calls
-from signoff.engine.tasks.calls import TaskFuture
+from signoff.engine.tasks.children import TaskFuture
 from signoff.engine.tasks.injection import PREVIOUS_KEY
 from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph

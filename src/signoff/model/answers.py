@@ -24,6 +24,8 @@ class Reply(NamedTuple):
     """`args` are all the arguments. Otherwise an optional one that they leave out stays as it was shown."""
     response: str | None = None
     """With a rejection: what the model is told in place of the tool's result."""
+    checked: bool = False
+    """It is known to fit the question's schema."""
 
 
 def yes_or_no(question: StoredQuestion, yes: bool) -> Any:

@@ -108,7 +108,7 @@ def decide(
         )
     if reply.args is not None:
         raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
-    if question.schema is not None and not (question.typed and node_checks):
+    if question.schema is not None and not reply.checked and not (question.typed and node_checks):
         check_schema(
             question.schema, as_json(reply.value), "The answer does not fit the question's schema", typed=question.typed
         )
@@ -182,7 +182,7 @@ def _check_actor(question: StoredQuestion, reply: Reply, now: float) -> None:
         )
 
 
-def _check_edit(question: StoredQuestion, args: Any) -> None:
+def _check_edit(question: StoredQuestion, args: Any, checked: bool) -> None:
     if not question.policy.editable:
         raise InvalidAnswer(
             f"The arguments of question {question.id} are not editable. {STILL_OPEN} Approve or reject them."
@@ -193,7 +193,8 @@ def _check_edit(question: StoredQuestion, args: Any) -> None:
         (change for change in changes(question.args, {**question.args, **args}) if change.before == MASK), None
     ):
         raise InvalidAnswer(f"{secret.path!r} is a secret, which cannot be edited. {STILL_OPEN} Leave it as it is.")
-    check_schema(question.schema or {}, args, "The edited arguments do not fit", typed=question.typed)
+    if not checked:
+        check_schema(question.schema or {}, args, "The edited arguments do not fit", typed=question.typed)
 
 
 def _has_seen(question: StoredQuestion, reply: Reply, actor: str | None) -> bool:
@@ -216,7 +217,7 @@ def _vote(question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
                 f"stand. {STILL_OPEN} Read them, and approve with their revision, which is {question.revision}."
             )
         if (args := _edit(question, reply)) is not None:
-            _check_edit(question, args)
+            _check_edit(question, args, reply.checked)
             events.append(_set_args(question, args if reply.whole else {**question.args, **args}, actor))
         elif _last_vote(question, actor) is not None:
             return []

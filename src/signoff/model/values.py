@@ -28,11 +28,13 @@ def as_json(value: Any, **options: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(
-        value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=_as_text, **options
+        value, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=_plainer, **options
     )
 
 
-def _as_text(value: Any) -> str:
+def _plainer(value: Any) -> Any:
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        return value.tolist()
     return MASK if is_secret(value) else repr(value)
 
 
@@ -110,3 +112,10 @@ def differs(shown: Any, actual: Any) -> bool:
         with suppress(ArithmeticError):
             return Decimal(str(shown)) != Decimal(str(actual))
     return bool(actual != MASK and next(changes(shown, actual), None))
+
+
+def leaves(value: Any) -> set[str]:
+    """The texts and numbers in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        return set().union(*map(leaves, value.values() if isinstance(value, dict) else value))
+    return set() if value in (None, "") else {str(value)}

@@ -1,7 +1,7 @@
 """A person's yes or no to a plain question, in forms that the node's code cannot mistake for the opposite."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 from unicodedata import normalize
 
 _NO_WORDS = """
@@ -14,6 +14,10 @@ _YES_WORDS = """
 yes y true ok okay approve approved accept confirm 是 是的 好 好的 可以 确认 確認 确定 確定 同意 批准 通过 通過
 """
 _MEANINGS = dict.fromkeys(_NO_WORDS.split(), False) | dict.fromkeys(_YES_WORDS.split(), True)
+
+# Code that reads an answer under another key must not get None, and so see no refusal.
+_CHOICE_KEYS = ("action", "type", "decision", "choice", "status", "answer", "approve", "confirm", "confirmed", "ok")
+_REFUSAL_KEYS = ("reject", "rejected", "cancel", "cancelled", "canceled", "denied", "declined")
 
 
 def meaning(text: str) -> bool | None:
@@ -29,6 +33,10 @@ class YesOrNo(int, Mapping[str, bool]):
     """
 
     def __getitem__(self, key: str) -> bool:
+        if key in _REFUSAL_KEYS:
+            return not self
+        if key in _CHOICE_KEYS:
+            return cast(bool, self)
         return {"approved": bool(self)}[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -45,7 +53,8 @@ class YesOrNo(int, Mapping[str, bool]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    __hash__ = int.__hash__
+    # No hash could fit all that it equals, so `answer in {"no"}` raises and does not miss a no.
+    __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return repr(bool(self))
@@ -70,4 +79,9 @@ def says_no(answer: Any) -> bool:
     """Whether an answer, a person's or a program's, plainly declines."""
     if isinstance(answer, str):
         return meaning(answer) is False
-    return answer is False or (isinstance(answer, Mapping) and answer.get("approved") is False)
+    if isinstance(answer, list | tuple):
+        return bool(answer) and all(isinstance(each, Mapping) and says_no(each) for each in answer)
+    if isinstance(answer, Mapping):
+        refused = answer.get("approved") is False or answer.get("type") in ("reject", "ignore")
+        return refused or says_no(answer.get("decisions"))
+    return answer is False

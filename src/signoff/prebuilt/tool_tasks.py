@@ -16,7 +16,7 @@ from signoff.engine.frames import Frame
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
 from signoff.engine.tasks import calls
-from signoff.engine.tasks.calls import TaskFuture
+from signoff.engine.tasks.children import TaskFuture
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
 from signoff.model import keys
 from signoff.storage.encoding import codec

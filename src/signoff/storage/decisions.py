@@ -34,18 +34,30 @@ def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[New
             threads.wake(tx, thread)
 
 
-def decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
-    thread, question = _locked(tx, question_id)
+def decide(db: Database, question_id: str, reply: Reply) -> StoredQuestion:
+    """Take a reply. It is tried on a copy first, so that no schema is checked while the database is locked."""
+    question = db.read(question_lists.resolve, question_id)
     if question.kind == "interrupt" and reply.verdict != "answer":
         value = yes_or_no(question, reply.verdict == "approve")
         reply = reply._replace(value=value, encoded=codec.dumps(value))
+    if question.schema is not None and (thread := db.read(threads.find, question.thread_id)):
+        _apply(thread, question, reply, db.now())
+    return db.write(_decide, question.id, reply._replace(checked=True))
+
+
+def _apply(thread: ThreadRow, question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
     if question.answer is not None and reply.encoded is not None and codec.same(question.answer, reply.encoded):
         reply = reply._replace(encoded=question.answer)
-    if not rules.repeats(question, reply):
-        replace = threads.may_replace(thread, question.id)
-        _store(tx, thread, question, rules.decide(question, reply, tx.db.now(), replace=replace))
-        if replace:
-            threads.allow_retry(tx, thread)
+    if rules.repeats(question, reply):
+        return []
+    return rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id))
+
+
+def _decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
+    thread, question = _locked(tx, question_id)
+    _store(tx, thread, question, events := _apply(thread, question, reply, tx.db.now()))
+    if events and threads.may_replace(thread, question.id):
+        threads.allow_retry(tx, thread)
     return question
 
 
@@ -130,7 +142,8 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
 def erase(tx: Tx, thread_id: str) -> None:
     """Remove a locked thread's rows, all but the audit trail."""
     _close_pending(tx, thread_id, "its thread was deleted", None)
-    for table in ("checkpoints", "records", "questions", "threads", "served_threads", "runs"):
+    questions.delete_on(tx, thread_id)
+    for table in ("checkpoints", "records", "threads", "served_threads", "runs"):
         tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
 
 

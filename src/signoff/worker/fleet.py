@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import procrastinate
@@ -14,6 +14,7 @@ from signoff.errors import StorageError
 from signoff.storage import decisions
 from signoff.storage.db import jobs
 from signoff.storage.db.postgres import LEASE_SECONDS, PostgresDatabase
+from signoff.worker.loops import on_thread, with_database
 from signoff.worker.runner import Runner, logger
 
 _SWEEP = "signoff-sweep"
@@ -23,17 +24,14 @@ _POLL_SECONDS_UNHEARD = 0.1
 """Behind a pooler no notification arrives, so polling is all there is."""
 
 
-def serve(runner: Runner, concurrency: int, stopping: threading.Event) -> None:
+async def serve(runner: Runner, concurrency: int, stopping: threading.Event) -> None:
     """Work until `stopping` is set, starting again whenever the database comes back."""
-    with ThreadPoolExecutor(concurrency + 1, thread_name_prefix="signoff-worker") as pool:
-        while not stopping.is_set():
-            try:
-                # psycopg cannot use the loop that Windows makes by default.
-                with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as loop:
-                    loop.run(_work(runner, concurrency, stopping, pool))
-            except (ProcrastinateException, psycopg.Error) as error:
-                logger.warning("The queue in %s failed: %s", runner.db.location, error.__cause__ or error)
-            stopping.wait(0.5)
+    while not stopping.is_set():
+        try:
+            await _work(runner, concurrency, stopping)
+        except (ProcrastinateException, psycopg.Error) as error:
+            logger.warning("The queue in %s failed: %s", runner.db.location, error.__cause__ or error)
+        await on_thread(stopping.wait, 0.5)
 
 
 def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
@@ -42,17 +40,25 @@ def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
     db.write(jobs.announce_forgotten)
 
 
-async def _autocommit(connection: psycopg.AsyncConnection[Any]) -> None:
+async def _configure(pooled: bool, connection: psycopg.AsyncConnection[Any]) -> None:
     """The queue's queries are single statements, and a worker frozen before a COMMIT would keep their locks."""
     await connection.set_autocommit(True)
+    if not pooled:
+        await connection.execute(
+            "SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;"
+            " SET DateStyle = ISO; SET IntervalStyle = postgres"
+        )
 
 
-def _app(
-    runner: Runner, db: PostgresDatabase, stopping: threading.Event, pool: ThreadPoolExecutor
-) -> procrastinate.App:
+def _app(runner: Runner, db: PostgresDatabase, stopping: threading.Event) -> procrastinate.App:
     options = {"prepare_threshold": None} if db.pooled else {}
     connector = procrastinate.PsycopgConnector(
-        conninfo=db.conninfo, min_size=1, max_size=4, timeout=5, kwargs=options, configure=_autocommit
+        conninfo=db.conninfo,
+        min_size=1,
+        max_size=4,
+        timeout=5,
+        kwargs=options,
+        configure=partial(_configure, db.pooled),
     )
     app = procrastinate.App(connector=connector)
     retry = procrastinate.RetryStrategy(max_attempts=5, wait=1, retry_exceptions=[StorageError])
@@ -60,17 +66,14 @@ def _app(
     @app.task(name=jobs.RUN_TASK, retry=retry)
     async def run(thread_id: str) -> None:
         # A thread that needs other code is passed on at once for a while, and after that by the sweep.
-        if (
-            not await asyncio.wrap_future(pool.submit(runner.run, thread_id))
-            and runner.shunned_for(thread_id) < _PASS_ON_SECONDS
-        ):
+        if not await runner.run(thread_id) and runner.shunned_for(thread_id) < _PASS_ON_SECONDS:
             await asyncio.sleep(0.02)
-            await asyncio.wrap_future(pool.submit(db.write, jobs.announce_again, thread_id))
+            await with_database(db.write, jobs.announce_again, thread_id)
 
     @app.periodic(cron="* * * * * *")
     @app.task(name="signoff.sweep", queue=_SWEEP, queueing_lock=_SWEEP)
     async def sweep(timestamp: int) -> None:
-        await asyncio.wrap_future(pool.submit(_sweep, db, stopping))
+        await on_thread(_sweep, db, stopping)
         for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
             with suppress(ProcrastinateException):  # Another worker's sweep was quicker.
                 if job.task_name == jobs.RUN_TASK:
@@ -81,7 +84,7 @@ def _app(
     return app
 
 
-async def _work(runner: Runner, concurrency: int, stopping: threading.Event, pool: ThreadPoolExecutor) -> None:
+async def _work(runner: Runner, concurrency: int, stopping: threading.Event) -> None:
     db = runner.db
     assert isinstance(db, PostgresDatabase)
     options: dict[str, Any] = {
@@ -93,7 +96,7 @@ async def _work(runner: Runner, concurrency: int, stopping: threading.Event, poo
     }
     # The sweep has a worker of its own, so that long runs cannot hold up a deadline.
     queues = [([_SWEEP], 1), (list(map(jobs.queue_of, runner.graphs)), concurrency)]
-    async with _app(runner, db, stopping, pool).open_async() as app:
+    async with _app(runner, db, stopping).open_async() as app:
         workers = [
             asyncio.create_task(app.run_worker_async(queues=names, concurrency=slots, **options))
             for names, slots in queues

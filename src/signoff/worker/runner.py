@@ -4,11 +4,12 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from signoff.engine.drivers import aio, sync
+from signoff.engine.drivers.effects import is_stop
 from signoff.engine.program import NodeMissing, Program, needs_loop
 from signoff.engine.run.entry import Invocation
 from signoff.engine.run.loop import StillFailed
@@ -21,48 +22,55 @@ from signoff.storage import decisions
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database
 from signoff.storage.tables import checkpoints, threads
+from signoff.worker.loops import on_thread, shared_loop, with_database
 
 logger = logging.getLogger("signoff.worker")
 
 MAX_CRASHES = 3
 _SHUN_SECONDS = 60.0
 _BACK_OFF_SECONDS = 1.0
+_WATCH_SECONDS = 0.4
 
 
 class _Gate:
     """Lets runs go side by side, or one of them alone."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._changed = asyncio.Condition()
         self._inside, self._reserved = 0, False
 
-    @contextmanager
-    def passage(self, alone: bool) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._reserved)
+    @asynccontextmanager
+    async def passage(self, alone: bool) -> AsyncIterator[None]:
+        async with self._changed:
+            await self._changed.wait_for(lambda: not self._reserved)
             self._reserved = alone
-            self._changed.wait_for(lambda: not (alone and self._inside))
+            await self._changed.wait_for(lambda: not (alone and self._inside))
             self._inside += 1
         try:
             yield
         finally:
-            with self._changed:
+            async with self._changed:
                 self._inside -= 1
                 self._reserved = self._reserved and not alone
                 self._changed.notify_all()
 
 
 class Runner:
-    """The graphs of one database."""
+    """The graphs of one database. Its coroutines belong to the worker's own loop, where no user code runs."""
 
     def __init__(self, db: Database, graphs: Mapping[str, Program], context: Any, control: RunControl) -> None:
         self.db, self.graphs = db, graphs
         self._context, self._control = context, control
-        self._gate = _Gate()
         self._shunned: dict[str, tuple[int, float]] = {}
         """Threads that it could not run: their stamp then, and when to try again."""
-        self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
+        self.begin(shared_loop)
+
+    def begin(self, loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+        """Get ready for a spell of work. `loop` gives the event loop for async runs."""
+        self._loop, self._gate = loop, _Gate()
+        self._running: dict[str, asyncio.Future[bool]] = {}
+        self._watcher: asyncio.Task[None] | None = None
 
     def can_run(self, thread: ThreadRow) -> bool:
         stamp, until = self._shunned.get(thread.thread_id, (-1, 0.0))
@@ -89,47 +97,87 @@ class Runner:
             offset, size = offset + size, size * 2
         return found[:wanted]
 
-    def run(self, thread_id: str) -> bool:
+    async def run(self, thread_id: str) -> bool:
         """Take a thread on if it is due and free. False means that it needs other code than this worker's.
 
         A failure of the run is stored on the thread and logged, not raised.
         """
+        found = await with_database(self._look, thread_id)
+        if isinstance(found, bool):
+            return found
+        thread, crashes = found
+        # Whatever kills a process takes the runs beside it along, so a suspect's last attempt is made alone.
+        async with self._gate.passage(alone=crashes == MAX_CRASHES - 1):
+            if self._control.drain_requested or thread_id in self._running:
+                return True
+            attempt = self._running[thread_id] = asyncio.ensure_future(self._attempt(thread))
+            if self._watcher is None or self._watcher.done():
+                self._watcher = asyncio.create_task(self._watch_for_cancels())
+            try:
+                await asyncio.wait([attempt])
+            finally:
+                del self._running[thread_id]
+            return attempt.cancelled() or attempt.result()
+
+    def _look(self, thread_id: str) -> tuple[ThreadRow, int] | bool:
+        """A thread to run, and how often it has crashed. Otherwise, what `run` is to return."""
         thread = self.db.read(threads.find, thread_id)
         if thread is None or not self.can_run(thread):
             return thread is None or thread.due_at is None or claims.is_held(self.db, thread)
-        crashes = thread.holder and crashes_of(thread, self.db.read(checkpoints.latest, thread_id, ""))
-        if crashes and crashes >= MAX_CRASHES:
+        crashes = crashes_of(thread, self.db.read(checkpoints.latest, thread_id, "")) if thread.holder else 0
+        if crashes >= MAX_CRASHES:
             self._fail(thread, f"Its process died {crashes} times while running the same step.")
             return True
-        # Whatever kills a process takes the runs beside it along, so a suspect's last attempt is made alone.
-        with self._gate.passage(alone=crashes == MAX_CRASHES - 1):
-            return self._control.drain_requested or self._attempt(thread)
+        return thread, crashes
 
-    def _attempt(self, thread: ThreadRow) -> bool:
-        call = None
+    async def _watch_for_cancels(self) -> None:
+        """A cancelled thread's node is not killed, and may hang. Ceasing to wait for it frees its slot."""
+        seen: set[asyncio.Future[bool]] = set()
+        while self._running:
+            await asyncio.sleep(_WATCH_SECONDS)
+            running = dict(self._running)
+            with suppress(StorageError):
+                found = {
+                    running[each] for each in await with_database(self.db.read, threads.cancelled_among, [*running])
+                }
+                for attempt in found & seen:  # One that ends soon after is still waited for.
+                    attempt.cancel()
+                seen = found
+
+    async def _attempt(self, thread: ThreadRow) -> bool:
+        """If this is cancelled, the run goes on by itself."""
+        call, error = await with_database(self._prepared, thread)
+        if call is not None and (loop := call.settings.options.loop) is not None:
+            error = await asyncio.shield(
+                asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_error_of_async(call), loop))
+            )
+        elif call is not None:
+            error = await on_thread(_error_of, call)
+        return error is None or await with_database(self._after, thread, error, call is not None and call.claimed)
+
+    def _prepared(self, thread: ThreadRow) -> tuple[Invocation | None, BaseException | None]:
         try:
-            call = self._prepare(thread)
-            if (loop := call.settings.options.loop) is None:
-                sync.drive(call.steps())
-            else:
-                asyncio.run_coroutine_threadsafe(aio.drive(call.steps()), loop).result()
-        except StillFailed:
+            return self._prepare(thread), None
+        except BaseException as error:
+            return None, error
+
+    def _after(self, thread: ThreadRow, error: BaseException, claimed: bool) -> bool:
+        """Deal with what a run has raised. False if the thread needs other code."""
+        if isinstance(error, StillFailed):
             logger.info("Thread %r still waits for `signoff retry`.", thread.thread_id)
-        except (GraphDrained, ThreadCancelled) as stopped:
-            logger.info("%s", stopped)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            claimed = call is not None and call.claimed
-            if isinstance(error, NodeMissing) or (isinstance(error, GraphChanged) and not claimed):
-                logger.warning("Leaving thread %r to other code: %s", thread.thread_id, error)
-                self._shun(thread, _SHUN_SECONDS)
-                return False
-            if isinstance(error, StorageError | ThreadBusy):
-                logger.warning("Thread %r stopped: %s", thread.thread_id, error)
-                self._shun(thread, _BACK_OFF_SECONDS)
-            elif claimed and isinstance(error, Exception):
-                logger.error("Thread %r failed and waits for `signoff retry`.", thread.thread_id, exc_info=error)
-            elif latest := self.db.read(threads.find, thread.thread_id):
-                self._fail(latest if latest.holder is None else thread, f"{type(error).__name__}: {error}")
+        elif isinstance(error, GraphDrained | ThreadCancelled):
+            logger.info("%s", error)
+        elif isinstance(error, NodeMissing) or (isinstance(error, GraphChanged) and not claimed):
+            logger.warning("Leaving thread %r to other code: %s", thread.thread_id, error)
+            self._shun(thread, _SHUN_SECONDS)
+            return False
+        elif isinstance(error, StorageError | ThreadBusy) or (is_stop(error) and self._control.drain_requested):
+            logger.warning("Thread %r stopped: %s", thread.thread_id, error)
+            self._shun(thread, _BACK_OFF_SECONDS)
+        elif claimed and not is_stop(error):
+            logger.error("Thread %r failed and waits for `signoff retry`.", thread.thread_id, exc_info=error)
+        elif latest := self.db.read(threads.find, thread.thread_id):
+            self._fail(latest if latest.holder is None else thread, f"{type(error).__name__}: {error}")
         return True
 
     def _prepare(self, thread: ThreadRow) -> Invocation:
@@ -137,20 +185,12 @@ class Runner:
         options = Options(control=self._control, worker=True)
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
         if config.pop("async", False) or needs_loop(program):
-            options.loop = self._event_loop()
+            options.loop = self._loop()
         config.pop("withheld", None)
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)
         config["configurable"] = {**config.get("configurable", {}), "thread_id": thread.thread_id}
         return Invocation(program, None, config, options)
-
-    def _event_loop(self) -> asyncio.AbstractEventLoop:
-        """One loop for all runs, since async clients are bound to the loop that first uses them."""
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_serve, args=(self._loop,), name="signoff-loop", daemon=True).start()
-            return self._loop
 
     def _shun(self, thread: ThreadRow, seconds: float) -> None:
         now = time.monotonic()
@@ -162,18 +202,18 @@ class Runner:
         logger.error("Thread %r failed and waits for `signoff retry`: %s", thread.thread_id, error)
         self.db.write(decisions.fail, thread, error)
 
-    def close(self) -> None:
-        with self._lock:
-            loop, self._loop = self._loop, None
-        if loop is not None:
-            loop.call_soon_threadsafe(loop.stop)
+
+def _error_of(call: Invocation) -> BaseException | None:
+    try:
+        sync.drive(call.steps())
+    except BaseException as error:
+        return error
+    return None
 
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        try:
-            loop.run_forever()
-        except SystemExit:
-            continue  # asyncio lets it out of the loop as well as handing it to the run.
-        loop.close()
-        return
+async def _error_of_async(call: Invocation) -> BaseException | None:
+    try:
+        await aio.drive(call.steps())
+    except BaseException as error:
+        return error
+    return None

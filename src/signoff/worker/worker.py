@@ -1,11 +1,12 @@
 """`Worker`: carries out decisions, deadlines and the work of runs that died."""
 
+import asyncio
 import os
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from typing import Any, Protocol
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, is_postgres, open_saver
@@ -15,6 +16,7 @@ from signoff.engine.run import entry
 from signoff.errors import NoCheckpointer
 from signoff.model.runtime import RunControl
 from signoff.storage.db.database import Database
+from signoff.worker.loops import on_thread, shared_loop
 from signoff.worker.polling import Poller
 from signoff.worker.runner import Runner
 
@@ -60,66 +62,94 @@ class Worker:
 
     def run(self) -> None:
         """Work until `stop()`, or SIGTERM or Ctrl-C if called on the main thread. Runs then stop at a step's end."""
-        fleet = [runner for runner in self._runners if is_postgres(runner.db.location)]
-        with self._working(), ExitStack() as beside:
-            for runner in self._runners if self._notifier else ():
-                beside.enter_context(self._beside(self._notifier.run, runner.db, self._stopping))  # type: ignore[union-attr]
-            for runner in fleet:
-                from signoff.worker.fleet import serve
-
-                beside.enter_context(self._beside(serve, runner, self._concurrency, self._stopping))
-            local = [runner for runner in self._runners if runner not in fleet]
-            Poller(local, self._concurrency, self._stopping).run(until_idle=False)
+        self._wait(self._start(shared_loop, until_idle=False))
 
     def run_until_idle(self) -> None:
         """Do all that is due now, and what that makes due, and return."""
-        with self._working():
-            Poller(self._runners, self._concurrency, self._stopping).run(until_idle=True)
-            for runner in self._runners if self._notifier else ():
-                self._notifier.run_until_idle(runner.db)  # type: ignore[union-attr]
+        self._wait(self._start(shared_loop, until_idle=True))
+
+    async def arun(self) -> None:
+        """`run()` for an async application: async nodes run on its loop. Cancelling this stops the worker."""
+        await self._await(until_idle=False)
+
+    async def arun_until_idle(self) -> None:
+        await self._await(until_idle=True)
 
     def stop(self) -> None:
         """Ask it to stop, for good, from any thread. What is unfinished stays due for the next worker."""
         self._control.request_drain("the worker is stopping")
         self._stopping.set()
 
-    @contextmanager
-    def _beside(self, work: Any, *args: Any) -> Iterator[None]:
-        failures: list[BaseException] = []
+    def _start(self, loop: Callable[[], asyncio.AbstractEventLoop], *, until_idle: bool) -> Future[None]:
+        """The worker has a thread and a loop to itself, so that a node which blocks cannot hold up a deadline."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
 
-        def guarded() -> None:
+        def work() -> None:
             try:
-                work(*args)
+                # psycopg cannot use the loop that Windows makes by default.
+                with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as own:
+                    own.run(self._work(loop, until_idle))
+                done.set_result(None)
             except BaseException as error:
-                failures.append(error)
-                self.stop()
+                done.set_exception(error)
 
-        thread = threading.Thread(target=guarded, name="signoff-worker")
-        thread.start()
+        threading.Thread(target=work, name="signoff-worker", daemon=True).start()
+        return done
+
+    async def _work(self, loop: Callable[[], asyncio.AbstractEventLoop], until_idle: bool) -> None:
+        for runner in self._runners:
+            runner.begin(loop)
+        if until_idle:
+            await Poller(self._runners, self._concurrency, self._stopping).run(until_idle=True)
+            for runner in self._runners if self._notifier else ():
+                self._notifier.run_until_idle(runner.db)  # type: ignore[union-attr]
+            return
+        local = [runner for runner in self._runners if not is_postgres(runner.db.location)]
+        parts: list[Awaitable[None]] = [Poller(local, self._concurrency, self._stopping).run(until_idle=False)]
+        for runner in self._runners:
+            if runner not in local:
+                from signoff.worker.fleet import serve
+
+                parts.append(serve(runner, self._concurrency, self._stopping))
+            if self._notifier is not None:
+                parts.append(on_thread(self._notifier.run, runner.db, self._stopping))
+        tasks = list(map(asyncio.ensure_future, parts))
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        self.stop()
+        await asyncio.wait(tasks)
+        for task in tasks:
+            task.result()
+
+    async def _await(self, *, until_idle: bool) -> None:
+        loop = asyncio.get_running_loop()
+        done = asyncio.wrap_future(self._start(lambda: loop, until_idle=until_idle))
         try:
-            yield
-        finally:
+            await asyncio.shield(done)
+        except asyncio.CancelledError:
             self.stop()
-            thread.join()
-        if failures:
-            raise failures[0]
+            await asyncio.wait([done])
+            raise
 
-    @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _wait(self, done: Future[None]) -> None:
         def on_signal(number: int, _: object) -> None:
-            signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-            # Setting the event here could deadlock with a wait on it that the signal has interrupted.
-            threading.Thread(target=self.stop).start()
+            for each in before:
+                signal.signal(each, signal.SIG_DFL)  # A second one ends the process at once.
+            self.stop()
 
         numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, on_signal) for number in numbers}
+        before = {number: signal.getsignal(number) for number in numbers}
         try:
-            yield
+            for number in numbers:
+                signal.signal(number, on_signal)
+            done.result()
+        except BaseException:
+            if not done.done():
+                self.stop()
+            raise
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-            for runner in self._runners:
-                runner.close()
 
 
 def _database(graph: Program) -> Database:

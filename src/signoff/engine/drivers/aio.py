@@ -1,18 +1,36 @@
-"""The async driver."""
+"""The async driver.
+
+A cancellation never takes a reply away from a generator. What was under way ends, the generator gets its outcome and
+stores it, and only then is it stopped. That goes on apart from the caller, who may be cancelled again and again.
+"""
 
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 from signoff.engine.drivers import pool, sync
 from signoff.engine.drivers.bell import resolve
-from signoff.engine.drivers.effects import INLINE, Abandoned, Call, Done, Emit, Steps, T, advance, attempt
+from signoff.engine.drivers.effects import INLINE, WAIT, Abandoned, Done, Emit, Steps, T, advance, attempt
 
 _TURN_SECONDS = 0.002
 """How long a run that has nothing to await may keep the loop to itself."""
+_apart: set[asyncio.Task[Any]] = set()
+"""The loop refers to its tasks only weakly."""
+
+
+def run_apart(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(work)
+    _apart.add(task)
+    task.add_done_callback(_apart.discard)
+    return task
+
+
+def _may_be_cut_short(request: Any) -> bool:
+    return type(request) is not tuple or request[3] is not None
 
 
 class _Detour:
@@ -21,92 +39,142 @@ class _Detour:
     A stretch of sync nodes and database writes thus costs one switch of threads, not one for each.
     """
 
-    def __init__(self, steps: Steps[Any]) -> None:
-        self._steps = steps
-        self._loop = asyncio.get_running_loop()
-        self._back = self._loop.create_future()
-        self._lock = threading.Lock()
+    def __init__(self, steps: Steps[Any], request: Any) -> None:
+        self._steps, self._loop, self._lock = steps, asyncio.get_running_loop(), threading.Lock()
+        self._takes_code = self._in_code = request[3] is not None
         self._cancel: BaseException | None = None
-        self._in_user_code = False
-        self._outcome: tuple[Any, BaseException | None] | None = None
+        self._is_over = False
+        self.back = self._loop.create_future()
+        self._request, self._failure = request, None
+        (pool.CODE if self._takes_code else pool.DATABASE).submit(self._work)
 
-    async def take(self, request: Call) -> Any:
-        pool.submit(self._work, request)
-        try:
-            await self._back
-        except asyncio.CancelledError as cancel:
-            with self._lock:
-                self._cancel, handed_back, stuck = cancel, self._outcome, self._in_user_code
-                self._back = self._loop.create_future()
-            if handed_back is None:
-                # A sync node cannot be stopped. Its thread keeps the claim, saves its result and then winds up.
-                if not stuck:
-                    await self._back
-            elif handed_back[1] is None and type(handed_back[0]) is not Done:
-                await _wind_up(self._steps, cancel)
-            raise
-        assert self._outcome is not None
-        if self._outcome[1] is not None:
-            raise self._outcome[1]
-        return self._outcome[0]
+    def next_request(self) -> Any:
+        if self._failure is not None:
+            raise self._failure
+        return self._request
 
-    def _may_block_on(self, request: Any) -> bool:
-        if type(request) is not tuple or not (request[1] is None or request[1] is INLINE):
-            return False
+    def cancel(self, cancel: BaseException) -> bool:
+        """Have it stop early. True if it is in sync code, which cannot be stopped: its thread then winds up."""
         with self._lock:
-            self._in_user_code = request[3] is not None and self._cancel is None
-            return request[3] is None or self._cancel is None
+            self._cancel = cancel
+            self.back = self._loop.create_future()
+            if self._is_over:
+                self.back.set_result(None)
+            self._takes_code = self._in_code and not self._is_over
+            return self._takes_code
 
-    def _work(self, request: Any) -> None:
-        failure = None
+    def _goes_on(self) -> bool:
+        request = self._request
+        with self._lock:
+            blocks = type(request) is tuple and (request[1] is None or request[1] is INLINE)
+            self._in_code = blocks and request[3] is not None and self._takes_code and self._cancel is None
+            self._is_over = not (self._in_code or (blocks and request[3] is None))
+            return not self._is_over
+
+    def _work(self) -> None:
         try:
-            while self._may_block_on(request):
-                request = advance(self._steps, *attempt(request))
+            while self._goes_on():
+                self._request = advance(self._steps, *attempt(self._request))
+            if self._cancel is not None and self._takes_code:
+                sync.finish_and_wind_up(self._steps, self._request, self._cancel)
         except BaseException as error:
-            failure = error
-        with self._lock:
-            self._outcome, cancel = (request, failure), self._cancel
+            with self._lock:
+                self._failure, self._is_over = error, True  # type: ignore[assignment]
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(lambda: resolve(self.back))
+
+
+class _Awaited:
+    """A request's async function, as a task whose outcome outlasts a cancellation of whoever waits for it."""
+
+    def __init__(
+        self, steps: Steps[Any], twin: Callable[..., Awaitable[Any]], args: Any, context: Context | None
+    ) -> None:
+        self._steps, self._is_code, self._outcome = steps, context is not None, (None, None)
+        self.back = asyncio.get_running_loop().create_future()
+        self._task = asyncio.create_task(self._run(twin, args), context=context)
+        self._task.add_done_callback(lambda _: resolve(self.back))
+
+    async def _run(self, twin: Callable[..., Awaitable[Any]], args: Any) -> None:
         try:
-            if cancel is not None and failure is None and type(request) is not Done:
-                sync.wind_up(self._steps, cancel)
-        finally:
-            with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(resolve, self._back)
+            self._outcome = await twin(*args), None
+        except BaseException as error:  # asyncio would let a SystemExit end the application's loop.
+            self._outcome = None, error  # type: ignore[assignment]
+        resolve(self.back)
+
+    @property
+    def was_cancelled(self) -> bool:
+        return self._task.cancelled() or isinstance(self._outcome[1], asyncio.CancelledError)
+
+    def next_request(self) -> Any:
+        return advance(self._steps, *((None, asyncio.CancelledError()) if self._task.cancelled() else self._outcome))
+
+    def cancel(self, cancel: BaseException) -> bool:
+        self.back = self._task.get_loop().create_future()
+        if self._task.done():
+            self.back.set_result(None)
+        elif self._is_code:
+            self._task.cancel()
+        return False
 
 
-async def _awaited(work: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> T:
-    return await work(*args)
+def _begin(steps: Steps[Any], request: Any) -> _Detour | _Awaited:
+    _, twin, args, context = request
+    return (
+        _Detour(steps, request) if twin is None else _Awaited(steps, twin, args, None if context is WAIT else context)
+    )
 
 
-async def _proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
-    request, turn_ends = advance(steps, None, error), time.monotonic() + _TURN_SECONDS
+async def _proceed(steps: Steps[Any]) -> Any:
+    """Carry out requests up to the next chunk or the end."""
+    request, turn_ends = advance(steps, None, None), time.monotonic() + _TURN_SECONDS
     while type(request) is tuple:
-        work, twin, args, context = request
-        if twin is None:
-            request = await _Detour(steps).take(request)
-            continue
-        reply, error = None, None
+        under_way = None
         try:
-            if twin is INLINE:
-                if context is not None and time.monotonic() > turn_ends:
+            if request[1] is INLINE:
+                if time.monotonic() > turn_ends:
                     await asyncio.sleep(0)
                     turn_ends = time.monotonic() + _TURN_SECONDS
-                reply = work(*args) if context is None else context.run(work, *args)
-            elif context is None:
-                reply = await twin(*args)
+            elif request[3] is WAIT:
+                await request[1](*request[2])
             else:
-                reply = await asyncio.create_task(_awaited(twin, args), context=context)
-        except BaseException as raised:
-            error = raised
-        request = advance(steps, reply, error)
+                await (under_way := _begin(steps, request)).back
+        except asyncio.CancelledError as cancel:
+            if under_way is None or not under_way.cancel(cancel):
+                await asyncio.wait([run_apart(_wind_up(steps, request, under_way, cancel))])
+            raise
+        if under_way is not None:
+            request = under_way.next_request()
+        else:
+            request = advance(steps, *(attempt(request) if request[1] is INLINE else (None, None)))
     return request
 
 
-async def _wind_up(steps: Steps[Any], reason: BaseException) -> None:
-    with suppress(type(reason)):
-        request = await _proceed(steps, reason)
-        while type(request) is Emit:
-            request = await _proceed(steps)
+async def _outlast(under_way: _Detour | _Awaited) -> Any:
+    """A loop that shuts down cancels every task once more, and then waits for them."""
+    while not under_way.back.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([under_way.back])
+    return under_way.next_request()
+
+
+async def _wind_up(
+    steps: Steps[Any], request: Any, under_way: _Detour | _Awaited | None, reason: BaseException
+) -> None:
+    """Stop a generator, letting it store what has ended and clean up. Its chunks and its error have no reader."""
+    with suppress(BaseException):
+        if under_way is not None:
+            request = await _outlast(under_way)
+        is_told = isinstance(under_way, _Awaited) and under_way.was_cancelled
+        while type(request) is not Done:
+            if not is_told and _may_be_cut_short(request):
+                request, is_told = advance(steps, None, reason), True
+            elif type(request) is Emit:
+                request = advance(steps, None, None)
+            elif request[1] is INLINE:
+                request = advance(steps, *attempt(request))
+            else:
+                request = await _outlast(_begin(steps, request))
 
 
 async def drive(steps: Steps[T]) -> T:
@@ -123,5 +191,5 @@ async def stream(begin: Callable[[asyncio.AbstractEventLoop], Steps[Any]]) -> As
         try:
             yield request.chunk
         except BaseException:
-            await _wind_up(steps, Abandoned())
+            await asyncio.wait([run_apart(_wind_up(steps, request, None, Abandoned()))])
             raise

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from signoff.engine.drivers.effects import Call
+from signoff.engine.drivers.effects import WAIT, Call
 
 if TYPE_CHECKING:
     import asyncio
@@ -33,7 +33,7 @@ class Bell:
                 waiter.get_loop().call_soon_threadsafe(resolve, waiter)
 
     def wait(self) -> Call:
-        return self._rings.get, self._await, (), None
+        return self._rings.get, self._await, (), WAIT
 
     async def _await(self) -> None:
         import asyncio

@@ -14,11 +14,21 @@ T = TypeVar("T")
 INLINE: Final[Any] = object()
 """In place of an async function: the sync one is quick enough for the event loop."""
 
-Call = tuple[Callable[..., Any], Any, tuple[Any, ...], Context | None]
+
+class _Waiting:
+    def run(self, work: Callable[..., T], *args: Any) -> T:
+        return work(*args)
+
+
+WAIT: Final = _Waiting()
+"""In place of a context: the call only waits, so a cancellation may cut it short."""
+
+Call = tuple[Callable[..., Any], Any, tuple[Any, ...], Context | _Waiting | None]
 """A sync function, its async twin, arguments, and the context to run in if it is the user's code.
 
 The async driver awaits the twin; if that is None, it calls the sync function on a thread. The reply is the result,
-and an exception is thrown into the generator. It is a bare tuple because several are made in every step.
+and an exception is thrown into the generator. A call without a context is never cut short.
+It is a bare tuple because several are made in every step.
 """
 
 
@@ -41,6 +51,14 @@ class Abandoned(BaseException):
     """Thrown into a run whose reader has closed its stream."""
 
 
+def is_stop(error: BaseException) -> bool:
+    """Whether an error stops a run from outside, and so is no failure of the code that it passes through."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_stop, error.exceptions))
+    by_name = not isinstance(error, Exception) and type(error).__name__ in ("CancelledError", "GreenletExit")
+    return by_name or isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit | Abandoned)
+
+
 def io(db: Database, work: Callable[..., Any], *args: Any) -> Call:
     """A call that uses the database."""
     return work, None if db.durable else INLINE, args, None
@@ -53,7 +71,7 @@ async def _sleep(seconds: float) -> None:
 
 
 def sleep(seconds: float) -> Call:
-    return time.sleep, _sleep, (seconds,), None
+    return time.sleep, _sleep, (seconds,), WAIT
 
 
 def advance(steps: Steps[Any], reply: Any, error: BaseException | None) -> Any:
@@ -82,4 +100,4 @@ async def _await_all(futures: Sequence[Future[Any]], timeout: float | None) -> N
 def wait_for(futures: Sequence[Future[Any]], timeout: float | None = None) -> Steps[None]:
     """Wait until these are done, or the time is up."""
     if waiting := [future for future in futures if not future.done()]:
-        yield wait, _await_all, (waiting, timeout), None
+        yield wait, _await_all, (waiting, timeout), WAIT

@@ -1,5 +1,6 @@
 """The sync driver."""
 
+from signoff.engine.drivers.effects import Done
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
@@ -21,6 +22,14 @@ def wind_up(steps: Steps[Any], reason: BaseException) -> None:
         request = proceed(steps, reason)
         while type(request) is Emit:
             request = proceed(steps)
+
+
+def finish_and_wind_up(steps: Steps[Any], request: Any, reason: BaseException) -> None:
+    """The same for a generator that has made a request, which is carried out if it may not be cut short."""
+    while type(request) is tuple and request[3] is None:
+        request = advance(steps, *attempt(request))
+    if type(request) is not Done:
+        wind_up(steps, reason)
 
 
 def drive(steps: Steps[T]) -> T:

@@ -9,7 +9,7 @@ from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Audience, Run
 from signoff.engine.history import forks, open_calls, rerouting
 from signoff.engine.history.forks import Lineage
-from signoff.engine.history.updates import NOBODY, applied, as_task, begin, in_order, note_edit
+from signoff.engine.history.updates import NOBODY, applied, as_task, begin, in_order, note_edit, unused_answers
 from signoff.engine.observe.watchers import audience_for
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run import breakpoints
@@ -202,10 +202,11 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
         elif lineage.live == len(lineage.levels) - 1:
             leave(thread, lineage.target.owner, "its subgraph was taken back to an earlier checkpoint")
     run.position.stand_at(lineage.target if lineage else found.head)
+    unused = unused_answers(run)
     editor, before = _Editor(run, not forked and found.thread.status != "cancelled"), run.position.head
     for updates in supersteps:
         yield from editor.superstep(updates)
-    note_edit(run, before, actor)
+    note_edit(run, before, actor, unused)
     authors, head = [update.as_node for updates in supersteps for update in updates], run.position.head
     top.journal.audit(None, [NewEvent("updated", actor, {"as_node": authors})])
     yield thread.commit(_ending(found, head, forked))

@@ -12,8 +12,9 @@ from signoff.engine.state import Values, View
 from signoff.engine.tasks.results import as_list, checked_targets
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
-from signoff.model import rules
+from signoff.model import keys, rules
 from signoff.model.control import UNSET, Command
+from signoff.model.questions import StoredQuestion
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint
 
 NOBODY = Node("the update", None, View())
@@ -54,16 +55,35 @@ def in_order(coming: Sequence[NextTask]) -> list[NextTask]:
     return sorted(coming, key=lambda task: (0, task.node) if task.arg is UNSET else (1, ""))
 
 
-def note_edit(run: Run, before: Checkpoint, editor: str | None) -> None:
-    """If the head differs from what it was `before`, tell the questions that live on, whose values it may change."""
+def unused_answers(run: Run) -> list[StoredQuestion]:
+    """The plain questions and breakpoints that have been answered, and whose code has yet to go on from them."""
+    asked = [question for question in run.ledger.under("") if not question.is_withdrawn]
+    lasts = {keys.top_task(question.key): question for question in asked}.items()
+    return [
+        question
+        for task, question in lasts
+        if question.status == "answered" and question.kind != "approval" and not question.is_recovery
+        if not run.ledger.has_result(task) and (question.kind == "interrupt" or _is_untouched(run, question, asked))
+    ]
+
+
+def _is_untouched(run: Run, stop: StoredQuestion, asked: Sequence[StoredQuestion]) -> bool:
+    """Whether nothing has happened since a breakpoint was let go."""
+    return stop is asked[-1] and bool(run.thread.found.thread.woken)
+
+
+def note_edit(run: Run, before: Checkpoint, editor: str | None, unused: Sequence[StoredQuestion]) -> None:
+    """Tell the questions that live on if the head differs from what it was. `unused` answers were not for this."""
 
     def content(point: Checkpoint) -> Any:
         return {key: bytes(blob) for key, blob in point.blobs.items() if key != META}, point.tasks
 
     live = [each for each in run.ledger.questions.values() if each.status in ("pending", "answered")]
     for question in live if live and content(before) != content(run.position.head) else ():
+        is_void = any(question is each for each in unused)
+        events = rules.reopen(question, "the state was edited after it was answered") if is_void else []
         rules.note_edit(question, editor)
-        run.journal.decided(question, [])
+        run.journal.decided(question, events)
 
 
 def amend(run: Run, command: Command[Any]) -> None:

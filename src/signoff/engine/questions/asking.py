@@ -97,7 +97,9 @@ def give_back(frame: Frame, question: StoredQuestion, error: Exception, args: An
 
 def _shown(question: StoredQuestion) -> Any:
     value = codec.loads_plain(codec.without_made_up_ids(question.value))
-    return as_json({"action": value["action"], "args": value["args"]} if question.kind == "approval" else value)
+    if question.kind == "approval":
+        value = {key: value[key] for key in ("action", "args" if value["args"] else "message")}
+    return as_json(value)
 
 
 def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:

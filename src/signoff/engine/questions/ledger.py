@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from signoff.engine import records
-from signoff.engine.records import Record
+from signoff.engine.records import Record, TaskRecord
 from signoff.errors import GraphChanged
 from signoff.model import keys, rules
 from signoff.model.control import Interrupt
@@ -116,6 +116,10 @@ class Ledger:
     def find(self, key: str, kind: type[R]) -> R | None:
         body = self.records.get(key)
         return None if body is None else kind(*codec.unpack(body))
+
+    def has_result(self, task: str) -> bool:
+        """Whether a task's node has finished."""
+        return (record := self.find(task, TaskRecord)) is not None and record.writes is not None
 
     def records_in(self, scope: str = "") -> Iterator[Record]:
         inside = (item for item in [*self.records.items()] if not scope or keys.is_within(item[0], scope))

@@ -19,7 +19,7 @@ from signoff.engine.run.position import Place
 from signoff.engine.run.settings import Options
 from signoff.engine.run.subgraphs import SubgraphCall
 from signoff.engine.run.thread import OpenThread, new_thread
-from signoff.engine.tasks.calls import Child
+from signoff.engine.tasks.children import Child
 from signoff.errors import InvalidUpdateError, NoCheckpointer, ParentCommand
 from signoff.model.control import UNSET, Command
 from signoff.storage.commit.batch import Stale

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from signoff.engine.drivers.effects import Abandoned, Steps
+from signoff.engine.drivers.effects import Abandoned, Steps, is_stop
 from signoff.engine.frames import Run
 from signoff.engine.observe import streams
 from signoff.engine.program import NodeMissing
@@ -33,7 +33,7 @@ def _ending(run: Run, error: BaseException) -> Ending:
         return Ending("paused", due=found.due_at is not None)
     if isinstance(error, GraphDrained) or isinstance(journal.stop, StorageError):
         return Ending("paused", due=True)
-    if journal.stop is not None or not isinstance(error, Exception):
+    if journal.stop is not None or is_stop(error):
         return Ending("paused", due=journal.owed)
     if isinstance(error, StillFailed):
         return Ending("failed", failure=threads.failure_of(found))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from signoff.constants import DEFAULT_RECURSION_LIMIT, START
-from signoff.engine.drivers.effects import Steps
+from signoff.engine.drivers.effects import Steps, is_stop
 from signoff.engine.frames import Result, Run
 from signoff.engine.observe import streams
 from signoff.engine.questions.ledger import open_interrupts
@@ -191,7 +191,7 @@ def _blame(run: Run, tasks: list[Task], error: Exception) -> None:
 
 
 def _blame_order(task: Task) -> tuple[bool, bool, int]:
-    return isinstance(task.error, StillFailed), not isinstance(task.error, Exception | ParentCommand), task.arrival
+    return isinstance(task.error, StillFailed), task.error is not None and is_stop(task.error), task.arrival
 
 
 def _failure(run: Run, tasks: list[Task], failed: list[Task]) -> BaseException:

@@ -8,7 +8,6 @@ from signoff.checkpoint import tuples
 from signoff.engine.drivers.effects import Steps, io, sleep
 from signoff.engine.frames import Run
 from signoff.engine.program import lacks_node, missing_node
-from signoff.engine.records import TaskRecord
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import Found, OpenThread, new_thread
 from signoff.engine.tasks.models import watch_models
@@ -121,17 +120,18 @@ def leave(thread: OpenThread, scope: str, reason: str) -> None:
     row, asked = thread.found.thread, thread.ledger.under(scope)
     for question in asked:
         owed = question.outcome is not None if row.due_at is not None else row.status == "failed" and question.approved
-        if question.kind == "approval" and owed:
-            record = thread.ledger.find(keys.top_task(question.key), TaskRecord)
-            if record is None or record.writes is None:
-                raise _not_carried_out(question)
+        from_inbox = question.kind == "interrupt" and question.status == "answered" and row.woken and row.due_at
+        if ((question.kind == "approval" and owed) or from_inbox) and not thread.ledger.has_result(
+            keys.top_task(question.key)
+        ):
+            raise _not_carried_out(question)
     thread.ledger.supersede(asked, reason)
 
 
 def _not_carried_out(question: StoredQuestion) -> ThreadBusy:
     return ThreadBusy(
-        f"Approval {question.id} on thread {question.thread_id!r} is {question.outcome} and has not been carried out. "
-        "Nothing was changed. Let a worker or invoke(None) finish the run, or cancel the thread."
+        f"Question {question.id} on thread {question.thread_id!r} is {question.outcome or question.status} and has not "
+        "been carried out. Nothing was changed. Let a worker or invoke(None) finish the run, or cancel the thread."
     )
 
 

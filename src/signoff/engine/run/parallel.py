@@ -8,7 +8,6 @@ from typing import Any
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.bell import Bell
 from signoff.engine.drivers.effects import INLINE, Steps
-from signoff.engine.drivers.pool import Lanes
 from signoff.engine.frames import Run
 from signoff.engine.observe import streams
 from signoff.engine.tasks.task import Task
@@ -20,7 +19,7 @@ class Parallel:
 
     def __init__(self, run: Run, tasks: list[Task], alone: bool) -> None:
         limit: int | None = run.settings.config.get("max_concurrency")
-        self._run, self._alone, self._limit, self._lanes = run, alone, limit or len(tasks), Lanes(limit)
+        self._run, self._alone, self._limit, self._lanes = run, alone, limit or len(tasks), run.settings.new_lanes()
         self._bell = run.outlet.reader.bell if run.outlet.reader else Bell()
         self._queue, self._ended = deque(tasks), deque[Task]()
         self._on_loop: dict[Task, Any] = {}

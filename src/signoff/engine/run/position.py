@@ -134,17 +134,22 @@ class Position:
         Everything is encoded first, so that a value that cannot be stored leaves the run where it was.
         """
         old, place, journal = self.head, self.place, self._thread.journal
-        args, tasks = {}, []
+        args, tasks, size = {}, [], 0
         for number, node, arg in coming:
+            input = None
             if arg is not UNSET:
                 args[number] = arg
-            sent = place.saves and arg is not UNSET
-            tasks.append(Planned(number, node, codec.dumps(arg, "the input to", node) if sent else None))
+                if place.saves:
+                    size += len(input := codec.dumps(arg, "the input to", node))
+                    codec.check_row(size, "the inputs of the next step")
+            tasks.append(Planned(number, node, input))
         results: Results = []
         blobs, seq = old.blobs, old.seq + 1
         if place.saves:
             blobs = {**blobs, META: self._meta or self.meta()}
             results, seq = _encode(blobs, values, done), journal.next_seq()
+            size += sum(len(write) for _, stored in results for _, write in stored)
+            codec.check_row(size + sum(map(len, blobs.values())), "the state, with what its step wrote and sent")
         round, at = old.round if same_round else seq, journal.now()
         head = Checkpoint(place.ns, place.owner, seq, round, old.step + step, source, at, tasks, trace, blobs, results)
         if place.saves:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from signoff.cache.base import BaseCache
+from signoff.engine.drivers.pool import Lanes
 from signoff.engine.program import Program
 from signoff.engine.run.thread import Found
 from signoff.engine.state import View
@@ -51,3 +52,7 @@ class Settings:
     cache: BaseCache | None
     output: View
     control: RunControl
+
+    def new_lanes(self) -> Lanes:
+        """Threads for what runs side by side. A loop may have thousands of runs, so theirs wait their turn."""
+        return Lanes(self.config.get("max_concurrency"), at_once=self.options.loop is None)

@@ -7,7 +7,7 @@ from signoff.constants import ROOT_KEY, START
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.frames import Run
 from signoff.engine.history import forks
-from signoff.engine.history.updates import amend, begin, note_edit
+from signoff.engine.history.updates import amend, begin, note_edit, unused_answers
 from signoff.engine.questions.resuming import Resume, move_with_the_clock
 from signoff.engine.run.opening import check_nodes, check_nothing_owed, leave, turn_away
 from signoff.engine.run.position import NOWHERE
@@ -80,6 +80,7 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
     """Stage what a command, or None, means for a stored thread."""
     found = run.thread.found
     head, past = found.head, (yield from forks.past_named(run))
+    unused = unused_answers(run) if command is not None and command.update is not None else []
     if resume is not None and past is None:
         yield from resume.answer(run)
     elif resume is not None and past is not None:
@@ -99,7 +100,9 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
     before = run.position.head
     has_state = carry_on(run, command)
     if command is not None:
-        note_edit(run, before, command.actor_name)
+        note_edit(
+            run, before, command.actor_name, [each for each in unused if not resume or each not in resume.decided]
+        )
     if resume is not None:
         resume.cover_own_edits(run)
     return has_state

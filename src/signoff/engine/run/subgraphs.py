@@ -14,7 +14,7 @@ from signoff.engine.run.position import Place
 from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
 from signoff.model.questions import StoredQuestion
-from signoff.model.values import Change, as_json
+from signoff.model.values import Change, as_json, leaves
 from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import Checkpoint
@@ -36,19 +36,13 @@ def _digest(encoded: bytes) -> bytes:
     return blake2b(encoded, digest_size=12).digest()
 
 
-def _leaves(value: Any) -> set[str]:
-    if isinstance(value, dict | list):
-        return set().union(*map(_leaves, value.values() if isinstance(value, dict) else value))
-    return set() if value in (None, "") else {str(value)}
-
-
 def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
     """Whether a question's answer rests on input that has changed. A mere "Continue?" shows none of it."""
     if question.kind != "interrupt" or question.status != "answered":
         return question.approved
-    if not isinstance(shown := codec.loads_plain(question.value), str):
+    if not isinstance(shown := codec.loads_plain(question.value), str) or any(map(str.isdigit, shown)):
         return True
-    return any(leaf in shown for change in found for leaf in _leaves(change.before) - _leaves(change.after))
+    return any(leaf in shown for change in found for leaf in leaves(change.before) - leaves(change.after))
 
 
 class SubgraphCall:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from signoff.engine.drivers.effects import Call, Steps, sleep, wait_for
+from signoff.engine.drivers.effects import Call, Steps, is_stop, sleep, wait_for
 from signoff.engine.frames import Frame
 from signoff.engine.program import Work
 from signoff.engine.questions.asking import raised_by_hand
@@ -76,12 +76,21 @@ def _outcome(frame: Frame, error: BaseException | None) -> BaseException:
 
 
 def _join(frame: Frame, error: BaseException | None) -> Steps[None]:
-    """Wait for what the code started and did not wait for. If it was itself cancelled, cancel those first."""
-    children = frame.children.take()
-    if not isinstance(error, Exception | GraphInterrupt | ParentCommand | None):
+    """Wait for what the code has started. If the run is being stopped, so is all of that which has had no effect."""
+    children, stop = frame.children.take(), error if error is not None and is_stop(error) else None
+    while not all(child.ended.done() for child in children):
         for child in children:
-            child.stop()
-    yield from wait_for([child.ended for child in children])
+            child.stop_if_abandoned() if stop is None else child.stop()
+        try:
+            yield from wait_for([child.ended for child in children])
+        except GeneratorExit:
+            raise
+        except BaseException as raised:
+            if stop is not None and isinstance(raised, KeyboardInterrupt):
+                raise
+            stop = raised
+    if stop is not None and stop is not error:
+        raise stop
     for child in children:
         if error is None and (failure := child.unseen_failure()):
             raise failure

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import suppress
-from typing import Any, Generic
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from signoff.engine.drivers import sync
-from signoff.engine.drivers.effects import Steps, T, wait_for
+from signoff.engine.drivers.effects import Steps, wait_for
 from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
 from signoff.engine.program import Work
 from signoff.engine.questions.settling import settle, settle_pause
 from signoff.engine.records import CallRecord
 from signoff.engine.tasks.attempts import run_cached, watched
+from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
 from signoff.model import keys
 from signoff.model.questions import NewEvent
@@ -87,100 +85,6 @@ def execute(
     return value, cached
 
 
-class TaskFuture(Future[T], Generic[T]):
-    """The result of a call that runs beside its caller. Use `result()`, or `await` it."""
-
-    seen = False
-
-    def __init__(self, caller: Frame) -> None:
-        super().__init__()
-        self._caller = caller
-        self.ended: Future[None] = Future()
-        """Done once the call has stopped, however it did."""
-        self.ended.set_running_or_notify_cancel()
-
-    def result(self, timeout: float | None = None) -> T:
-        self.exception(timeout)
-        return super().result()
-
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        self.seen = True
-        if isinstance(error := super().exception(timeout), GraphInterrupt):
-            self._caller.pause.halt()
-        return error
-
-    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
-        """One that is added on an event loop is called there, as `asyncio.wait` expects."""
-        asyncio = sys.modules.get("asyncio")
-        loop = asyncio and asyncio._get_running_loop()
-
-        def on_loop(future: Future[T]) -> None:
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(fn, future)  # type: ignore[union-attr]
-
-        super().add_done_callback(on_loop if loop else fn)
-
-    def remove_done_callback(self, fn: object) -> int:
-        """For `asyncio.wait`, whose callback does nothing once it has returned."""
-        return 0
-
-    def __await__(self) -> Generator[Any, None, T]:
-        import asyncio
-
-        return asyncio.wrap_future(self).__await__()
-
-
-class Child:
-    """Something that a frame has started and must outlive."""
-
-    def __init__(self, frame: Frame) -> None:
-        self.future: TaskFuture[Any] = TaskFuture(frame)
-        self.ended = self.future.ended
-        self.task: Any = None
-        """Its asyncio task, if it has one."""
-        frame.children.add(self)
-
-    def stop(self) -> None:
-        self.future.cancel()
-
-    def unseen_failure(self) -> BaseException | None:
-        """An error that nobody has looked at, and that would otherwise be lost."""
-        if self.future.seen or not self.future.done() or self.future.cancelled():
-            return None
-        error = self.future.exception()
-        return error if isinstance(error, Exception) else None
-
-    def run(self, steps: Steps[Any], cancellable: bool) -> Steps[None]:
-        try:
-            if not self.future.cancelled() and (cancellable or self.future.set_running_or_notify_cancel()):
-                value = yield from steps
-                if not cancellable or self.future.set_running_or_notify_cancel():
-                    self.future.set_result(value)
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            if type(error).__name__ == "CancelledError" and cancellable:
-                self.future.cancel()
-            elif not self.future.cancelled():
-                self.future.set_exception(error)
-        finally:
-            self.ended.set_result(None)
-
-    def on_loop(self, steps: Steps[Any], loop: Any) -> None:
-        from signoff.engine.drivers import aio
-
-        def begin() -> None:
-            self.task = loop.create_task(aio.drive(self.run(steps, cancellable=True)))
-            self.future.add_done_callback(cancel)
-
-        def cancel(future: Future[Any]) -> None:
-            if future.cancelled():
-                with suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(self.task.cancel)
-
-        loop.call_soon_threadsafe(begin)
-
-
 def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
     if (record := recorded(frame)) is not None:
         return result_of(frame, record)
@@ -216,11 +120,10 @@ def start(
     frame, settings = caller.call("task", key or work.name, hidden=not shown), caller.run.settings
     if after is not None:
         frame.pause.follow(after.ended)
-    child, steps = Child(caller), _replayed_or_run(frame, work, args, kwargs)
+    child, steps = Child(caller, frame), _replayed_or_run(frame, work, args, kwargs)
     loop = settings.options.loop or (work.async_only and caller.run.top.settings.options.loop)
     if loop and work.afn is not None:
         child.on_loop(steps, loop)
     else:
-        lanes = caller.children.lanes(settings.config.get("max_concurrency"))
-        lanes.add([lambda: sync.proceed(child.run(steps, cancellable=False))])
+        caller.children.lanes(settings.new_lanes).add([lambda: sync.proceed(child.run(steps, cancellable=False))])
     return child.future

@@ -20,6 +20,7 @@ from signoff.engine.records import RepliesRecord
 from signoff.engine.tasks.replies import ModelCall, Replies
 from signoff.errors import GraphChanged, UnstorableValue
 from signoff.model import keys
+from signoff.model.values import as_json, leaves
 from signoff.storage.encoding import codec
 
 _BASES = {
@@ -39,7 +40,25 @@ def _input_digest(frame: Frame) -> bytes:
 
 def _recorded_replies(frame: Frame) -> Replies:
     recorded = frame.run.ledger.find(keys.inside(frame.scope, keys.REPLIES), RepliesRecord)
-    return Replies(recorded, partial(_input_digest, frame))
+    is_retry = frame.run.thread.found.thread.status == "failed" or any(f.attempt.number > 1 for f in frame.outwards())
+    return Replies(recorded, partial(_input_digest, frame), partial(_was_shown, frame) if is_retry else None)
+
+
+def _texts(reply: Any) -> set[str]:
+    """What a model has said or has asked a tool for."""
+    if isinstance(reply, list):
+        return set().union(*map(_texts, reply))
+    if isinstance(reply, dict):
+        return leaves(as_json([reply.get("content"), [call["args"] for call in reply.get("tool_calls", ())]]))
+    return leaves(reply)
+
+
+def _was_shown(frame: Frame, reply: bytes) -> bool:
+    """Whether some of a reply is in a question. If this errs, the question is asked again or the retry fails again."""
+    asked = frame.run.ledger.under(frame.scope)
+    shown = leaves(as_json([codec.loads_plain(question.value) for question in asked]))
+    said = _texts(codec.loads_plain(reply))
+    return any(text in part or (len(part) > 1 and part in text) for text in said for part in shown)
 
 
 def keep_replies(frame: Frame) -> None:

@@ -130,6 +130,8 @@ class Started(Protocol):
 
     def stop(self) -> None: ...
 
+    def stop_if_abandoned(self) -> None: ...
+
     def unseen_failure(self) -> BaseException | None: ...
 
 
@@ -146,9 +148,9 @@ class Children:
         started, self.started = self.started, []
         return started
 
-    def lanes(self, limit: int | None) -> Lanes:
+    def lanes(self, make: Callable[[], Lanes]) -> Lanes:
         """The threads on which they run."""
-        found: Lanes = vars(self).setdefault("_lanes", Lanes(limit))
+        found: Lanes = vars(self).setdefault("_lanes", make())
         return found
 
 

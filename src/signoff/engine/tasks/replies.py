@@ -21,7 +21,7 @@ class _Reply(NamedTuple):
     prompt: bytes
     pattern: bytes
     raced: bool
-    body: bytes
+    body: bytes | None
 
 
 @dataclass(eq=False)
@@ -48,9 +48,14 @@ class ModelCall:
 class Replies:
     """The model calls of one attempt at a node or call."""
 
-    def __init__(self, recorded: RepliesRecord | None, input: Callable[[], bytes]) -> None:
+    def __init__(
+        self, recorded: RepliesRecord | None, input: Callable[[], bytes], keeps: Callable[[bytes], bool] | None
+    ) -> None:
+        """On a retry, `keeps` says which replies stand. The others may be why it failed, and are asked for afresh."""
         self._input = input
         self._unused = [_Reply(*reply) for reply in recorded.replies] if recorded else []
+        if keeps is not None:
+            self._unused = [r if r.body and keeps(r.body) else r._replace(body=None) for r in self._unused]
         self._same_input = recorded is not None and recorded.input == input()
         self._calls: list[ModelCall] = []
         self._lock = threading.Lock()
@@ -63,8 +68,7 @@ class Replies:
             if reply := self._match(call):
                 self._unused.remove(reply)
                 call.body, call.raced = reply.body, reply.raced
-            else:
-                self.has_fresh = True
+            self.has_fresh |= call.body is None
             for other in self._calls:
                 if other.stage == call.stage and other.thread != call.thread and not reply:
                     other.raced = call.raced = True

@@ -9,6 +9,7 @@ from signoff.engine.program import Blueprint, Node, Router
 from signoff.engine.state import Writes
 from signoff.errors import InvalidUpdateError, ParentCommand
 from signoff.model.control import UNSET, Command, Send
+from signoff.model.yes_no import YesOrNo
 
 Target = str | Send
 
@@ -61,7 +62,7 @@ def read_input(blueprint: Blueprint, input: Any) -> tuple[Writes, Sequence[Targe
 
 
 def read_route(blueprint: Blueprint, node: Node, router: Router, result: Any) -> list[Target]:
-    targets = [result] if type(result) is str else as_list(result)
+    targets = [bool(result)] if type(result) is YesOrNo else as_list(result)
     if router.paths is not None:
         try:
             targets = [target if isinstance(target, Send) else router.paths[target] for target in targets]

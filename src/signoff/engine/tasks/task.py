@@ -7,7 +7,7 @@ from typing import Any
 
 from signoff.constants import INTERRUPT
 from signoff.engine import records
-from signoff.engine.drivers.effects import Steps
+from signoff.engine.drivers.effects import Steps, is_stop
 from signoff.engine.frames import Frame, Run, Site
 from signoff.engine.program import Node, Work, lacks_node
 from signoff.engine.questions.settling import settle, settle_pause
@@ -158,19 +158,19 @@ class Task:
         ledger, scope = self.frame.run.ledger, self.frame.scope
         if self._kept or not self.frame.run.position.place.saves:
             return
-        record = TaskRecord()
+        error = self.error
+        text = None if error is None or is_stop(error) or isinstance(error, ParentCommand) else repr(error)
         if self.writes is not None:
             try:
                 self._encoded = [[key, codec.dumps(value, "key", key)] for key, value in self.writes]
                 gotos, routes = (records.encode_targets(each, self.node.name) for each in (self.gotos, self.routes))
                 revisions = ledger.revisions(scope) if routes is None else 0
-                record = TaskRecord(self._encoded, gotos, routes, self.handled, None, revisions)
-            except TypeError as error:
-                self.fail(error)
-        if isinstance(self.error, Exception):
-            record = record._replace(error=repr(self.error))
-        if record.writes is not None or record.error or scope in ledger.records:
-            ledger.record(scope, record)
+                ledger.record(scope, TaskRecord(self._encoded, gotos, routes, self.handled, text, revisions))
+            except TypeError as unstorable:
+                self.fail(unstorable)
+                self.keep()
+        elif text or scope in ledger.records:
+            ledger.record(scope, TaskRecord(error=text))
         self._kept = True
 
     def keep_as_applied(self) -> None:

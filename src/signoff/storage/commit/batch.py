@@ -66,7 +66,7 @@ _CLAIM = (
     " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
     " WHERE thread_id = ? AND nonce = ? AND fence = ? AND stamp = ? AND batch = ?"
 )
-_CHECK = "UPDATE signoff_threads SET batch = ? WHERE thread_id = ? AND holder = ?"
+_CHECK = "UPDATE signoff_threads SET lease_until = ?, batch = ? WHERE thread_id = ? AND holder = ?"
 _RELEASE = (
     "UPDATE signoff_threads SET status = ?, holder = NULL, lease_until = NULL, due_at = ?, woken = 0, crashes = 0,"
     " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
@@ -108,7 +108,7 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     if number == 1:
         usual = _claim(tx, seen, holder, ending, batch.at)
     elif ending is None:
-        usual = tx.count(_CHECK_AS_USUAL, (*mine, number)) > 0
+        usual = tx.count(_CHECK_AS_USUAL, (tx.db.lease(), *mine, number)) > 0
     else:
         plain = not ending.due and ending.failure is None
         usual = plain and tx.count(_RELEASE_AS_USUAL, (ending.status, batch.at, *mine, number)) > 0
@@ -123,7 +123,7 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
         if not held:
             raise Stale if number == 1 else lost(thread_id)
         if ending is None:
-            tx.run(_CHECK, mine)
+            tx.run(_CHECK, (tx.db.lease(), *mine))
         else:
             # A decision that came in meanwhile keeps the thread due.
             woken = bool(thread.woken) and ending.status != "done"
@@ -141,7 +141,7 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
     if batch.records:
         tx.many(
             "INSERT INTO signoff_records VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (thread_id, round, key) DO UPDATE SET body = excluded.body",
+            " ON CONFLICT (thread_id, round, /*md5*/(key)) DO UPDATE SET body = excluded.body",
             [(thread_id, round, key, body) for (round, key), body in batch.records.items()],
         )
     for round in batch.dropped:

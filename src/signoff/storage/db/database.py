@@ -1,4 +1,7 @@
-"""What the store asks of a SQL dialect. Statements are written once, with `?` for parameters."""
+"""What the store asks of a SQL dialect. Statements are written once, with `?` for parameters.
+
+`/*md5*/(text)` is the text on SQLite and its digest on PostgreSQL, whose indexes cannot hold long texts.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -72,6 +75,10 @@ class Database(ABC):
 
     def lock_schema(self, tx: Tx) -> None:  # noqa: B027
         """Keep other processes from migrating until this transaction ends, if the transaction itself does not."""
+
+    def writers(self, tx: Tx, table: str) -> set[str]:
+        """The open transactions that have written to a table, if one may commit after another that began later."""
+        return set()
 
     @abstractmethod
     def lease(self) -> float | None:

@@ -1,6 +1,7 @@
 """The schema's version, and the ordered migrations that lead to it.
 
-A migration is a numbered file in `migrations/`. Once released it never changes.
+A migration is a numbered file in `migrations/`. Once released it never changes. `{name}` in it is filled in from
+the dialect's `ddl`; a statement that starts with `{postgres}` is left out on SQLite.
 """
 
 import os
@@ -8,6 +9,10 @@ from functools import cache
 
 from signoff.errors import StorageError
 from signoff.storage.db.database import Database, Tx
+from signoff.storage.tables import questions
+
+_QUESTIONS_INDEXED = 5
+"""The last version that added a column or table which is worked out from the questions' bodies."""
 
 
 @cache
@@ -61,5 +66,8 @@ def _upgrade(tx: Tx) -> None:
     done = version(tx)
     meta = "CREATE TABLE IF NOT EXISTS signoff_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) {clustered}"
     for statement in [meta, *(statement for migration in migrations()[done:] for statement in migration)]:
-        tx.run(statement.format_map(tx.db.ddl))
+        if not (sql := statement.format_map(tx.db.ddl).strip()).startswith("--"):
+            tx.run(sql)
+    if 0 < done < _QUESTIONS_INDEXED:
+        questions.index_all(tx)
     set_meta(tx, "version", str(len(migrations())))

@@ -1,6 +1,7 @@
-"""The store on SQLite: one connection, shared under a lock."""
+"""The store on SQLite: one connection that writes and, for a file, several that read beside it."""
 
 import os
+import random
 import sqlite3
 import sys
 import threading
@@ -10,12 +11,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, Concatenate
 
+from signoff.errors import StorageError
 from signoff.storage.db import schema
 from signoff.storage.db.database import Database, P, Row, T, Tx
 from signoff.storage.db.presence import Presence, is_present
 
 MEMORY = ":memory:"
 _BUSY_SECONDS = 30
+_LOWEST_VERSION = (3, 24)
+"""It brought ON CONFLICT DO UPDATE."""
+_READERS = 16
+_WAL_BYTES = 4 << 20
 
 
 class _Connection(sqlite3.Connection):
@@ -61,8 +67,26 @@ class _Cursor(Tx):
         return result
 
 
+class _Slot:
+    """A connection that is opened when it is first needed, and that one thread uses at a time."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.tx: _Cursor | None = None
+
+    def disconnect(self) -> None:
+        if self.tx is not None:
+            self.tx.connection.close()
+            self.tx = None
+
+
 class SqliteDatabase(Database):
-    ddl: ClassVar[dict[str, str]] = {"serial": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID", "bytewise": ""}
+    ddl: ClassVar[dict[str, str]] = {
+        "serial": "INTEGER PRIMARY KEY",
+        "clustered": "WITHOUT ROWID",
+        "bytewise": "",
+        "postgres": "--",
+    }
     for_update = ""  # A write transaction has the whole file to itself.
     patience = 0.0
 
@@ -71,8 +95,14 @@ class SqliteDatabase(Database):
         self.durable = path not in (MEMORY, "")
         self.location = os.path.realpath(os.path.expanduser(path)) if self.durable else MEMORY
         self.token = os.urandom(8).hex()
-        self._create, self._lock = create, threading.RLock()
-        self._tx: _Cursor | None = None
+        if sqlite3.sqlite_version_info < _LOWEST_VERSION:
+            raise StorageError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and signoff needs 3.24 or later. Nothing was "
+                "opened. Use a newer Python or PostgreSQL."
+            )
+        self._create, self._writer = create, _Slot()
+        # In memory a connection is the database, so there is only one.
+        self._readers = [_Slot() for _ in range(_READERS)] if self.durable else [self._writer]
         self._presence: Presence | None = None
         self._absent: Callable[[], object] = lambda: None
         _open.add(self)
@@ -82,7 +112,7 @@ class SqliteDatabase(Database):
             self.close()
             raise
 
-    def _connect(self) -> _Cursor:
+    def _connect(self, slot: _Slot) -> _Cursor:
         if self.closed:
             raise sqlite3.ProgrammingError("it was closed, as happens at the end of its `with` block")
         connection = sqlite3.connect(
@@ -97,6 +127,8 @@ class SqliteDatabase(Database):
                 (schema.version if self._create else schema.require)(tx)
                 _enter_wal(tx)
                 tx.run("PRAGMA synchronous = FULL")
+                tx.run("PRAGMA fullfsync = ON")  # On macOS a plain fsync leaves the data in the drive's cache.
+                tx.rows(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
                 # A short log is soon written over in place, which syncs faster than a log that grows.
                 tx.rows("PRAGMA wal_autocheckpoint = 512")
             else:
@@ -104,32 +136,56 @@ class SqliteDatabase(Database):
         except BaseException:
             connection.close()
             raise
-        self._tx = tx
+        slot.tx = tx
         return tx
 
     def now(self) -> float:
         return time.time() + self.skew
 
+    def _free_reader(self) -> _Slot:
+        """A slot whose lock has been taken."""
+        for slot in self._readers:
+            if slot.lock.acquire(blocking=False):
+                return slot
+        (slot := random.choice(self._readers)).lock.acquire()
+        return slot
+
     def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._lock:
-            try:
-                return work(self._tx or self._connect(), *args, **kwargs)
-            except sqlite3.Error as error:
-                raise self.failure(error) from error
+        slot = self._free_reader()
+        try:
+            return work(slot.tx or self._connect(slot), *args, **kwargs)
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+        finally:
+            slot.lock.release()
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._lock:
+        with self._writer.lock:
             try:
-                return (self._tx or self._connect()).transact(work, *args, **kwargs)
+                tx = self._writer.tx or self._connect(self._writer)
+                result = tx.transact(work, *args, **kwargs)
             except sqlite3.Error as error:
                 raise self.failure(error) from error
+            if self.durable:
+                self._shrink_log(tx)
+        return result
+
+    def _shrink_log(self, tx: Tx) -> None:
+        """A large value leaves the log as large until the next write. If somebody is reading, that write shrinks it."""
+        with suppress(OSError, sqlite3.Error):
+            if os.path.getsize(f"{self.location}-wal") > 2 * _WAL_BYTES:
+                tx.rows("PRAGMA busy_timeout = 0")
+                try:
+                    tx.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    tx.rows(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def is_set_up(self, tx: Tx) -> bool:
         return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
 
     def lease(self) -> None:
         if self.durable and self._presence is None:
-            with self._lock:
+            with self._writer.lock:
                 if self._presence is None:
                     self._presence = Presence(self.location, self.token)
                     self._absent = weakref.finalize(self, self._presence.end)
@@ -138,27 +194,31 @@ class SqliteDatabase(Database):
         return self.durable and is_present(self.location, token)
 
     def close(self) -> None:
-        with self._lock:
-            self.closed = True
-            self._disconnect()
-            self._absent()
+        self.closed = True
+        for slot in self._slots():
+            with slot.lock:
+                slot.disconnect()
+        self._absent()
 
-    def _disconnect(self) -> None:
-        if self._tx is not None:
-            self._tx.connection.close()
-            self._tx = None
+    def _slots(self) -> list[_Slot]:
+        return [*self._readers, self._writer] if self.durable else [self._writer]
 
     def before_fork(self) -> None:
-        """A connection to a file must not cross a fork, so both sides open a new one."""
-        self._lock.acquire()
-        if self.durable:
-            self._disconnect()
+        """A connection to a file must not cross a fork, so both sides open new ones."""
+        for slot in self._slots():
+            slot.lock.acquire()
+            if self.durable:
+                slot.disconnect()
 
     def after_fork(self, in_child: bool) -> None:
+        for slot in self._slots():
+            if in_child:
+                slot.lock = threading.RLock()
+            else:
+                slot.lock.release()
         if not in_child:
-            self._lock.release()
             return
-        self._lock, self.token = threading.RLock(), os.urandom(8).hex()
+        self.token = os.urandom(8).hex()
         if self._presence is not None and isinstance(self._absent, weakref.finalize):
             self._absent.detach()
             self._presence.disown()

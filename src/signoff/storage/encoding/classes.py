@@ -150,26 +150,47 @@ def _build_dataclass(cls: Any, fields: dict[str, Any]) -> Any:
 
 def _build_enum(cls: Any, payload: list[Any]) -> Any:
     name, value = payload
-    return cls(value) if issubclass(cls, Flag) else cls.__members__[name]
+    # A member that `_missing_` has made may have no name.
+    return cls(value) if issubclass(cls, Flag) or name not in cls.__members__ else cls.__members__[name]
 
 
 def _build_named_tuple(cls: Any, fields: dict[str, Any]) -> Any:
     return tuple.__new__(cls, [{**cls._field_defaults, **fields}[name] for name in cls._fields])
 
 
+def _can_make(base: Any, cls: Any) -> bool:
+    """Whether an instance can be made without its constructor, which it cannot if that is an extension's own."""
+    try:
+        return type(base.__new__(cls)) is cls
+    except TypeError:
+        return False
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    """What an instance holds besides its value, in its `__dict__` or in slots."""
+    state = object.__getstate__(value)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state  # type: ignore[return-value]
+
+
 def _scalar(base: Any, exact: Callable[[Any], Any]) -> Kind:
     def build(cls: Any, payload: list[Any]) -> Any:
         value = base.__new__(cls, payload[0])
-        if payload[1]:
-            value.__dict__.update(payload[1])
+        for name, item in (payload[1] or {}).items():
+            object.__setattr__(value, name, item)
         return value
 
     return Kind(
-        lambda cls: issubclass(cls, base) and cls is not base and not issubclass(cls, Enum | bool),
-        lambda value: [exact(value), getattr(value, "__dict__", None)],
+        lambda cls: issubclass(cls, base) and cls is not base and _can_make(base, cls),
+        lambda value: [exact(value), _attributes(value) or getattr(value, "__dict__", None)],
         build,
         lambda payload: payload[0],
     )
+
+
+def _split_named_tuple(value: Any) -> dict[str, Any]:
+    if _attributes(value):
+        raise TypeError("it has attributes besides its fields")
+    return dict(zip(value._fields, value, strict=True))
 
 
 def _same(payload: Any) -> Any:
@@ -193,14 +214,14 @@ KINDS: dict[int, Kind] = {
     2: Kind(lambda cls: issubclass(cls, Enum), lambda v: [v.name, v.value], _build_enum, lambda p: p[1]),
     3: Kind(_is_model, _split_model, _build_model, lambda p: {**p[0], **(p[2] or {})}),
     4: Kind(
-        lambda cls: dataclasses.is_dataclass(cls) and not issubclass(cls, BaseException | dict | list),  # type: ignore[arg-type]
+        lambda cls: dataclasses.is_dataclass(cls) and _can_make(object, cls),
         _split_dataclass,
         _build_dataclass,
         _same,
     ),
     5: Kind(
-        lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
-        lambda value: dict(zip(value._fields, value, strict=True)),
+        lambda cls: issubclass(cls, tuple) and hasattr(cls, "_field_defaults") and _can_make(tuple, cls),
+        _split_named_tuple,
         _build_named_tuple,
         _same,
     ),

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgpack import ExtType, Packer, packb, unpackb
 
-from signoff.constants import MAX_QUESTION_BYTES, MAX_QUESTION_DEPTH, MAX_VALUE_BYTES
+from signoff.constants import MAX_QUESTION_BYTES, MAX_QUESTION_DEPTH, MAX_STEP_BYTES, MAX_VALUE_BYTES
 from signoff.errors import InvalidAnswer, UnstorableValue
 from signoff.model.secrets import MASK, SECRET_TYPES
 from signoff.storage.encoding import classes
 from signoff.storage.encoding.classes import KINDS, Classes
-from signoff.storage.encoding.stdtypes import RECIPES, is_standard, standard_class
+from signoff.storage.encoding.stdtypes import RECIPES, standard_class, standard_name
 
 T = TypeVar("T")
 
@@ -37,10 +37,10 @@ def register_type(cls: type[T], encode: Callable[[T], Any], decode: Callable[[An
 
 @lru_cache(maxsize=1024)
 def _splitter(cls: type) -> tuple[ExtType, Callable[[Any], Any]]:
-    if is_standard(cls):
+    if name := standard_name(cls):
         # A set's order differs between processes, and equal values must give equal bytes.
-        split = partial(sorted, key=_pack_carefully) if cls.__name__ in _UNORDERED else RECIPES[cls.__name__].split
-        return ExtType(_STANDARD, cls.__name__.encode()), split
+        split = partial(sorted, key=_pack_carefully) if name in _UNORDERED else RECIPES[name].split
+        return ExtType(_STANDARD, name.encode()), split
     for code, kind in KINDS.items():
         if kind.covers(cls):
             return ExtType(code, classes.remember(cls).encode()), kind.split
@@ -136,6 +136,14 @@ def _too_large(where: str, packed: bytes, limit: int) -> UnstorableValue:
     )
 
 
+def check_row(size: int, what: str) -> None:
+    if size > MAX_STEP_BYTES:
+        raise UnstorableValue(
+            f"Cannot store {what}: it takes more than the {MAX_STEP_BYTES:,} bytes that one step may. It was not "
+            "stored; what came before is kept. Keep large data elsewhere, and pass or send a reference to it."
+        )
+
+
 def dumps_brief(value: Any, where: str) -> bytes:
     """Encode a question or an answer, within the tighter limits of what a person reads."""
     packed = dumps(value, where)
@@ -216,6 +224,8 @@ def _exact_tag(known: Classes, code: int, data: bytes) -> _Tag:
         return _standard_tag(data)
     name = data.decode()
     cls, kind = known.find(name), KINDS.get(code)
+    if standard_name(cls) == "generic":
+        return _Tag(lambda payload: cls(payload[0]))  # Schema 4 has numpy's floats and strings as subclasses.
     if kind is None or not kind.covers(cls):
         raise classes.gone(name, "is not registered, or not the kind of class that it was")
 
@@ -261,6 +271,8 @@ def _plain_tag(code: int, data: bytes) -> _Tag:
     if data == b"YesOrNo":
         return _Tag(bool)
     build = _standard_tag(data).build
+    if RECIPES[data.decode()].module == "numpy":
+        return _Tag(lambda payload: build(payload).tolist())
     if data.decode() in _UNORDERED:
         return _Tag(lambda items: build(items) if all(_hashable(item) is item for item in items) else items)
     return _Tag(build)

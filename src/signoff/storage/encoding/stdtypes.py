@@ -7,6 +7,7 @@ change one, only add.
 import builtins
 from collections.abc import Callable
 from importlib import import_module
+from io import BytesIO
 from typing import Any, NamedTuple
 
 _FACTORIES = ("list", "dict", "set", "int", "float", "str", "tuple", "bool")
@@ -53,6 +54,19 @@ def _split_zone(value: Any) -> str:
     return str(value.key)
 
 
+def _split_array(value: Any) -> bytes:
+    """In numpy's own file format."""
+    if value.dtype.hasobject:
+        raise TypeError("it holds Python objects, not numbers or text")
+    import_module("numpy").save(file := BytesIO(), value, allow_pickle=False)
+    return file.getvalue()
+
+
+def _build_array(cls: Any, payload: bytes) -> Any:
+    array = import_module("numpy").load(BytesIO(payload), allow_pickle=False)
+    return array if type(array) is cls else array[()]
+
+
 def _named(module: str, names: str, split: Callable[[Any], Any], build: Any = _call) -> dict[str, Recipe]:
     return dict.fromkeys(names.split(), Recipe(module, split, build))
 
@@ -83,6 +97,7 @@ RECIPES: dict[str, Recipe] = {
     **_named("re", "Pattern", lambda v: [v.pattern, v.flags], lambda _, p: import_module("re").compile(*p)),
     **_named("pydantic", "SecretStr SecretBytes", lambda v: v.get_secret_value()),
     **_named("pydantic", "AnyUrl AnyHttpUrl HttpUrl FileUrl FtpUrl WebsocketUrl PostgresDsn RedisDsn", str),
+    **_named("numpy", "ndarray generic", _split_array, _build_array),
     **_named("signoff.model.yes_no", "YesOrNo", bool),
     **_named("signoff.model.yes_no", "TypedNo", str.__str__),
     **_named("pydantic_core", "Url", str),
@@ -95,7 +110,10 @@ def standard_class(name: str) -> Any:
     return getattr(import_module(RECIPES[name].module), name)
 
 
-def is_standard(cls: type) -> bool:
-    recipe = RECIPES.get(cls.__name__)
+def standard_name(cls: type) -> str | None:
+    """The name in `RECIPES` under which a class is stored, if it has one."""
     package = cls.__module__.partition(".")[0]
-    return recipe is not None and package == recipe.module.partition(".")[0] and standard_class(cls.__name__) is cls
+    if package == "numpy" and issubclass(cls, standard_class("generic")):
+        return "generic"
+    recipe = RECIPES.get(name := cls.__name__)
+    return name if recipe and package == recipe.module.partition(".")[0] and standard_class(name) is cls else None

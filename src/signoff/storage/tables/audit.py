@@ -1,5 +1,6 @@
 """The audit trail's table."""
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,10 @@ from signoff.storage.encoding import codec
 _OPENING = ("asked", "reopened", "reminded", "escalated")
 _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
 NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed"])
+
+_WAIT_SECONDS = 1.0
+_STALL_SECONDS = 60.0
+"""Longer than the server lets a writer stay idle."""
 
 COLUMNS = "n, thread_id, question_id, kind, actor, at, detail"
 _INSERT = (
@@ -42,8 +47,27 @@ def as_event(row: Row) -> Event:
     return Event(kind, actor, moment(at), question_id, readable, thread_id)
 
 
+def _settled(tx: Tx) -> int:
+    """A number up to which no event can still appear. Transactions do not commit in the order of their numbers."""
+    newest: int = tx.rows("SELECT coalesce(max(n), 0) FROM signoff_events")[0][0]
+    writers, give_up = tx.db.writers(tx, "signoff_events"), time.monotonic() + _WAIT_SECONDS
+    while writers and time.monotonic() < give_up:
+        time.sleep(0.005)
+        writers &= tx.db.writers(tx, "signoff_events")
+    if not writers:
+        return newest
+    # One has stalled, and may hold any number that is missing among the recent ones.
+    older = "SELECT n FROM signoff_events WHERE at < ? ORDER BY n DESC LIMIT 1"
+    last: int = (tx.rows(older, (tx.db.now() - _STALL_SECONDS,)) or [(0,)])[0][0]
+    for (number,) in tx.rows("SELECT n FROM signoff_events WHERE n > ? AND n <= ? ORDER BY n", (last, newest)):
+        last += number == last + 1
+    return last
+
+
 def page(tx: Tx, thread_id: str | None, after: int, limit: int) -> list[Row]:
-    """Rows of one thread or of all, in the order written, from the one after number `after`."""
-    where, params = ("", ()) if thread_id is None else ("thread_id = ? AND", (thread_id,))
-    sql = f"SELECT {COLUMNS} FROM signoff_events WHERE {where} n > ? ORDER BY n LIMIT ?"
-    return tx.rows(sql, (*params, after, limit))
+    """Rows of one thread or of all, in order, from the one after number `after`. No later page goes back before it."""
+    # A thread's own events are written under its lock, and so in order.
+    where, param = ("n <= ?", _settled(tx)) if thread_id is None else ("thread_id = ?", thread_id)
+    return tx.rows(
+        f"SELECT {COLUMNS} FROM signoff_events WHERE {where} AND n > ? ORDER BY n LIMIT ?", (param, after, limit)
+    )

@@ -24,7 +24,9 @@ Results = list[list[Any]]
 """What the tasks of a step wrote: `[index, [[key, encoded value], ...]]` for each."""
 
 INSERT = "INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-_SELECT = "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND ns = ?"
+_SELECT = (
+    "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND /*md5*/(ns) = /*md5*/(?)"
+)
 
 
 class Planned(NamedTuple):
@@ -173,7 +175,7 @@ def latest_of(tx: Tx, thread_id: str, ns: str, owner: str, since: int) -> Checkp
 
 def before_call(tx: Tx, thread_id: str, ns: str, owner: str) -> Checkpoint | None:
     """A subgraph's newest checkpoint from before one call of it."""
-    first = "SELECT min(seq) FROM signoff_checkpoints WHERE thread_id = ? AND ns = ? AND owner = ?"
+    first = "SELECT min(seq) FROM signoff_checkpoints WHERE thread_id = ? AND /*md5*/(ns) = /*md5*/(?) AND owner = ?"
     return _first(tx, thread_id, ns, f"AND seq < ({first}) ORDER BY seq DESC", thread_id, ns, owner)
 
 

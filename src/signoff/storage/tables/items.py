@@ -7,6 +7,9 @@ from signoff.storage.db.database import Row, Tx
 
 Namespace = tuple[str, ...]
 COLUMNS = "namespace, key, value, created_at, updated_at, vectors"
+_KEY = "/*md5*/(namespace) = /*md5*/(?) AND /*md5*/(key) = /*md5*/(?)"
+_INDEXED = 500
+"""How many characters of a namespace PostgreSQL's index has."""
 
 
 def path_of(namespace: Sequence[str], *, may_be_empty: bool = False) -> str:
@@ -23,27 +26,29 @@ def namespace_of(path: str) -> Namespace:
 
 
 def _within(path: str) -> tuple[str, tuple[str, ...]]:
-    # "/" is the character after ".".
-    return ("namespace >= ? AND namespace < ?", (path, path[:-1] + "/")) if path else ("1 = 1", ())
+    if not path:
+        return "1 = 1", ()
+    end, start = path[:-1] + "/", f"substr(namespace, 1, {_INDEXED})"  # "/" is the character after ".".
+    where = f"namespace >= ? AND namespace < ? AND {start} >= ? AND {start} <= ?"
+    return where, (path, end, path[:_INDEXED], end[:_INDEXED])
 
 
 def get(tx: Tx, path: str, key: str) -> Row | None:
-    return next(
-        iter(tx.rows(f"SELECT {COLUMNS} FROM signoff_items WHERE namespace = ? AND key = ?", (path, key))), None
-    )
+    return next(iter(tx.rows(f"SELECT {COLUMNS} FROM signoff_items WHERE {_KEY}", (path, key))), None)
 
 
 def put(tx: Tx, path: str, key: str, value: bytes, vectors: bytes | None) -> None:
     now = tx.db.now()
     tx.run(
-        f"INSERT INTO signoff_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE"
+        f"INSERT INTO signoff_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) "
+        " ON CONFLICT (/*md5*/(namespace), /*md5*/(key)) DO UPDATE"
         " SET value = excluded.value, updated_at = excluded.updated_at, vectors = excluded.vectors",
         (path, key, value, now, now, vectors),
     )
 
 
 def delete(tx: Tx, path: str, key: str) -> None:
-    tx.run("DELETE FROM signoff_items WHERE namespace = ? AND key = ?", (path, key))
+    tx.run(f"DELETE FROM signoff_items WHERE {_KEY}", (path, key))
 
 
 def scan(tx: Tx, path: str, first_page: int) -> Iterator[Row]:

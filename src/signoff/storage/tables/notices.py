@@ -11,7 +11,7 @@ from signoff.storage.encoding import codec
 from signoff.storage.tables import audit, questions
 
 _SINCE = "notices_since"
-_KEY = "destination = ? AND due_at = ? AND id = ?"
+_KEY = "destination = ? AND id = ? AND attempts = ?"
 # Steps from one destination to the next in the index, so a long backlog makes a poll no dearer.
 _NEXT_DUE = """
 WITH RECURSIVE seen (name) AS (
@@ -28,6 +28,11 @@ class Notice(NamedTuple):
     id: str
     attempts: int
     body: bytes
+
+    @property
+    def key(self) -> Row:
+        """Finds it for as long as nobody else has leased it."""
+        return self.destination, self.id, self.attempts
 
 
 def _unless_locked(tx: Tx) -> str:
@@ -98,15 +103,15 @@ def lease(tx: Tx, destination: str, seconds: float) -> Notice | None:
     for notice in map(Notice._make, tx.rows(sql + _unless_locked(tx), (destination, now))):
         leased = notice._replace(due_at=now + seconds, attempts=notice.attempts + 1)
         sql = f"UPDATE signoff_notices SET due_at = ?, attempts = ? WHERE {_KEY}"
-        tx.run(sql, (leased.due_at, leased.attempts, *notice[:3]))
+        tx.run(sql, (leased.due_at, leased.attempts, *notice.key))
         return leased
     return None
 
 
 def remove(tx: Tx, leased: Notice) -> None:
     """Like `postpone`, this changes nothing if the lease has passed to another worker."""
-    tx.run(f"DELETE FROM signoff_notices WHERE {_KEY}", leased[:3])
+    tx.run(f"DELETE FROM signoff_notices WHERE {_KEY}", leased.key)
 
 
 def postpone(tx: Tx, leased: Notice, seconds: float) -> None:
-    tx.run(f"UPDATE signoff_notices SET due_at = ? WHERE {_KEY}", (tx.db.now() + seconds, *leased[:3]))
+    tx.run(f"UPDATE signoff_notices SET due_at = ? WHERE {_KEY}", (tx.db.now() + seconds, *leased.key))

@@ -36,14 +36,23 @@ def _position(tx: Tx, question_id: str) -> Row:
     return rows[0]
 
 
+def _audiences(actor: Actor | None) -> list[int]:
+    """The values of `restricted` under which every question is for this actor."""
+    if actor is None:
+        return [questions.ANYBODY, questions.NAMED, questions.OPERATORS]
+    return [questions.ANYBODY, questions.OPERATORS] if actor.is_operator else [questions.ANYBODY]
+
+
 def _sources(actor: Actor | None, thread_id: str | None, now: float) -> list[tuple[str, str, tuple[Any, ...]]]:
     """Index scans that together hold every candidate: what to scan, the column that orders it, and parameters."""
     table = "signoff_questions q WHERE"
     if thread_id is not None:
         return [(f"{table} thread_id = ? AND status = 'pending'", "q.n + 0", (thread_id,))]
-    scans: list[tuple[str, str, tuple[Any, ...]]] = [(f"{table} restricted = 0 AND closed_at IS NULL", "q.n", ())]
+    scans: list[tuple[str, str, tuple[Any, ...]]] = [
+        (f"{table} restricted = {audience} AND closed_at IS NULL", "q.n", ()) for audience in _audiences(actor)
+    ]
     if actor is None:
-        return [*scans, (f"{table} restricted = 1 AND closed_at IS NULL", "q.n", ())]
+        return scans
     named = "signoff_audience a CROSS JOIN signoff_questions q WHERE q.n = a.n AND principal = ? AND since <= ?"
     return scans + [(named, "a.n", (principal, now)) for principal in principals(actor)]
 
@@ -84,12 +93,21 @@ def closed(
     position = (now + 1e9 if closed_at is None else closed_at, number)
     filters = {name: value for name, value in {"thread_id": thread_id, "graph": graph}.items() if value is not None}
     also = "".join(f" AND {name} = ?" for name in filters)
+    sources = [("q", "signoff_questions q WHERE restricted = ?", audience) for audience in _audiences(actor)]
+    named = "signoff_past_audience a CROSS JOIN signoff_questions q WHERE q.n = a.n AND principal = ?"
+    sources += [("a", named, principal) for principal in (principals(actor) if actor else ())]  # type: ignore[misc]
+    if thread_id is not None:
+        sources = [("q", "signoff_questions q WHERE restricted + 0 >= ?", 0)]
     while len(found) < limit:
-        rows = tx.rows(
-            "SELECT closed_at, n, body FROM signoff_questions"
-            f" WHERE closed_at <= ? AND (closed_at < ? OR n < ?){also} ORDER BY closed_at DESC, n DESC LIMIT ?",
-            (position[0], *position, *filters.values(), limit),
-        )
+        scans = [
+            tx.rows(
+                f"SELECT {t}.closed_at, {t}.n, body FROM {source} AND {t}.closed_at <= ?"
+                f" AND ({t}.closed_at < ? OR {t}.n < ?){also} ORDER BY {t}.closed_at DESC, {t}.n DESC LIMIT ?",
+                (param, position[0], *position, *filters.values(), limit),
+            )
+            for t, source, param in sources
+        ]
+        rows = [row for row, _ in islice(groupby(merge(*scans, reverse=True)), limit)]
         asked = ((at, questions.from_body(body)) for at, _, body in rows)
         found += [question for at, question in asked if actor is None or rules.is_approver(question, actor, at)]
         if len(rows) < limit:

@@ -15,11 +15,15 @@ from signoff.model.values import Change
 from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import codec
 
+ANYBODY, NAMED, OPERATORS = range(3)
+"""Who may decide a question, as its `restricted` column says."""
+
 _INSERT = (
-    "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, status, deadline, alarm_at, closed_at,"
-    " body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    "INSERT INTO signoff_questions (id, thread_id, graph, round, restricted, asked_at, status, deadline, alarm_at,"
+    " closed_at, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 _UPDATE = "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
+_NUMBER = "(SELECT n FROM signoff_questions WHERE id = ?)"
 # A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
 _plain_fields = attrgetter(*(field.name for field in fields(StoredQuestion) if field.name not in ("policy", "votes")))
 
@@ -50,11 +54,13 @@ def _changing(question: StoredQuestion) -> Row:
     )
 
 
+def _fixed(question: StoredQuestion) -> Row:
+    audience = NAMED if question.policy.approvers is not None else OPERATORS if question.for_operators else ANYBODY
+    return audience, question.asked_at
+
+
 def insert(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
-    tx.many(
-        _INSERT,
-        [(a.id, a.thread_id, a.graph, a.round, int(a.policy.approvers is not None), *_changing(a)) for a in asked],
-    )
+    tx.many(_INSERT, [(q.id, q.thread_id, q.graph, q.round, *_fixed(q), *_changing(q)) for q in asked])
     _index_audience(tx, asked)
 
 
@@ -64,18 +70,39 @@ def update(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
 
 
 def _index_audience(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
-    number = "(SELECT n FROM signoff_questions WHERE id = ?)"
     for question in asked:
         if (approvers := question.policy.approvers) is None:
             continue
         since = dict.fromkeys(question.policy.escalate_to, question.asked_at + (question.policy.escalate_after or 0))
         since |= dict.fromkeys(approvers, 0.0)
-        if question.status == "pending":
-            sql = f"INSERT INTO signoff_audience VALUES (?, {number}, ?) ON CONFLICT DO NOTHING"
+        tx.run(f"DELETE FROM signoff_past_audience WHERE n = {_NUMBER}", (question.id,))
+        if question.closed_at is None:
+            sql = f"INSERT INTO signoff_audience VALUES (?, {_NUMBER}, ?) ON CONFLICT DO NOTHING"
             tx.many(sql, [(principal, question.id, at) for principal, at in since.items()])
         else:
-            sql = f"DELETE FROM signoff_audience WHERE principal = ? AND n = {number}"
+            sql = f"DELETE FROM signoff_audience WHERE principal = ? AND n = {_NUMBER}"
             tx.many(sql, [(principal, question.id) for principal in since])
+            past = [(question.id, name, question.closed_at) for name, at in since.items() if at <= question.closed_at]
+            tx.many(f"INSERT INTO signoff_past_audience VALUES ({_NUMBER}, ?, ?)", past)
+
+
+def index_all(tx: Tx) -> None:
+    """Fill in, for a migration, all that is worked out from the bodies."""
+    after = 0
+    while rows := tx.rows("SELECT n, body FROM signoff_questions WHERE n > ? ORDER BY n LIMIT 500", (after,)):
+        asked, after = [from_body(body) for _, body in rows], rows[-1][0]
+        tx.many(
+            "UPDATE signoff_questions SET restricted = ?, asked_at = ? WHERE id = ?",
+            [(*_fixed(q), q.id) for q in asked],
+        )
+        _index_audience(tx, asked)
+
+
+def delete_on(tx: Tx, thread_id: str) -> None:
+    """Remove the questions of a thread, all of which are closed."""
+    numbers = "SELECT n FROM signoff_questions WHERE thread_id = ?"
+    tx.run(f"DELETE FROM signoff_past_audience WHERE n IN ({numbers})", (thread_id,))
+    tx.run("DELETE FROM signoff_questions WHERE thread_id = ?", (thread_id,))
 
 
 def select(tx: Tx, where: str, *params: Any) -> list[StoredQuestion]:

@@ -24,15 +24,13 @@ def backlog(tx: Tx) -> dict[str, tuple[int, float]]:
 def recent_waits(tx: Tx) -> dict[str, list[float]]:
     """The seconds from question to decision, for the latest decisions of the past day."""
     rows = tx.rows(
-        "SELECT graph, closed_at - (SELECT min(at) FROM signoff_events e"
-        " WHERE e.thread_id = q.thread_id AND e.question_id = q.id) FROM signoff_questions q"
-        " WHERE closed_at > ? AND status = 'answered' ORDER BY closed_at DESC LIMIT ?",
+        "SELECT graph, closed_at - asked_at FROM signoff_questions WHERE restricted IN (0, 1, 2) AND closed_at > ?"
+        " AND status = 'answered' ORDER BY closed_at DESC LIMIT ?",
         (tx.db.now() - RECENT_SECONDS, RECENT_ROWS),
     )
     waits = defaultdict(list)
     for graph, waited in rows:
-        if waited is not None:
-            waits[graph].append(max(0.0, waited))
+        waits[graph].append(max(0.0, waited))
     return dict(waits)
 
 
@@ -46,3 +44,9 @@ def next_alarm(tx: Tx) -> float | None:
     """When the next reminder, escalation or deadline is."""
     alarm: float | None = tx.rows("SELECT min(alarm_at) FROM signoff_questions")[0][0]
     return alarm
+
+
+def oldest_due(tx: Tx) -> dict[str, float]:
+    """The seconds for which the oldest thread with work to do has waited for it, or has been at it."""
+    rows = tx.rows("SELECT graph, min(due_at) FROM signoff_threads WHERE due_at IS NOT NULL GROUP BY graph")
+    return {graph: max(0.0, tx.db.now() - since) for graph, since in rows}

@@ -1,5 +1,6 @@
 """The threads' table."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
@@ -113,6 +114,16 @@ def page(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
 def unfinished(tx: Tx, after: str, limit: int) -> list[ThreadRow]:
     """Threads that run, wait or have failed, in the order of their ids."""
     return select(tx, "thread_id > ? AND status NOT IN ('done', 'cancelled') ORDER BY thread_id LIMIT ?", after, limit)
+
+
+def cancelled_among(tx: Tx, thread_ids: Sequence[str]) -> set[str]:
+    found: set[str] = set()
+    for start in range(0, len(thread_ids), 500):
+        some = thread_ids[start : start + 500]
+        marks = ", ".join("?" * len(some))
+        sql = f"SELECT thread_id FROM signoff_threads WHERE status = 'cancelled' AND thread_id IN ({marks})"
+        found.update(thread_id for (thread_id,) in tx.rows(sql, some))
+    return found
 
 
 def claimed(tx: Tx) -> list[ThreadRow]:
