@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from signoff.approvals.inbox import Inbox
@@ -17,6 +16,7 @@ from signoff.model.config import thread_id_of
 from signoff.model.people import Actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import Duration, seconds
+from signoff.worker.loops import shared_loop
 from signoff.worker.worker import Worker
 
 __all__ = ["Rehearsal"]
@@ -48,9 +48,9 @@ class Rehearsal:
         self._config = merge({"configurable": {"thread_id": _NAME}}, config, add_callbacks=False)
         self._worker = Worker(self._graph, context=lambda _: context)
         if needs_loop(graph):
-            # On a thread of its own, since an async test already has a loop on this one.
-            with ThreadPoolExecutor(1) as beside:
-                beside.submit(asyncio.run, self._graph.ainvoke(input, self._config, context=context)).result()
+            # On the loop that the worker will resume it on.
+            start = self._graph.ainvoke(input, self._config, context=context)
+            asyncio.run_coroutine_threadsafe(start, shared_loop()).result()
         else:
             self._graph.invoke(input, self._config, context=context)
         self._work()

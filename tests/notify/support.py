@@ -38,6 +38,7 @@ class Endpoint:
 
     def __init__(self):
         self.calls, self.status, self.answering = [], 200, threading.Event()
+        self.headers, self.reply = {}, b""
         self.answering.set()
         endpoint = self
 
@@ -48,8 +49,11 @@ class Endpoint:
                 endpoint.answering.wait()
                 self.send_response(endpoint.status)
                 self.send_header("location", "/elsewhere")
-                self.send_header("content-length", "0")
+                for name, value in endpoint.headers.items():
+                    self.send_header(name, value)
+                self.send_header("content-length", str(len(endpoint.reply)))
                 self.end_headers()
+                self.wfile.write(endpoint.reply)
 
             do_GET = do_POST
 

@@ -60,7 +60,7 @@ class ThreadReader(Access):
     find, failed = reads(threads.find), reads(question_lists.failed)
     questions_on, stored_question = reads(questions.all_on), reads(question_lists.resolve)
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
-    next_alarm, schema_version = reads(stats.next_alarm), reads(schema.version)
+    next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
 
     def get(self, thread_id: str) -> ThreadRow:

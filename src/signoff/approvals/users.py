@@ -8,7 +8,7 @@ __all__ = ["KEY_PREFIX", "LIFETIMES", "Role", "User", "Users", "digest"]
 
 
 class Users(Access):
-    everyone, holder = reads(users.everyone), reads(users.holder)
+    everyone, guests, holder = reads(users.everyone), reads(users.guests), reads(users.holder)
     add, remove = writes(users.add), writes(users.remove)
     issue, open_session, revoke = writes(users.issue), writes(users.open_session), writes(users.revoke)
     csrf_secret = writes(users.csrf_secret)

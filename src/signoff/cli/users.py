@@ -42,15 +42,25 @@ def add(
 
 @users.command("list")
 def list_users(db: Db = None, as_json: Json = False) -> None:
-    """List the users."""
+    """List the users, and the guests whom a one-time link lets in."""
     from signoff.approvals.users import Users
 
     with open_db(db) as saver:
-        found = Users(saver).everyone()
+        guests = Users(saver).guests()
+        found = [*Users(saver).everyone(), *guests]
     if as_json:
-        output.print_json([user._asdict() | {"created_at": moment(user.created_at)} for user in found])
+        marks = {guest: {"guest": True} for guest in guests}
+        output.print_json([u._asdict() | {"created_at": moment(u.created_at)} | marks.get(u, {}) for u in found])
     elif found:
-        rows = ([user.name, user.role, ", ".join(user.groups), output.when(moment(user.created_at))] for user in found)
+        rows = (
+            [
+                user.name,
+                f"{user.role} (guest, by link)" if user in guests else user.role,
+                ", ".join(user.groups),
+                output.when(moment(user.created_at)),
+            ]
+            for user in found
+        )
         output.table(["NAME", "ROLE", "GROUPS", "ADDED"], rows)
     else:
         output.say("There are no users. Add one with `signoff users add NAME`.")
@@ -58,7 +68,7 @@ def list_users(db: Db = None, as_json: Json = False) -> None:
 
 @users.command()
 def remove(name: Name, db: Db = None, as_json: Json = False) -> None:
-    """Remove a user. Their key and sessions stop working at once; their past decisions stand."""
+    """Remove a user or a guest. Their key and sessions stop working at once; their past decisions stand."""
     from signoff.approvals.users import Users
 
     name = actor_of(name).name

@@ -11,7 +11,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from signoff.approvals.inbox import Inbox
@@ -27,6 +27,8 @@ from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.middleware import Guards
 from signoff.server.principals import Proxy
 from signoff.server.services import Authenticate, Graph, Services, Settings
+from signoff.server.tracing import HideLinkSecret
+from signoff.server.turns import write_turns
 from signoff.server.web import refusals
 from signoff.worker.worker import Sender, Worker
 
@@ -48,8 +50,8 @@ def create_app(
     """The inbox, the API and the SDK's routes for these graphs, or for `db` alone.
 
     `db` is attached to graphs that have no checkpointer. `authenticate(request)`, sync or async, gives a `Principal`
-    or None, and takes the place of keys and sessions. A worker runs for the application's lifespan, which a mounted
-    application gets only from its parent: `FastAPI(lifespan=inbox.router.lifespan_context)`.
+    or None, and takes the place of keys and sessions. A worker runs on the application's loop for its lifespan,
+    which a mounted application gets only from its parent: `FastAPI(lifespan=inbox.router.lifespan_context)`.
     `allow_steering` names the graphs whose threads clients may edit and steer, until a thread asks for an approval.
     """
     if authenticate is not None and proxy is not None:
@@ -82,8 +84,9 @@ def create_app(
     )
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)
+    in_turn = Depends(write_turns())
     for part in (api, monitoring, sdk, web):
-        app.include_router(part.router)
+        app.include_router(part.router, dependencies=[in_turn])
     app.add_middleware(Guards, hosts=None if allowed_hosts is None else names(allowed_hosts, "A host"))
     if origins:
         # Cookies are not allowed across origins, so a listed front end needs a key and cannot read a CSRF token.
@@ -91,6 +94,7 @@ def create_app(
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
         )
+    app.add_middleware(HideLinkSecret)
     return app
 
 
@@ -127,16 +131,16 @@ def _on(saver: BaseCheckpointSaver, graph: Graph) -> Graph:
 
 @asynccontextmanager
 async def _working(worker: Worker | None, control: RunControl) -> AsyncIterator[None]:
-    def work() -> None:
+    async def work() -> None:
         try:
             if worker is not None:
-                worker.run()
+                await worker.arun()
         except Exception:
             # Decisions would be taken and never carried out, so the health check has to fail.
             problems.logger.exception("The server's worker died.")
             control.request_drain("the server's worker died")
 
-    running = asyncio.create_task(asyncio.to_thread(work))
+    running = asyncio.create_task(work())
     try:
         yield
     finally:

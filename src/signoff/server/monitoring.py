@@ -12,16 +12,18 @@ from prometheus_client.registry import Collector
 from signoff.server import auth
 from signoff.server.problems import Problem
 from signoff.server.services import Served, Services
+from signoff.worker.loops import on_thread
 
 router = APIRouter(tags=["Monitoring"])
 
 
 @router.get("/healthz")
-def health(services: Served) -> dict[str, str]:
+async def health(services: Served) -> dict[str, str]:
     """200 while the database answers and the server is not stopping, else 503."""
     if services.control.drain_requested:
         raise Problem(503, "Stopping", "The server is stopping, or its worker has died. Its log says which.")
-    services.threads.schema_version()
+    # Not on the threads that requests share, which slow queries may all have taken.
+    await on_thread(services.threads.schema_version)
     return {"status": "ok"}
 
 
@@ -43,6 +45,8 @@ class _Metrics(Collector):
         counts, ages = ({graph: pair[place] for graph, pair in backlog.items()} for place in (0, 1))
         yield _gauge("pending_questions", "Questions that wait for a person.", zeros | counts)
         yield _gauge("oldest_pending_age_seconds", "How long the oldest of them has waited.", zeros | ages)
+        meaning = "How long the oldest thread with work to do has been waiting or running."
+        yield _gauge("oldest_due_age_seconds", meaning, zeros | threads.oldest_due())
         yield _gauge("failed_runs", "Threads that failed and wait for a retry.", zeros | threads.failed_counts())
         decided = {graph: len(seconds) for graph, seconds in waits.items()}
         yield _gauge("recent_decisions", "Decisions of the past day, up to the latest 10,000.", zeros | decided)

@@ -1,8 +1,11 @@
 """Running the application as a process of its own."""
 
+import os
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -26,10 +29,16 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run(app: FastAPI, listener: socket.socket, on_start: Callable[[], None]) -> None:
-    """Serve until SIGTERM or Ctrl-C. Requests get `GRACE_SECONDS` to finish, and runs stop at a step's end."""
+    """Serve until SIGTERM or Ctrl-C. Requests get `GRACE_SECONDS` to finish, and runs stop at a step's end.
+
+    A second signal ends the process at once. What was running is then taken up as after a crash.
+    """
     services = app.state.services
 
     class Server(uvicorn.Server):
+        def capture_signals(self) -> Any:
+            return nullcontext()  # uvicorn's handlers would go on waiting for a node that hangs.
+
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             if self.started:
@@ -53,9 +62,14 @@ def run(app: FastAPI, listener: socket.socket, on_start: Callable[[], None]) -> 
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     server = Server(config)
+
+    def on_signal(number: int, _: object) -> None:
+        if server.should_exit:
+            os._exit(128 + number)  # A container's first process would ignore the signal's default action.
+        server.should_exit = True
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        # Once it has stopped, uvicorn raises the signal again for the handler that it found.
-        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        signal.signal(number, on_signal)
     server.run([listener])
     if not (server.started and server.should_exit):
         raise SignoffError("The server stopped on an error, which its log gives. Questions and decisions are kept.")

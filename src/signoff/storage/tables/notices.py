@@ -11,6 +11,7 @@ from signoff.storage.encoding import codec
 from signoff.storage.tables import audit, questions
 
 _SINCE = "notices_since"
+_PAUSED = "notices_paused:"
 _KEY = "destination = ? AND id = ? AND attempts = ?"
 # Steps from one destination to the next in the index, so a long backlog makes a poll no dearer.
 _NEXT_DUE = """
@@ -106,6 +107,15 @@ def lease(tx: Tx, destination: str, seconds: float) -> Notice | None:
         tx.run(sql, (leased.due_at, leased.attempts, *notice.key))
         return leased
     return None
+
+
+def pause(tx: Tx, destination: str, seconds: float) -> None:
+    """Tell every worker to leave a destination alone."""
+    schema.set_meta(tx, _PAUSED + destination, repr(tx.db.now() + seconds))
+
+
+def paused_until(tx: Tx, destination: str) -> float:
+    return float(schema.get_meta(tx, _PAUSED + destination) or 0)
 
 
 def remove(tx: Tx, leased: Notice) -> None:

@@ -59,15 +59,25 @@ def add(tx: Tx, user: User) -> str:
 
 
 def remove(tx: Tx, name: str) -> None:
-    """Remove a user with their key and sessions."""
-    # The key goes first: that waits for a sign-in in flight, whose session the second statement then sees.
-    if not tx.count("DELETE FROM signoff_credentials WHERE name = ? AND kind = 'key'", (name,)):
+    """Remove a user or a guest, with their key, links and sessions."""
+    # Sessions go last: the first statement waits for a sign-in in flight, whose session the second then sees.
+    removed = tx.count("DELETE FROM signoff_credentials WHERE name = ? AND kind <> 'session'", (name,))
+    if not removed + tx.count("DELETE FROM signoff_credentials WHERE name = ?", (name,)):
         raise SignoffError(f"There is no user called {name!r}. Nothing was changed. `signoff users list` names them.")
-    tx.run("DELETE FROM signoff_credentials WHERE name = ?", (name,))
 
 
 def everyone(tx: Tx) -> list[User]:
     return sorted(map(_as_user, tx.rows(f"SELECT {_COLUMNS} FROM signoff_credentials WHERE kind = 'key'")))
+
+
+def guests(tx: Tx) -> list[User]:
+    """Those who have no key, and yet a one-time link or the session that it opened."""
+    rows = tx.rows(
+        f"SELECT {_COLUMNS} FROM signoff_credentials WHERE expires_at > ? AND name NOT IN"
+        " (SELECT name FROM signoff_credentials WHERE kind = 'key') ORDER BY created_at DESC",
+        (tx.db.now(),),
+    )
+    return sorted({user.name: user for user in map(_as_user, rows)}.values())
 
 
 def holder(tx: Tx, kind: Kind, secret: str, *, lock: bool = False) -> User | None:

@@ -7,6 +7,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cache
 from ssl import SSLContext
 from typing import Any
@@ -17,7 +18,7 @@ from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
 from signoff.model.text import checked_name
 from signoff.storage.tables.audit import NOTIFIABLE
-from signoff.worker.notify import messages, redaction
+from signoff.worker.notify import messages, redaction, robots
 from signoff.worker.notify.content import NoticeContent
 
 try:
@@ -29,10 +30,19 @@ except ImportError as error:
 
 Names = str | Iterable[str] | None
 _MIN_SECRET_BYTES = 24
+_MAX_RETRY_AFTER_SECONDS = 86_400.0
+_MAIL_APIS = "brevo groundmail mailersend mailgun office365 postmark resend sendgrid sendpulse ses smtp2go sparkpost"
+_MAIL = frozenset(["email", *_MAIL_APIS.split()])
+"""Apprise's plugins that send only mail, where no sign makes a mention or a style."""
 
 
 class Undelivered(Exception):
     """A destination did not take a notice. The message is safe to log."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """The seconds for which the destination has asked to be left alone."""
 
 
 def _keyword(text: str) -> str:
@@ -67,6 +77,8 @@ class Destination(ABC):
             f"{self._scheme}-{redaction.digest(self._url)}" if name is None else checked_name(name, "name").strip()
         )
         """What the database and the log call it."""
+        self.is_gone = False
+        """It has asked for no more notices, so this process sends it none."""
         self._graphs, kinds = _limit(graphs, "graphs"), _limit(events, "events")
         self._events = NOTIFIABLE if kinds is None else frozenset(map(_keyword, kinds))
         if unknown := sorted(self._events - NOTIFIABLE):
@@ -94,6 +106,8 @@ class Destination(ABC):
         with redaction.hushed() as warnings:
             try:
                 fault = self._send(id, notice, timeout)
+            except Undelivered:
+                raise
             except Exception as error:
                 fault = f"{type(error).__name__}: {error}"
         if fault is not None:
@@ -143,10 +157,14 @@ class Channel(Destination):
         return concerned and super().wants(content, people)
 
     def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
-        is_mail = self._scheme in ("mailto", "mailtos")
+        plugin = self._apprise[0]
+        service = type(plugin).__module__.removeprefix("apprise.plugins.").partition(".")[0]
         title, body = messages.compose(
-            notice, Language(TAGS[self._language]), str if is_mail else messages.without_markup
+            notice, Language(TAGS[self._language]), str if service in _MAIL else messages.without_markup
         )
+        if service in robots.SERVICES:
+            with httpx.Client(timeout=timeout, verify=plugin.verify_certificate and _tls()) as client:
+                return robots.post(service, plugin, f"{title}\n{body}", client)
         sent = self._apprise.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
         return None if sent else "the service did not take it"
 
@@ -178,7 +196,24 @@ class Webhook(Destination):
         with httpx.stream(
             "POST", self._url, content=body, headers=headers, timeout=timeout, follow_redirects=False, verify=_tls()
         ) as response:
-            return None if response.is_success else f"it answered {response.status_code}"
+            if response.is_success:
+                return None
+            self.is_gone = response.status_code == httpx.codes.GONE
+            raise Undelivered(f"it answered {response.status_code}", _retry_after(response.headers))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """The header is a number of seconds or a date. One that is neither counts for nothing."""
+    given = headers.get("retry-after", "").strip()
+    try:
+        if given.isdecimal():
+            wait = float(given)
+        else:
+            date = parsedate_to_datetime(given)
+            wait = (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    except (ValueError, OverflowError):
+        return 0.0
+    return min(max(wait, 0.0), _MAX_RETRY_AFTER_SECONDS)
 
 
 @cache

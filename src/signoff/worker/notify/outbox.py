@@ -36,6 +36,8 @@ class Outbox:
 
     def start(self) -> None:
         """Send what is due, unless it is doing so already or is resting."""
+        if self._to.is_gone:
+            return
         if not (self._thread and self._thread.is_alive()) and self._db.now() >= self._rests_until:
             self._thread = threading.Thread(target=self._drain, name="signoff-notify", daemon=True)
             self._thread.start()
@@ -47,7 +49,7 @@ class Outbox:
     def _drain(self) -> None:
         lease = self._timeout + _LEASE_MARGIN_SECONDS
         try:
-            while not self._stopping.is_set() and (notice := self._db.write(notices.lease, self._to.key, lease)):
+            while self._may_send() and (notice := self._db.write(notices.lease, self._to.key, lease)):
                 if fault := self._attempt(notice):
                     self._put_off(notice, fault)
                     return
@@ -56,9 +58,14 @@ class Outbox:
         except StorageError as error:
             logger.warning("Notices to %s have to wait: %s", self._to.key, error)
 
-    def _attempt(self, notice: Notice) -> str | None:
+    def _may_send(self) -> bool:
+        """The destination may have asked any worker for a pause."""
+        self._rests_until = self._db.read(notices.paused_until, self._to.key)
+        return not self._stopping.is_set() and self._db.now() >= self._rests_until
+
+    def _attempt(self, notice: Notice) -> Undelivered | None:
         """Say what went wrong, if anything. A socket's timeout does not bound a peer that drips bytes, so this does."""
-        outcome: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        outcome: queue.SimpleQueue[Undelivered | None] = queue.SimpleQueue()
         content = json.loads(notice.body)
         if question := content["data"]["question"]:
             question["url"] = self._public_url and f"{self._public_url}/questions/{question['id']}"
@@ -67,7 +74,7 @@ class Outbox:
             try:
                 self._to.send(notice.id, content, self._timeout)
             except Undelivered as error:
-                outcome.put(str(error))
+                outcome.put(error)
             else:
                 outcome.put(None)
 
@@ -75,12 +82,18 @@ class Outbox:
         try:
             return outcome.get(timeout=self._timeout)
         except queue.Empty:
-            return f"no answer in {self._timeout:g} s"
+            return Undelivered(f"no answer in {self._timeout:g} s")
 
-    def _put_off(self, notice: Notice, fault: str) -> None:
+    def _put_off(self, notice: Notice, fault: Undelivered) -> None:
         self._failures += 1
         self._rests_until = self._db.now() + _back_off(self._failures, _MAX_REST_SECONDS)
-        wait = _back_off(notice.attempts, _MAX_RETRY_SECONDS)
+        wait = max(_back_off(notice.attempts, _MAX_RETRY_SECONDS), fault.retry_after)
+        if fault.retry_after:
+            self._db.write(notices.pause, self._to.key, fault.retry_after)
         self._db.write(notices.postpone, notice, wait)
+        if self._to.is_gone:
+            message = "%s answered 410 Gone and gets no more until a restart. Its notices are kept."
+            logger.error(message, self._to.key)
+            return
         message = "Attempt %d at a notice to %s failed (%s). It is kept, and due again in %.0f s."
         logger.warning(message, notice.attempts, self._to.key, fault, wait)
