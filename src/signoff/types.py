@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from signoff.engine.questions.interrupt import interrupt
 from signoff.model.control import Command, Interrupt, Overwrite, Send
-from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, default_retry_on
+from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy, default_retry_on, omit_payload
 from signoff.model.runtime import StreamWriter
 from signoff.model.snapshots import GraphOutput, PregelTask, StateSnapshot, StateUpdate, StreamPart
 
@@ -17,7 +17,7 @@ else:
 
 All: TypeAlias = Literal["*"]
 Durability: TypeAlias = Literal["sync", "async", "exit"]
-StreamMode: TypeAlias = Literal["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug"]
+StreamMode: TypeAlias = Literal["values", "updates", "messages", "custom", "tools", "tasks", "checkpoints", "debug"]
 
 __all__ = [
     "All",
@@ -37,6 +37,8 @@ __all__ = [
     "StreamPart",
     "StreamWriter",
     "TimeoutPolicy",
+    "TracePolicy",
     "default_retry_on",
     "interrupt",
+    "omit_payload",
 ]

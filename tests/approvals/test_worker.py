@@ -219,7 +219,7 @@ def test_a_worker_finishes_a_resume_whose_task_was_cancelled(saver):
 
     async def pay():
         keys.append(idempotency_key())
-        await asyncio.sleep(PATIENCE if len(keys) == 1 else 0)
+        await asyncio.sleep(0.2)
         return "paid"
 
     async def node(state):
@@ -234,7 +234,7 @@ def test_a_worker_finishes_a_resume_whose_task_was_cancelled(saver):
 
     graph = chain(saver, node)
     asyncio.run(hang_up())
-    assert finish(graph)["result"] == "paid" and keys[0] == keys[1]
+    assert finish(graph)["result"] == "paid" and len(keys) == 1
 
 
 def test_new_input_does_not_drop_the_steps_that_an_approval_still_has_to_run(saver, inbox):

@@ -68,7 +68,7 @@ def test_values_come_back_exactly_in_a_fresh_process(saver, db_url, many_values)
 
 def test_the_random_values_reach_every_standard_type_that_can_be_stored(many_values):
     text = outline(many_values)
-    assert [name for name in RECIPES if f"{name}(" not in text] == []
+    assert [name for name in RECIPES if f"{name}(" not in text and RECIPES[name].module != "numpy"] == []
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from signoff.storage.tables import questions
 
 def _approvals(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
     """A plain question or a breakpoint counts as one if it names who may answer."""
-    named = (each for each in asked if each.kind == "approval" or each.policy.approvers is not None)
-    return [each for each in named if each.approved or (each.kind != "approval" and each.status == "answered")]
+    named = (each for each in asked if each.is_approval or each.policy.approvers is not None)
+    return [each for each in named if each.approved or (not each.is_approval and each.status == "answered")]
 
 
 def _earlier_in_run(journal: Journal, round: int) -> list[StoredQuestion]:

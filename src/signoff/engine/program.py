@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from signoff.constants import START
 from signoff.engine.state import Layout, View, Writes
 from signoff.errors import GraphChanged
-from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from signoff.model.terms import Terms
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class Node:
     metadata: dict[str, Any] | None = None
     destinations: dict[str, str | None] = field(default_factory=dict)
     """Where it says that its commands may go, with labels. Only drawings use them."""
+    trace_policy: TracePolicy | None = None
     to_writes: Callable[[Any], Writes] | None = None
     """Reads its result, where that is not an update to the state."""
     subgraphs: Callable[[], list[Program]] = list

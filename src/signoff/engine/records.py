@@ -6,6 +6,7 @@ Each is stored as the list of its fields, so a new field goes at the end and has
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from signoff.engine.state import Layout, Writes
 from signoff.model import keys
 from signoff.model.control import Send
 from signoff.storage.encoding import codec
@@ -41,6 +42,8 @@ class CallRecord(NamedTuple):
     """How often a person has had it run afresh."""
     awaited: bool = False
     """It was a plain function that returned something to await, so its caller awaits the replay too."""
+    writes: EncodedWrites | None = None
+    """What it wrote to the state while it ran."""
 
 
 class FailureRecord(NamedTuple):
@@ -76,16 +79,24 @@ def results_in(record: Record) -> Iterator[tuple[str | None, bytes]]:
     """The encoded values that a resume would load from a record, each with the state's key if it is a write."""
     if isinstance(record, CallRecord) and record.result is not None:
         yield None, record.result
+        yield from ((key, value) for key, value in record.writes or ())
     elif isinstance(record, TaskRecord):
         yield from ((key, value) for key, value in record.writes or ())
         targets = [*(record.gotos or ()), *(record.routes or ())]
         yield from ((None, target[1]) for target in targets if not isinstance(target, str))
 
 
-def encode_targets(targets: Sequence[str | Send] | None, sender: str) -> EncodedTargets | None:
+def encode_writes(layout: Layout, writes: Writes) -> EncodedWrites:
+    return [[key, codec.dumps(value, "key", key)] for key, value in layout.tracked(writes)]
+
+
+def encode_targets(layout: Layout, targets: Sequence[str | Send] | None, sender: str) -> EncodedTargets | None:
     if targets is None:
         return None
-    return [t if isinstance(t, str) else [t.node, codec.dumps(t.arg, f"what {sender!r} sends")] for t in targets]
+    return [
+        t if isinstance(t, str) else [t.node, codec.dumps(layout.storable(t.arg), f"what {sender!r} sends")]
+        for t in targets
+    ]
 
 
 def decode_targets(stored: EncodedTargets, classes: Classes) -> list[str | Send]:

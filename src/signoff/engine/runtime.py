@@ -33,6 +33,8 @@ class Runtime(Generic[ContextT]):
     previous: Any = None
     execution_info: ExecutionInfo | None = None
     control: RunControl | None = None
+    server_info: None = None
+    """LangGraph's hosted platform fills this in. Anywhere else it is None."""
 
     @property
     def drain_reason(self) -> str | None:

@@ -87,6 +87,25 @@ class Layout:
     reducers: dict[str, Reducer | None] = field(default_factory=dict)
     empties: dict[str, Callable[[], Any]] = field(default_factory=dict)
     """What a key with a reducer holds before it is written."""
+    ephemeral: set[str] = field(default_factory=set)
+    """Keys that last for the one step after they are written."""
+    untracked: set[str] = field(default_factory=set)
+    """Keys that are never stored."""
+    unguarded: set[str] = field(default_factory=set)
+    """Keys without a reducer that take several writes in a step, of which the last wins."""
+
+    def carried_on(self, values: Values) -> Values:
+        """What is left of the state when a step ends, before its writes apply."""
+        return {key: value for key, value in values.items() if key not in self.ephemeral} if self.ephemeral else values
+
+    def tracked(self, writes: Writes) -> Writes:
+        return [write for write in writes if write[0] not in self.untracked] if self.untracked else writes
+
+    def storable(self, input: Any, depth: int = 2) -> Any:
+        """A task's input without the untracked keys that a copy of the state in it may have."""
+        if not (self.untracked and depth and type(input) is dict):
+            return input
+        return {key: self.storable(item, depth - 1) for key, item in input.items() if key not in self.untracked}
 
     def empty(self) -> Values:
         return {key: make() for key, make in self.empties.items()} if self.empties else {}
@@ -118,7 +137,7 @@ class Layout:
                 after[key], written[key] = value["__overwrite__"] if isinstance(value, dict) else value.value, True
                 continue
             if reducer is None:
-                if overwritten is not None and not preview:
+                if overwritten is not None and not preview and key not in self.unguarded:
                     raise InvalidUpdateError(
                         f"At key {key!r}: two tasks wrote it in the same step, and it can take one value. The step "
                         "was not applied. Give the key a reducer, as in Annotated[list, operator.add]."
@@ -146,7 +165,7 @@ def refuse_langgraphs(value: Any, source: str) -> None:
     if type(value).__module__.startswith("langgraph."):
         raise InvalidUpdateError(
             f"LangGraph's {type(value).__name__} came from {source}. Nothing was written. "
-            f"Import it from signoff.{type(value).__module__.partition('.')[2]} instead."
+            f"Import it from signoff.{type(value).__module__.partition('.')[2]} instead, or call signoff.install()."
         )
 
 

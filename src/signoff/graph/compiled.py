@@ -53,6 +53,7 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     builder: Any = None
     """The `StateGraph` that it was compiled from."""
     debug = False
+    stream_transformers: Sequence[Any] = ()
     stream_mode: str | Sequence[str] = "updates"
 
     if not TYPE_CHECKING:
@@ -206,6 +207,11 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         if name in ("step_timeout", "retry_policy", "cache_policy") and value:
             raise AttributeError(f"A compiled graph has no {name}. Set it on nodes, or with set_node_defaults().")
         super().__setattr__(name, value)
+
+    @property
+    def channels(self) -> Mapping[str, Any]:
+        """The keys of its state, each with its channel."""
+        return dict(self.builder.channels) if self.builder else {}
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
         return (name or self.name) + (suffix or "")

@@ -1,5 +1,7 @@
 """Checking a builder's graph and turning it into the engine's blueprint."""
 
+from copy import copy
+from dataclasses import fields
 from typing import Any
 
 from signoff.constants import END, ROOT_KEY, START
@@ -25,6 +27,7 @@ def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: b
 def _node(name: str, spec: NodeSpec, defaults: NodeOptions) -> Node:
     options = spec.options.over(defaults)
     node = Node(name, work_with(name, spec.action, options), spec.view, defer=spec.defer, metadata=spec.metadata)
+    node.trace_policy = spec.trace_policy
     node.destinations, node.subgraphs = spec.destinations, callables.subgraph_finder(spec.action)
     if options.error_handler is not None:
         inherited = NodeOptions(retry_policy=defaults.retry_policy, timeout=defaults.timeout)
@@ -70,7 +73,7 @@ def blueprint_of(builder: GraphSpec) -> Blueprint:
     for branch in builder._branches:
         work = callables.as_work(callables.name_of(branch.path), branch.path)
         nodes[branch.source].routers.append(Router(work, branch.view, branch.paths))
-    layout = Layout(dict(builder._layout.reducers), dict(builder._layout.empties))
+    layout = Layout(*(copy(getattr(builder._layout, field.name)) for field in fields(Layout)))
     whole = View(single=ROOT_KEY) if ROOT_KEY in layout.reducers else View(tuple(layout.reducers))
     classes = Classes(schema for schema, _ in builder._views)
     waits = bool(joins) or any(node.defer for node in nodes.values())

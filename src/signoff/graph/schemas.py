@@ -4,10 +4,20 @@ import inspect
 from collections import abc
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
 from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+from uuid import uuid4
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.state import Layout, Reducer, View
+from signoff.model.channels import (
+    BaseChannel,
+    BinaryOperatorAggregate,
+    DeltaChannel,
+    EphemeralValue,
+    LastValue,
+    UntrackedValue,
+)
 
 _CONCRETE: dict[Any, Any] = {
     **dict.fromkeys([abc.Sequence, abc.MutableSequence], list),
@@ -66,8 +76,52 @@ def _reducer(key: str, notes: list[Any]) -> Reducer | None:
             pass  # Built-ins such as max() have no signature to check.
     for note in notes:
         if (note if isinstance(note, type) else type(note)).__module__.startswith("langgraph."):
-            raise ValueError(f"Key {key!r} uses LangGraph's {note!r}. Use a reducer, or a type from signoff.managed.")
+            raise ValueError(
+                f"Key {key!r} uses LangGraph's {note!r}. Import it from signoff, or call signoff.install()."
+            )
     return reducer
+
+
+def _channel(key: str, notes: list[Any]) -> BaseChannel | None:
+    for note in reversed(notes):
+        if isinstance(note, type) and issubclass(note, LastValue | EphemeralValue | UntrackedValue):
+            return note()
+        if isinstance(note, LastValue | EphemeralValue | UntrackedValue | BinaryOperatorAggregate | DeltaChannel):
+            return note
+        if issubclass(note if isinstance(note, type) else type(note), BaseChannel):
+            raise ValueError(f"Key {key!r} has the channel {note!r}, which signoff cannot run. Give it a reducer.")
+    return None
+
+
+def _one_at_a_time(reducer: Callable[[Any, Any], Any]) -> Reducer:
+    """A delta channel's reducer gives the same result however its writes are batched. Messages must have ids."""
+
+    @wraps(reducer)
+    def reduce(current: Any, update: Any) -> Any:
+        for item in update if isinstance(update, list) else [update]:
+            if hasattr(item, "content_blocks") and item.id is None:
+                item.id = str(uuid4())
+        return reducer(current, [update])
+
+    return reduce
+
+
+def _add_key(layout: Layout, key: str, hint: Any, notes: list[Any]) -> None:
+    channel, reducer, known = _channel(key, notes), _reducer(key, notes), layout.reducers.setdefault(key, None)
+    if isinstance(channel, EphemeralValue | UntrackedValue):
+        (layout.ephemeral if isinstance(channel, EphemeralValue) else layout.untracked).add(key)
+        layout.unguarded.update([] if channel.guard else [key])
+    elif isinstance(channel, BinaryOperatorAggregate):
+        reducer, hint = channel.operator, channel.typ
+    elif isinstance(channel, DeltaChannel):
+        reducer, hint = _one_at_a_time(channel.reducer), channel.typ or hint
+        layout.empties.setdefault(key, _empty(hint) or type(None))
+    if reducer is not None and known is None:
+        layout.reducers[key] = reducer
+        if (empty := _empty(hint)) is not None:
+            layout.empties[key] = empty
+    elif reducer is not None and getattr(reducer, "__name__", "") != getattr(known, "__name__", ""):
+        raise ValueError(f"Key {key!r} has two different reducers in this graph's schemas. Give it one.")
 
 
 def _empty(hint: Any) -> Callable[[], Any] | None:
@@ -91,13 +145,7 @@ def add_schema(layout: Layout, schema: Any) -> View:
             managed.append((key, marker.compute))
             continue
         keys.append(key)
-        reducer, known = _reducer(key, notes), layout.reducers.setdefault(key, None)
-        if reducer is not None and known is None:
-            layout.reducers[key] = reducer
-            if (empty := _empty(hint)) is not None:
-                layout.empties[key] = empty
-        elif reducer is not None and getattr(reducer, "__name__", "") != getattr(known, "__name__", ""):
-            raise ValueError(f"Key {key!r} has two different reducers in this graph's schemas. Give it one.")
+        _add_key(layout, key, hint, notes)
     if not is_record:
         return View(single=ROOT_KEY)
     return View(tuple(keys), None, cls if hasattr(cls, "model_fields") or is_dataclass(cls) else None, tuple(managed))

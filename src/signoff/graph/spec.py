@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from signoff.engine.state import Layout, View
 from signoff.graph.schemas import add_schema
+from signoff.model.channels import BaseChannel, BinaryOperatorAggregate, EphemeralValue, LastValue, UntrackedValue
 
 if TYPE_CHECKING:
     import typing_extensions
 
-    from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+    from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
     from signoff.model.text import Duration
 
     StateT = typing_extensions.TypeVar("StateT", default=Any)
@@ -43,6 +44,7 @@ class NodeSpec:
     defer: bool
     metadata: dict[str, Any] | None
     destinations: dict[str, str | None]
+    trace_policy: TracePolicy | None
 
 
 @dataclass
@@ -81,3 +83,24 @@ class GraphSpec:
                 return view
         self._views.append((schema, add_schema(self._layout, schema)))
         return self._views[-1][1]
+
+    @property
+    def channels(self) -> dict[str, BaseChannel]:
+        """Every key of the state, with a channel that says how it takes writes."""
+        layout, found = self._layout, dict[str, BaseChannel]()
+        for key, reducer in layout.reducers.items():
+            if key in layout.ephemeral or key in layout.untracked:
+                found[key] = (EphemeralValue if key in layout.ephemeral else UntrackedValue)(
+                    Any, key not in layout.unguarded
+                )
+            else:
+                found[key] = LastValue(Any, key) if reducer is None else BinaryOperatorAggregate(Any, reducer)
+        return found
+
+    @property
+    def schemas(self) -> dict[Any, dict[str, BaseChannel]]:
+        """The same for each schema that it has been given."""
+        channels = self.channels
+        return {
+            schema: {key: channels[key] for key in view.keys or [view.single] if key} for schema, view in self._views
+        }

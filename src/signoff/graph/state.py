@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
     from signoff.checkpoint.base import BaseCheckpointSaver
     from signoff.graph.compiled import CompiledStateGraph
-    from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+    from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
     from signoff.model.text import Duration
     from signoff.store.base import BaseStore
 
@@ -79,6 +79,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         error_handler: Callable[..., Any] | None = None,
         destinations: Mapping[str, str] | Sequence[str] | None = None,
         timeout: Duration | TimeoutPolicy | None = None,
+        trace_policy: TracePolicy | None = None,
     ) -> Self:
         """Add a function, runnable or compiled graph, under a name or under its own.
 
@@ -96,7 +97,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         targets = destinations if destinations is not None else callables.declared_targets(action, commands=True)
         labels = {plain_name(t): targets[t] if isinstance(targets, Mapping) else None for t in targets}
         options = NodeOptions(retry_policy, cache_policy, error_handler, timeout)
-        self.nodes[name] = NodeSpec(action, self._view(schema), options, defer, metadata, labels)
+        self.nodes[name] = NodeSpec(action, self._view(schema), options, defer, metadata, labels, trace_policy)
         return self
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
@@ -170,11 +171,12 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         interrupt_after: Literal["*"] | Sequence[str] | None = None,
         debug: bool = False,
         name: str | None = None,
+        transformers: Sequence[Any] | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph and make it runnable. Workers find a thread's graph by `name`.
 
         For a subgraph, `checkpointer=True` keeps its state from call to call, None keeps it for one call, and False
-        stores none of it.
+        stores none of it. `transformers` shape only v3 streams, which are refused when they are asked for.
         """
         from signoff.graph.compiled import CompiledStateGraph
         from signoff.graph.compiler import blueprint_of
@@ -182,5 +184,5 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(
             blueprint_of(self), name, checkpointer, store, cache, interrupt_before, interrupt_after
         )
-        graph.builder, graph.debug = self, debug
+        graph.builder, graph.debug, graph.stream_transformers = self, debug, tuple(transformers or ())
         return graph

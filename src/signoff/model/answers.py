@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from signoff.errors import STILL_OPEN, InvalidAnswer
+from signoff.model import requests
 from signoff.model.people import Actor
 from signoff.model.questions import StoredQuestion, Verdict
+from signoff.model.requests import Request
 from signoff.model.yes_no import YesOrNo
 
 
@@ -28,14 +30,33 @@ class Reply(NamedTuple):
     """It is known to fit the question's schema."""
 
 
-def yes_or_no(question: StoredQuestion, yes: bool) -> Any:
-    """The answer that Yes or No gives to a plain question."""
+def as_answer(reply: Reply, question: StoredQuestion) -> Reply:
+    """A reply to an `interrupt()` with the value that its code gets. If that is another, `encoded` is None."""
+    if question.request is not None:
+        return _as_review(reply, requests.from_stored(question.request))
+    if question.kind != "interrupt" or reply.verdict == "answer":
+        return reply
     if not question.takes_yes_or_no:
         raise InvalidAnswer(
             f"Question {question.id} asks for a value that fits its schema, not for a yes or no. {STILL_OPEN} "
             "Use `answer` to give one."
         )
-    return YesOrNo(yes) if question.schema is None else yes
+    yes = reply.verdict == "approve"
+    return reply._replace(value=YesOrNo(yes) if question.schema is None else yes, encoded=None)
+
+
+def _as_review(reply: Reply, request: Request) -> Reply:
+    match reply.value:
+        case bool() as yes:
+            reply = reply._replace(verdict="approve" if yes else "reject")
+        case {"approved": bool() as yes, **rest} if set(rest) <= {"args", "comment"}:
+            said: Any = rest
+            reply = reply._replace(verdict="approve" if yes else "reject", **said)
+    if reply.verdict != "answer":
+        choices = requests.same_for_all(request, reply.verdict == "approve", reply.args, reply.comment)
+        reply = reply._replace(value=requests.answer_for(request, choices), encoded=None, args=None)
+    goes_ahead = any(choice.goes_ahead for choice in requests.choices_in(request, reply.value))
+    return reply._replace(verdict="approve" if goes_ahead else "reject")
 
 
 def as_vote(reply: Reply, question: StoredQuestion) -> Reply:

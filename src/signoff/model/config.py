@@ -8,6 +8,10 @@ from signoff.model.text import checked_name
 
 FRAME_KEY: Final = "__signoff_frame"
 """Carries the running code's frame in a config, to threads that do not inherit its context."""
+CONFIG_KEY_SEND: Final = "__pregel_send"
+CONFIG_KEY_READ: Final = "__pregel_read"
+CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
+"""Under these a config lets code write to the state, read it, and find its `Runtime`."""
 PLACE_KEYS: Final = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", FRAME_KEY)
 
 

@@ -92,3 +92,16 @@ class TimeoutPolicy:
 
 def timeout_policy(given: Duration | TimeoutPolicy | None) -> TimeoutPolicy | None:
     return given if given is None or isinstance(given, TimeoutPolicy) else TimeoutPolicy(run_timeout=given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracePolicy:
+    """What callbacks and LangSmith are told of a node's own input and output. What it calls is traced as ever."""
+
+    process_inputs: Callable[[Any], Any] | None = None
+    process_outputs: Callable[[Any], Any] | None = None
+
+
+def omit_payload(_value: Any) -> dict[str, Any]:
+    """For a `TracePolicy`: record that the node ran, and not with what."""
+    return {}

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from signoff.model import keys
 from signoff.model.people import OPEN_TO_ALL, Policy
+from signoff.model.requests import Action
 from signoff.model.values import Change
 
 Kind = Literal["interrupt", "approval", "breakpoint"]
@@ -22,6 +23,24 @@ class NewEvent(NamedTuple):
     kind: str
     actor: str | None
     detail: dict[str, Any]
+
+
+class Context(NamedTuple):
+    """Why an agent wants to act."""
+
+    user: str
+    """The person's last message."""
+    model: str
+    """What the model said with its call."""
+
+
+class Refusal(NamedTuple):
+    """An answer that the node could not use."""
+
+    value: Any
+    """The answer, or the edited arguments, as JSON."""
+    faults: tuple[tuple[str, str], ...]
+    """What is wrong, each with the path of its field, as in `address.zip`; empty for the whole."""
 
 
 class StoredVote(NamedTuple):
@@ -79,6 +98,12 @@ class StoredQuestion:
     response: str | None = None
     entered: Any = None
     """An edit as it was entered, if `args` are what the tool's validators made of it."""
+    request: list[Any] | None = None
+    """If its value is one of LangChain's requests, the stored `Request`."""
+    context: list[str] | None = None
+    """For an agent's question, a `Context`."""
+    refused: list[Any] | None = None
+    """If it was reopened because the node refused its answer, a `Refusal`."""
     policy: Policy = OPEN_TO_ALL
     votes: list[StoredVote] = field(default_factory=list)
 
@@ -96,7 +121,13 @@ class StoredQuestion:
 
     @property
     def takes_yes_or_no(self) -> bool:
-        return self.kind == "interrupt" and (self.schema is None or self.schema.get("type") == "boolean")
+        plain = self.kind == "interrupt" and self.request is None
+        return plain and (self.schema is None or self.schema.get("type") == "boolean")
+
+    @property
+    def is_approval(self) -> bool:
+        """Whether it is about actions, as an `approve()` and LangChain's requests are."""
+        return self.kind == "approval" or self.request is not None
 
     @property
     def is_recovery(self) -> bool:
@@ -113,7 +144,7 @@ class StoredQuestion:
         """How an approval ended, if it was decided or ran out of time."""
         if self.status == "expired":
             return "expired"
-        if self.status != "answered" or self.kind != "approval":
+        if self.status != "answered" or not self.is_approval:
             return None
         return "approved" if self.votes[-1].verdict == "approve" else "rejected"
 
@@ -171,6 +202,10 @@ class Question:
     """It is a plain question that `approve` and `reject` can answer."""
     for_operators: bool = False
     """The server shows it to operators only."""
+    actions: tuple[Action, ...] = ()
+    """For one of LangChain's requests, which `approve` and `reject` decide: each action's `name` and `args`."""
+    context: Context | None = None
+    refused: Refusal | None = None
 
 
 @dataclass(frozen=True)

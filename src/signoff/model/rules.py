@@ -17,9 +17,11 @@ from signoff.errors import (
     QuestionExpired,
     SignoffError,
 )
+from signoff.model import requests
 from signoff.model.answers import Reply, as_vote
 from signoff.model.people import Actor, principals, same_person
-from signoff.model.questions import NewEvent, StoredQuestion, StoredVote
+from signoff.model.questions import NewEvent, Refusal, StoredQuestion, StoredVote
+from signoff.model.requests import Request
 from signoff.model.schemas import check_schema
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.text import moment
@@ -113,13 +115,32 @@ def decide(
             question.schema, as_json(reply.value), "The answer does not fit the question's schema", typed=question.typed
         )
     actor, comment = reply.actor.name if reply.actor else None, _comment(reply)
-    question.votes = [StoredVote(actor, reply.verdict, now, comment)]
+    reviews = _reviews(requests.from_stored(question.request), reply, actor) if question.request else []
+    question.votes, question.refused = [StoredVote(actor, reply.verdict, now, comment)], None
     question.answer, question.status, question.closed_at, question.reason = reply.encoded, "answered", now, None
     question.revision, question.covers_edits = question.revision + replacing, False
+    if reviews:
+        return reviews
     detail: dict[str, Any] = {"answer": MASK if asks_for_secret(question.schema) else reply.encoded}
     return [
         NewEvent("replaced" if replacing else "answered", actor, detail | ({"comment": comment} if comment else {}))
     ]
+
+
+def _reviews(request: Request, reply: Reply, actor: str | None) -> list[NewEvent]:
+    """The events for an answer to one of LangChain's requests, which are those of an approval of each action."""
+    choices, events = requests.choices_in(request, reply.value), []
+    if not reply.checked:
+        requests.check_edits(request, choices)
+    for action, choice in zip(request.actions, choices, strict=True):
+        detail = {"action": choice.name, "args": choice.args}
+        if (choice.name, choice.args) != (action.name, action.args):
+            events.append(NewEvent("edited", actor, detail | {"before": action.args}))
+        if choice.type == "respond":
+            detail["response"] = choice.message or ""
+        comment = choice.message if choice.type == "reject" and choice.message else reply.comment
+        events.append(NewEvent("approved" if choice.goes_ahead else "rejected", actor, detail | {"comment": comment}))
+    return events
 
 
 def note_edit(question: StoredQuestion, editor: str | None) -> None:
@@ -133,7 +154,7 @@ def cover_own_edits(question: StoredQuestion, caller: str | None, *, trusted: bo
     A `trusted` caller is the application itself, whose edits carry no name.
     """
     own = (same_person(editor, caller) or (trusted and editor is None) for editor in question.editors)
-    question.covers_edits = question.kind == "interrupt" and bool(question.editors) and all(own)
+    question.covers_edits = not question.is_approval and bool(question.editors) and all(own)
 
 
 def amend(question: StoredQuestion, value: bytes) -> list[NewEvent]:
@@ -222,7 +243,7 @@ def _vote(question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
         elif _last_vote(question, actor) is not None:
             return []
     question.votes = [*question.votes, StoredVote(actor, reply.verdict, now, comment)]
-    question.reason, question.response = None, reply.response
+    question.reason, question.refused, question.response = None, None, reply.response
     if reply.verdict == "reject" or len(question.votes) >= question.policy.quorum:
         question.status, question.closed_at = "answered", now
     detail = {"action": question.action, "args": question.args, "comment": comment}
@@ -269,7 +290,7 @@ def void(question: StoredQuestion, now: float, reason: str) -> list[NewEvent]:
     return close(question, now, "superseded", reason)
 
 
-def reopen(question: StoredQuestion, reason: str, args: Any = None) -> list[NewEvent]:
+def reopen(question: StoredQuestion, reason: str, args: Any = None, refused: Refusal | None = None) -> list[NewEvent]:
     """Take back an answer that the node could not use. `args` are the arguments to put in place of a refused edit."""
     if question.status not in ("answered", "expired"):
         return []
@@ -282,6 +303,7 @@ def reopen(question: StoredQuestion, reason: str, args: Any = None) -> list[NewE
         [],
         reason,
     )
+    question.refused = None if refused is None else [refused.value, list(map(list, refused.faults))]
     return [NewEvent("reopened", None, {"reason": reason})]
 
 
@@ -304,7 +326,7 @@ def tick(question: StoredQuestion, now: float) -> list[NewEvent]:
     if "expired" in due:
         # An edit that never reached its quorum is nobody's decision, even if the deadline approves.
         question.status, question.closed_at, question.edited = "expired", now, False
-        return [NewEvent("expired", None, {"approved": question.approved} if question.kind == "approval" else {})]
+        return [NewEvent("expired", None, {"approved": question.approved} if question.is_approval else {})]
     events: list[NewEvent] = []
     if "escalated" in due:
         question.escalated = True

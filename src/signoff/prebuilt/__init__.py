@@ -1,8 +1,23 @@
 """Ready-made parts for agents that call tools."""
 
+from typing import TYPE_CHECKING, Any
+
 from signoff.prebuilt.chat_agent_executor import create_react_agent
 from signoff.prebuilt.tool_approval import ToolApproval
 from signoff.prebuilt.tool_node import InjectedState, InjectedStore, ToolNode, ToolRuntime, tools_condition
+
+if TYPE_CHECKING:
+    from signoff.prebuilt.middleware import ApprovalMiddleware as ApprovalMiddleware
+else:
+
+    def __getattr__(name: str) -> Any:
+        # It needs the `langchain` package, which in turn imports this one after `install()`.
+        if name == "ApprovalMiddleware":
+            from signoff.prebuilt.middleware import ApprovalMiddleware
+
+            return ApprovalMiddleware
+        raise AttributeError(f"module 'signoff.prebuilt' has no attribute {name!r}")
+
 
 __all__ = [
     "InjectedState",

@@ -13,6 +13,7 @@ from langchain_core.tools.base import _DirectlyInjectedToolArg, get_all_basemode
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
+from signoff.engine.observe.tools import report_progress
 from signoff.model.runtime import ExecutionInfo, StreamWriter
 from signoff.store.base import BaseStore
 
@@ -43,6 +44,10 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
     store: BaseStore | None
     tools: list[BaseTool] = field(default_factory=list)
     execution_info: ExecutionInfo | None = None
+
+    def emit_output_delta(self, delta: Any) -> None:
+        """Send a part of the tool's output to the `tools` stream, if anybody reads that."""
+        report_progress(self.tool_call_id, delta)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:

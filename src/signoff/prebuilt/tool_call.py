@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
-from signoff.engine.frames import running
+from signoff.engine.frames import Frame, running
 from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
@@ -26,6 +27,11 @@ from signoff.prebuilt.tool_approval import Verdict
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvocationError
 from signoff.prebuilt.tool_results import Reply, add_notice, checked, failure
 from signoff.prebuilt.tool_tasks import fingerprint
+
+ADDED_RULES: ContextVar[tuple[Frame | None, Mapping[str, tool_approval.Rule]] | None] = ContextVar(
+    "rules", default=None
+)
+"""Rules that a wrapper adds for the call that runs in a frame."""
 
 
 @dataclass
@@ -67,6 +73,7 @@ class Call:
         self._verdicts: dict[str, Verdict] = {}
         self._proposed = call["args"]
         self._edited: Verdict | None = None
+        self._shows_edit = True
         run: Runtime[Any] = Runtime()
         if (frame := self._frame) is not None:
             place = {FRAME_KEY: frame, "checkpoint_ns": frame.ns}
@@ -97,10 +104,12 @@ class Call:
         return self._outcome(reply)
 
     def _outcome(self, reply: Any) -> list[Any]:
+        if self._frame is not None and isinstance(reply, ToolMessage) and reply.status == "error":
+            self._frame.attempt.effect_failed(f"{reply.text:.500}")
         if self._edited is None:
             return [reply, None]
         add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(self._edited))
-        return [reply, self._edited.edit]
+        return [reply, self._edited.edit if self._shows_edit else None]
 
     def _execute(self, request: ToolCallRequest) -> Reply:
         call = request.tool_call
@@ -149,13 +158,17 @@ class Call:
 
     def _verdict(self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]) -> Verdict | None:
         """A wrapper that tries the same call again does so under the same decision."""
-        rules, frame = self._box.rules, self._frame
+        frame, (added_for, added) = self._frame, ADDED_RULES.get() or (None, {})
+        added = added if added_for is frame else {}
+        rules = {**self._box.rules, **added}
         asked: ToolCall = {"name": tool.name, "args": args, "id": call["id"]}
         rule = rules.get(tool.name) or rules.get(call["name"]) or tool_approval.rule_on_record(frame, asked)
         if rule is None:
             return None
         if (key := fingerprint(asked)) not in self._verdicts:
             fixed = tool_history.why_not_editable(self._turn, frame, rules) if frame else None
+            # `create_agent` sends each call apart, and leaves it to the notice to tell the model of an edit.
+            self._shows_edit, fixed = fixed is None, None if added else fixed
             verdict = self._verdicts[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
             if verdict.edit is not None:
                 self._edited = verdict

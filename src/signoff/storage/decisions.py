@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
 from signoff.model import rules
-from signoff.model.answers import Reply, yes_or_no
+from signoff.model.answers import Reply, as_answer
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
@@ -34,13 +34,20 @@ def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[New
             threads.wake(tx, thread)
 
 
+def completed(reply: Reply, question: StoredQuestion) -> Reply:
+    """A reply with the value, encoded too, that an `interrupt()` returns for it."""
+    reply = as_answer(reply, question)
+    is_new = question.kind == "interrupt" and reply.encoded is None
+    return reply._replace(encoded=codec.dumps_answer(reply.value)) if is_new else reply
+
+
 def decide(db: Database, question_id: str, reply: Reply) -> StoredQuestion:
     """Take a reply. It is tried on a copy first, so that no schema is checked while the database is locked."""
     question = db.read(question_lists.resolve, question_id)
-    if question.kind == "interrupt" and reply.verdict != "answer":
-        value = yes_or_no(question, reply.verdict == "approve")
-        reply = reply._replace(value=value, encoded=codec.dumps(value))
-    if question.schema is not None and (thread := db.read(threads.find, question.thread_id)):
+    if question.status == "pending" and rules.overdue(question, db.now()):
+        raise rules.closed_error(question)
+    reply = completed(reply, question)
+    if (question.schema or question.request) and (thread := db.read(threads.find, question.thread_id)):
         _apply(thread, question, reply, db.now())
     return db.write(_decide, question.id, reply._replace(checked=True))
 

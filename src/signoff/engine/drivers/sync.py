@@ -1,11 +1,10 @@
 """The sync driver."""
 
-from signoff.engine.drivers.effects import Done
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from signoff.engine.drivers.effects import Abandoned, Emit, Steps, T, advance, attempt
+from signoff.engine.drivers.effects import Abandoned, Done, Emit, Steps, T, advance, attempt
 
 
 def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:

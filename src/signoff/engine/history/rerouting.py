@@ -8,6 +8,7 @@ from signoff.engine.frames import Run
 from signoff.engine.program import Node
 from signoff.engine.run.planning import plan
 from signoff.engine.run.position import NextTask
+from signoff.engine.state import Layout
 from signoff.engine.tasks.task import Task
 from signoff.model.control import UNSET
 from signoff.storage.encoding import codec
@@ -29,14 +30,14 @@ def _outlasts(task: Task, edits: list[Task]) -> bool:
     return any(_may_lead_to(blueprint.nodes[name], task) for name in others if name in blueprint.nodes)
 
 
-def _identity(name: str, arg: Any, ignored: Collection[str]) -> tuple[str, bytes | None]:
+def _identity(layout: Layout, name: str, arg: Any, ignored: Collection[str]) -> tuple[str, bytes | None]:
     def rest(value: Any) -> Any:
         return {key: rest(item) for key, item in value.items() if key not in ignored} if type(value) is dict else value
 
-    return name, None if arg is UNSET else codec.dumps(rest(arg), "the input to", name)
+    return name, None if arg is UNSET else codec.dumps(layout.storable(rest(arg)), "the input to", name)
 
 
-def _twins(tasks: list[Task], planned: list[NextTask], edited: Collection[str]) -> dict[int, Task]:
+def _twins(layout: Layout, tasks: list[Task], planned: list[NextTask], edited: Collection[str]) -> dict[int, Task]:
     """The waiting task that each planned entry stands for, by the entry's position: one with its node and input.
 
     A `Send` often carries a copy of the state. It stays the same task if it differs only in the `edited` keys.
@@ -46,9 +47,9 @@ def _twins(tasks: list[Task], planned: list[NextTask], edited: Collection[str]) 
         taken, free = set(found.values()), dict[tuple[str, bytes | None], list[Task]]()
         for task in tasks:
             if task not in taken:
-                free.setdefault(_identity(task.node.name, task.frame.site.arg, ignored), []).append(task)
+                free.setdefault(_identity(layout, task.node.name, task.frame.site.arg, ignored), []).append(task)
         for position, name, arg in planned:
-            if position not in found and (alike := free.get(_identity(name, arg, ignored))):
+            if position not in found and (alike := free.get(_identity(layout, name, arg, ignored))):
                 found[position] = alike.pop(0)
                 if ignored and found[position].routes is not None:
                     message = f"The update changes what {name!r} was sent, but it has run and keeps its result."
@@ -66,7 +67,7 @@ def reroute(
     kept = tasks if keeps_all else [task for task in tasks if again and _outlasts(task, edits)]
     coming = {task.number: NextTask(task.number, task.node.name, task.frame.site.arg) for task in kept}
     edited = {key for edit in edits for key, _ in edit.writes or ()} if again and present else set()
-    twins, pinned, spare = _twins(tasks, planned, edited), [*coming], old.spare
+    twins, pinned, spare = _twins(run.blueprint.layout, tasks, planned, edited), [*coming], old.spare
     for task in planned:
         number, spare = (twins[task.number].number, spare) if task.number in twins else (spare, spare + 1)
         coming[number] = task._replace(number=number)

@@ -1,5 +1,7 @@
 """Telling LangChain's callback handlers of a run and its nodes, as chains."""
 
+import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from signoff.engine.run.settings import Settings
 from signoff.engine.tasks.injection import metadata_of
 from signoff.engine.tasks.parts import Environment
 from signoff.errors import GraphBubbleUp
+from signoff.model.options import TracePolicy
 
 
 def _start(manager: Any, callbacks: Any, tags: Any, local_tags: Any, metadata: Any, input: Any, **named: Any) -> Any:
@@ -28,7 +31,17 @@ def _tell(chain: Any, event: str, value: Any) -> Call:
     return method, None, (value,), None
 
 
-def _chain(steps: Steps[Any], env: Environment, *args: Any, **named: Any) -> Steps[Any]:
+def _recorded(process: Callable[[Any], Any] | None, value: Any) -> Any:
+    try:
+        return value if process is None else process(value)
+    except Exception:
+        logging.getLogger("signoff.engine").exception("A trace policy failed, so nothing was recorded.")
+        return {}
+
+
+def _chain(
+    steps: Steps[Any], env: Environment, process: Callable[[Any], Any] | None, *args: Any, **named: Any
+) -> Steps[Any]:
     starts = partial(_start, CallbackManager, **named), partial(_start, AsyncCallbackManager, **named)
     chain = yield *starts, (env.callbacks, *args), None
     env.enter_chain(chain.get_child())
@@ -43,11 +56,12 @@ def _chain(steps: Steps[Any], env: Environment, *args: Any, **named: Any) -> Ste
         yield _tell(chain, "on_chain_error", error)
         raise
     is_run = type(value) is Result
+    shown = value.output if is_run else _recorded(process, value)
     for handler in () if is_run else chain.handlers:
         # It is how `astream_events` comes by a node's on_chain_stream event.
         if hasattr(handler, "tap_output_iter"):
-            list(handler.tap_output_iter(chain.run_id, iter([value])))
-    yield _tell(chain, "on_chain_end", value.output if is_run else value)
+            list(handler.tap_output_iter(chain.run_id, iter([shown])))
+    yield _tell(chain, "on_chain_end", shown)
     return value
 
 
@@ -57,10 +71,12 @@ class Callbacks(Watcher):
         thread = {"thread_id": configurable["thread_id"]} if "thread_id" in configurable else {}
         about = (config.get("tags"), None, {**thread, **config.get("metadata", {})}, input)
         name = config.get("run_name") or settings.program.name
-        return _chain(steps, env, *about, name=name, run_id=config.get("run_id"))
+        return _chain(steps, env, None, *about, name=name, run_id=config.get("run_id"))
 
     def work(self, frame: Frame, name: str, input: Any, steps: Steps[Any]) -> Steps[Any]:
         if frame.hidden:
             return steps
         tags = [f"graph:step:{frame.site.head.step + 1}"]
-        return _chain(steps, frame.env, None, tags, metadata_of(frame), input, name=name)
+        policy = (frame.parent is None and frame.node.trace_policy) or TracePolicy()
+        about = (None, tags, metadata_of(frame), _recorded(policy.process_inputs, input))
+        return _chain(steps, frame.env, policy.process_outputs, *about, name=name)

@@ -13,8 +13,8 @@ from signoff.engine.drivers.bell import Bell
 from signoff.engine.state import View
 from signoff.model.control import Interrupt
 
-MODES = ("values", "updates", "messages", "custom", "tasks", "checkpoints", "debug")
-_FROM_INSIDE_TASKS = frozenset(["messages", "custom"])
+MODES = ("values", "updates", "messages", "custom", "tools", "tasks", "checkpoints", "debug")
+_FROM_INSIDE_TASKS = frozenset(["messages", "custom", "tools"])
 
 
 class Shown(NamedTuple):
@@ -99,6 +99,9 @@ class Outlet:
                 self._held.append(partial(reader.put, ns, state, mode, data))
             else:
                 reader.put(ns, state, mode, data)
+
+    def serves(self, reader: Reader) -> bool:
+        return reader in self._readers
 
     def release(self) -> None:
         while self._held:

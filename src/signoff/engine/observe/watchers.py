@@ -72,6 +72,10 @@ def _watchers(settings: Settings, caller: Frame | None, readers: Sequence[Reader
 
             found.append(messages := Messages(settings, reader))
             env.add_handler(messages)
+        if "tools" in reader.modes:
+            from signoff.engine.observe.tools import ToolEvents
+
+            env.add_handler(ToolEvents(reader))
     if env.callbacks or (LANGCHAIN_CONFIG in sys.modules and _langchain_listens()):
         from signoff.engine.observe.callbacks import Callbacks
 

@@ -6,20 +6,23 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from signoff.constants import ROOT_KEY
 from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
+from signoff.engine.tasks import foreign
 from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
 from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.people import Policy
-from signoff.model.questions import Kind, StoredQuestion
+from signoff.model.questions import Context, Kind, StoredQuestion
 from signoff.model.terms import NO_TERMS, Terms
 from signoff.model.values import Change, as_json, changes
 from signoff.storage.encoding import codec
 
 REPEAT_ADVICE = "A node runs again from its start when it is resumed. Wrap what varies in signoff.once()."
 _MAX_CHANGES = 100
+_CONTEXT_LENGTH = 4000
 
 
 def asking_frame(what: str) -> Frame:
@@ -66,7 +69,10 @@ def new_question(run: Run, key: str, path: list[str], kind: Kind, value: bytes, 
 
 def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
+    foreign.refuse_pause_through(frame)
     _tell_what_changed(frame, question)
+    if question.takes_response or question.request or frame.hidden:
+        question.context = _context(frame)
     for around in frame.outwards():
         keep_replies(around)
     if frame.pause.elder is None:
@@ -75,6 +81,18 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
         frame.run.ledger.add(question)
         frame.pause.hold(question)
     return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
+
+
+def _context(frame: Frame) -> list[str] | None:
+    """For a question about a tool call: the person's last message, and what the model said with the call."""
+    state, said = frame.run.position.values, dict[str, str]()
+    messages = state.get("messages", state.get(ROOT_KEY))
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        if (kind := getattr(message, "type", None)) in ("human", "ai"):
+            said.setdefault(str(kind), str(message.text)[:_CONTEXT_LENGTH])
+            if kind == "human":
+                break
+    return list(Context(said.get("human", ""), said.get("ai", ""))) if any(said.values()) else None
 
 
 def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:

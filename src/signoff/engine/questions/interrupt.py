@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
-from signoff.errors import InterruptTimeout, QuestionChanged
-from signoff.model import keys, rules
+from signoff.errors import InterruptTimeout, InvalidAnswer, QuestionChanged
+from signoff.model import keys, requests, rules
 from signoff.model.control import UNSET
 from signoff.model.questions import StoredQuestion
 from signoff.model.terms import NO_TERMS, Approvers, Terms, terms_of
@@ -50,8 +50,10 @@ def interrupt(
     if question is None or not _still_holds(frame, question, value, encoded, terms, on_change):
         question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, terms.policy_for(value))
         question.schema, question.typed = _json_schema(response_schema)
+        question.request = request.stored() if (request := requests.request_in(value, question.schema)) else None
         raise asking.pose(frame, question, value)
     if question.status == "expired":
+        default = _rejection(question) if default is UNSET else default
         if default is UNSET:
             raise InterruptTimeout(
                 f"Nobody answered question {question.id} in time. The thread's state is kept. "
@@ -59,6 +61,8 @@ def interrupt(
             )
         return default
     answer = asking.answer_to(frame, question)
+    if question.request is not None and terms.choose is not None:
+        _check_approvers_of_edits(frame, question, value, answer, terms)
     if response_schema is None or isinstance(response_schema, Mapping):
         return answer
     try:
@@ -66,6 +70,28 @@ def interrupt(
     except Exception as error:  # A validator may raise anything at a value that it did not expect.
         raise asking.give_back(frame, question, error) from None
     return answer if type(answer) is TypedNo and type(checked) is str and checked == answer else checked
+
+
+def _rejection(question: StoredQuestion) -> Any:
+    """The answer to one of LangChain's requests that nobody decided in time, if it allows a refusal."""
+    if question.request is None:
+        return UNSET
+    request = requests.from_stored(question.request)
+    choices = requests.same_for_all(request, False, comment="Nobody decided in time, so the call was not made.")
+    allowed = all(choice.type in action.allowed for choice, action in zip(choices, request.actions, strict=True))
+    return requests.answer_for(request, choices) if allowed else UNSET
+
+
+def _check_approvers_of_edits(frame: Frame, question: StoredQuestion, value: Any, answer: Any, terms: Terms) -> None:
+    """Nobody edits their way past a limit at which other approvers would have been chosen."""
+    request = requests.from_stored(question.request or ())
+    choices = requests.choices_in(request, answer)
+    if any(choice.type == "edit" for choice in choices):
+        policy = terms.policy_for(requests.with_edits(value, request, choices))
+        if policy.stricter_than(question.policy):
+            others = ", ".join(policy.approvers or ())
+            refusal = InvalidAnswer(f"With that edit it would be for {others} to decide. The question is open again.")
+            raise asking.give_back(frame, question, refusal)
 
 
 def _still_holds(

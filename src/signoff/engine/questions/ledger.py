@@ -10,8 +10,9 @@ from signoff.engine.records import Record, TaskRecord
 from signoff.errors import GraphChanged
 from signoff.model import keys, rules
 from signoff.model.control import Interrupt
-from signoff.model.questions import StoredQuestion
-from signoff.model.values import Change
+from signoff.model.questions import Refusal, StoredQuestion
+from signoff.model.secrets import asks_for_secret
+from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
 from signoff.storage.encoding.classes import Classes
@@ -97,7 +98,9 @@ class Ledger:
 
     def give_back(self, question: StoredQuestion, error: BaseException, args: Any) -> None:
         reason, self.refusal = f"{error!s:.2000}", error
-        self._journal.change(question, lambda stored, _: rules.reopen(stored, reason, args))
+        given = question.args if question.answer is None else as_json(codec.loads_plain(question.answer))
+        refused = Refusal(None if asks_for_secret(question.schema) and question.answer else given, _faults(error))
+        self._journal.change(question, lambda stored, _: rules.reopen(stored, reason, args, refused))
 
     def note_outcome(self, scope: str, *, failed: bool) -> None:
         (self._failed.add if failed else self._failed.discard)(scope)
@@ -142,6 +145,14 @@ class Ledger:
         if self.questions:
             self.questions, self._under, self._outdated = {}, {}, []
         self.round = round
+
+
+def _faults(error: BaseException) -> tuple[tuple[str, str], ...]:
+    """What pydantic found, by field, if it was pydantic that refused."""
+    for cause in (error, error.__context__):
+        if callable(errors := getattr(cause, "errors", None)) and type(cause).__name__ == "ValidationError":
+            return tuple((".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in errors()[:50])
+    return (("", f"{error!s:.2000}"),)
 
 
 def shown_schema(question: StoredQuestion) -> dict[str, Any] | None:

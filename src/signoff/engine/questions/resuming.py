@@ -59,8 +59,10 @@ class Resume:
         """By question. If the call loses a race and starts again, a bare answer does not move to the next one."""
         self.decided: list[StoredQuestion] = []
 
-    def _reply(self, value: Any) -> Reply:
-        return Reply("answer", _actor_of(self._command), value, codec.dumps_answer(value))
+    def _reply(self, question: StoredQuestion, value: Any) -> Reply:
+        return decisions.completed(
+            Reply("answer", _actor_of(self._command), value, codec.dumps_answer(value)), question
+        )
 
     def _by_id(self, thread: OpenThread, asked: Sequence[StoredQuestion]) -> Steps[Mapping[Any, Any] | None]:
         """A misspelt id may be that of any question of the thread."""
@@ -88,7 +90,7 @@ class Resume:
             if (question := known.get(question_id)) is None:
                 raise (yield from _refusal(thread, question_id))
             events = rules.decide(
-                question, self._reply(value), now, replace=question.id in replaceable, node_checks=True
+                question, self._reply(question, value), now, replace=question.id in replaceable, node_checks=True
             )
             run.journal.decided(question, events)
             self.decided.append(question)
@@ -130,8 +132,11 @@ class Resume:
                     and earlier.status == "answered"
                     and keys.parent(earlier.key) == keys.parent(old.key)
                 ):
-                    ask_again(earlier, self._reply(codec.loads_plain(earlier.answer))._replace(encoded=earlier.answer))
-            ask_again(old, self._reply(value))
+                    ask_again(
+                        earlier,
+                        self._reply(earlier, codec.loads_plain(earlier.answer))._replace(encoded=earlier.answer),
+                    )
+            ask_again(old, self._reply(old, value))
         run.journal.owe()
         return head
 

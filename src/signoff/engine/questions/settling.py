@@ -6,7 +6,7 @@ from typing import Any
 from signoff.engine.frames import Frame
 from signoff.engine.tasks.models import keep_replies
 from signoff.errors import GraphChanged, QuestionChanged
-from signoff.model import keys
+from signoff.model import keys, requests
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.yes_no import says_no
 from signoff.storage.encoding import codec
@@ -31,25 +31,30 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
             _went_unused(frame, question)
     ledger.supersede(pending, "its node ran again and ended without asking it")
     for question in used:
-        if detail := _what_ran(question):
-            frame.run.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name, **detail})])
+        error = {"error": attempt.effect_error} if attempt.effect_error else {}
+        ran = [NewEvent("ran", None, {"node": frame.node.name, **detail, **error}) for detail in _what_ran(question)]
+        frame.run.journal.audit(question.id, ran)
 
 
-def _what_ran(question: StoredQuestion) -> dict[str, Any] | None:
-    """What a question let go ahead, if anything."""
+def _what_ran(question: StoredQuestion) -> list[dict[str, Any]]:
+    """What a question let go ahead."""
     if question.kind == "approval" and question.approved:
         args = question.args if question.edited else codec.dumps(codec.loads_plain(question.value)["args"])
-        return {"action": question.action, "args": args}
-    if question.kind == "interrupt" and question.answer is not None and not question.is_recovery:
-        return None if says_no(codec.loads_plain(question.answer)) else {"value": question.value}
-    return None
+        return [{"action": question.action, "args": args}]
+    if question.kind != "interrupt" or question.answer is None or question.is_recovery:
+        return []
+    answer = codec.loads_plain(question.answer)
+    if question.request is None:
+        return [] if says_no(answer) else [{"value": question.value}]
+    choices = requests.choices_in(requests.from_stored(question.request), answer)
+    return [{"action": choice.name, "args": choice.args} for choice in choices if choice.goes_ahead]
 
 
 def _went_unused(frame: Frame, question: StoredQuestion) -> None:
     """Code may have no more need to ask, as after a sign-in. But it may not get round an approval, or a no."""
     skipped = f"Node {frame.node.name!r} ended without reaching"
-    if question.answer is None:
-        what = f"approval {question.id} ({question.action!r}), which was {question.outcome}"
+    if question.is_approval or question.answer is None:
+        what = f"approval {question.id} ({question.action or question.path[-1]!r}), which was {question.outcome}"
     elif says_no(codec.loads_plain(question.answer)) and not question.covers_edits:
         what = f"question {question.id}, to which the answer was no"
     else:

@@ -50,7 +50,10 @@ def settings_for(
     if around:
         config = merge(merge(None, around, add_callbacks=False), config, add_callbacks=False)
     if program.config:
+        inherited, own = around.get("metadata", {}), program.config.get("metadata", {})
+        beaten = {key: own[key] for key in own.keys() & inherited.keys() if config["metadata"][key] == inherited[key]}
         config = merge(program.config, config, add_callbacks=True)
+        config.get("metadata", {}).update(beaten)
         if around and "recursion_limit" in program.config and "recursion_limit" not in (given or ()):
             config["recursion_limit"] = program.config["recursion_limit"]
     for limit in ("recursion_limit", "max_concurrency"):

@@ -98,7 +98,8 @@ class Loop:
         done = [task.written() for task in tasks]
         writes = [write for each in done for write in each.writes]
         try:
-            values = run.blueprint.layout.apply(position.values, writes) if tasks[0].after is None else tasks[0].after
+            if (values := tasks[0].after) is None:
+                values = run.blueprint.layout.apply(run.blueprint.layout.carried_on(position.values), writes)
             if tasks[0].node.work is None:
                 run.blueprint.input.check(values)
             with run.journal.lock:  # The head and its breakpoint share a transaction, so that no crash can skip it.

@@ -121,7 +121,7 @@ def leave(thread: OpenThread, scope: str, reason: str) -> None:
     for question in asked:
         owed = question.outcome is not None if row.due_at is not None else row.status == "failed" and question.approved
         from_inbox = question.kind == "interrupt" and question.status == "answered" and row.woken and row.due_at
-        if ((question.kind == "approval" and owed) or from_inbox) and not thread.ledger.has_result(
+        if ((question.is_approval and owed) or from_inbox) and not thread.ledger.has_result(
             keys.top_task(question.key)
         ):
             raise _not_carried_out(question)

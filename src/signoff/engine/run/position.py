@@ -8,7 +8,7 @@ from signoff.engine.program import lacks_node
 from signoff.engine.records import EncodedWrites
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import OpenThread
-from signoff.engine.state import Values, Writes
+from signoff.engine.state import Layout, Values, Writes
 from signoff.model.config import stored_entries
 from signoff.model.control import UNSET
 from signoff.storage.encoding import codec, deltas, pieces
@@ -134,20 +134,22 @@ class Position:
         Everything is encoded first, so that a value that cannot be stored leaves the run where it was.
         """
         old, place, journal = self.head, self.place, self._thread.journal
-        args, tasks, size = {}, [], 0
+        layout, args, tasks, size = self._settings.program.blueprint.layout, {}, [], 0
         for number, node, arg in coming:
             input = None
             if arg is not UNSET:
                 args[number] = arg
                 if place.saves:
-                    size += len(input := codec.dumps(arg, "the input to", node))
+                    size += len(input := codec.dumps(layout.storable(arg), "the input to", node))
                     codec.check_row(size, "the inputs of the next step")
             tasks.append(Planned(number, node, input))
         results: Results = []
         blobs, seq = old.blobs, old.seq + 1
         if place.saves:
             blobs = {**blobs, META: self._meta or self.meta()}
-            results, seq = _encode(blobs, values, done), journal.next_seq()
+            for key in layout.ephemeral - values.keys():
+                blobs.pop(key, None)
+            results, seq = _encode(layout, blobs, values, done), journal.next_seq()
             size += sum(len(write) for _, stored in results for _, write in stored)
             codec.check_row(size + sum(map(len, blobs.values())), "the state, with what its step wrote and sent")
         round, at = old.round if same_round else seq, journal.now()
@@ -159,13 +161,13 @@ class Position:
         self.head, self.values, self.args, self.resumed = head, values, args, same_round
 
 
-def _encode(blobs: dict[str, Any], values: Values, done: Sequence[Written]) -> Results:
+def _encode(layout: Layout, blobs: dict[str, Any], values: Values, done: Sequence[Written]) -> Results:
     """Put the keys that were written into `blobs`, and return what each task wrote."""
     fresh = set()
     results: Results = []
     for task in done:
         stored: list[Any] = []
-        for key, value in task.writes:
+        for key, value in layout.tracked(task.writes):
             whole = values[key]
             if key not in fresh:
                 fresh.add(key)

@@ -38,7 +38,7 @@ def _digest(encoded: bytes) -> bytes:
 
 def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
     """Whether a question's answer rests on input that has changed. A mere "Continue?" shows none of it."""
-    if question.kind != "interrupt" or question.status != "answered":
+    if question.is_approval or question.kind != "interrupt" or question.status != "answered":
         return question.approved
     if not isinstance(shown := codec.loads_plain(question.value), str) or any(map(str.isdigit, shown)):
         return True
@@ -60,7 +60,7 @@ class SubgraphCall:
             and not isinstance(input, Command)
         ):
             writes = blueprint.layout.writes(input, "the graph's input")
-            self._given = {key: value for key, value in writes if key in blueprint.input.keys}
+            self._given = {key: value for key, value in blueprint.layout.tracked(writes) if key in blueprint.input.keys}
         encoded = {key: codec.dumps(value, "key", key) for key, value in self._given.items()}
         self._input = {key: _digest(blob) for key, blob in encoded.items()}
         self._contents = {key: _digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}

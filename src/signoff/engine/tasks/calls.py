@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from signoff.engine import records
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps, wait_for
 from signoff.engine.frames import Frame, Run
@@ -28,7 +29,11 @@ def recorded(frame: Frame) -> CallRecord | None:
 
 
 def result_of(frame: Frame, record: CallRecord) -> Any:
+    """A recorded call's result. What it wrote is written again."""
     assert record.result is not None
+    if record.writes and frame.parent:
+        known = [write for write in record.writes if write[0] in frame.run.blueprint.layout.reducers]
+        frame.parent.attempt.send(records.decode_writes(known, frame.run.blueprint.classes))
     return codec.loads(record.result, frame.run.blueprint.classes)
 
 
@@ -79,8 +84,11 @@ def execute(
         _stage_held_questions(frame)
         frame.env.end()
     if run.journal.keeps:
-        record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"))
+        writes = records.encode_writes(run.blueprint.layout, frame.attempt.sent) or None
+        record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"), writes=writes)
         yield from keep(run, frame.scope, record, events)
+    if frame.parent is not None:
+        frame.parent.attempt.send(frame.attempt.sent)
     frame.progress()
     return value, cached
 

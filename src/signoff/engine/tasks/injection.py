@@ -1,14 +1,16 @@
 """What the user's code is given: its context variables, its config, its `Runtime` and its injected parameters."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from contextvars import Context
 from typing import Any, Final
 
 from signoff.constants import PULL, PUSH
-from signoff.engine.frames import CURRENT, LANGCHAIN_CONFIG, Frame
+from signoff.engine.frames import CURRENT, LANGCHAIN_CONFIG, Frame, current, running
 from signoff.engine.runtime import Runtime
+from signoff.engine.tasks import foreign
 from signoff.model import ids
-from signoff.model.config import FRAME_KEY
+from signoff.model.config import CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND, FRAME_KEY
 from signoff.model.control import UNSET
 from signoff.model.runtime import ExecutionInfo
 
@@ -27,6 +29,7 @@ def _enter(frame: Frame) -> None:
     CURRENT.set(frame)
     if (langchain := sys.modules.get(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
         langchain.var_child_runnable_config.set(config_of(frame))
+        foreign.watch()
     for hook in frame.env.hooks:
         hook()
 
@@ -68,6 +71,7 @@ def config_of(frame: Frame) -> dict[str, Any]:
         "checkpoint_id": None,
         "checkpoint_ns": metadata["langgraph_checkpoint_ns"],
         FRAME_KEY: frame,
+        **({} if foreign.is_loaded() else _HANDLES),
     }
     config = {key: value for key, value in run.settings.config.items() if key not in ("run_id", "run_name")}
     config.update(metadata=metadata, configurable=configurable, callbacks=frame.env.callbacks)
@@ -109,3 +113,29 @@ def provide(frame: Frame, what: str) -> Any:
             return runtime_of(frame)
         case _:
             return getattr(runtime_of(frame), what)
+
+
+def _send(writes: Iterable[tuple[str, Any]]) -> None:
+    """Write to the state from inside a node or tool. The writes apply when its step ends, before the node's own."""
+    frame = current("Writing to the state")
+    frame.attempt.send(frame.run.blueprint.layout.writes(list(writes), f"a call in node {frame.node.name!r}"))
+
+
+def _read(select: str | Sequence[str], fresh: bool = False) -> Any:
+    """One key of the state, or a dict of several. If `fresh`, with what this task has sent so far."""
+    frame = current("Reading the state")
+    own = reversed([each for each in frame.outwards() if fresh and each.run is frame.run])
+    values = frame.run.position.preview([write for each in own for write in each.attempt.sent])
+    return values.get(select) if isinstance(select, str) else {key: values[key] for key in select if key in values}
+
+
+class _CurrentRuntime:
+    """Stands for the `Runtime` of whichever code looks at it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or (frame := running()) is None:
+            raise AttributeError(name)
+        return getattr(runtime_of(frame), name)
+
+
+_HANDLES = {CONFIG_KEY_SEND: _send, CONFIG_KEY_READ: _read, CONFIG_KEY_RUNTIME: _CurrentRuntime()}

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Protocol
 
 from signoff.engine.drivers.pool import Lanes
+from signoff.engine.state import Writes
 from signoff.engine.tasks.replies import Replies
 from signoff.errors import NodeError
 from signoff.model import keys
@@ -28,12 +29,22 @@ class Attempt:
     acting = False
     """It has begun a call with an outside effect, so it is not cancelled from outside."""
     replies: Replies | None = None
+    effect_error: str | None = None
+    """Why the tool that it was allowed to call gave no result."""
     _last_answer = ""
 
     def __init__(self) -> None:
         self._counters: dict[str, Iterator[int]] = {}
         self.visited: set[str] = set()
         """The segments of the questions, calls and subgraphs that it has reached."""
+        self.sent: Writes = []
+        """What it, and the calls in it that have ended, have written to the state on their way."""
+
+    def send(self, writes: Writes) -> None:
+        self.sent += writes
+
+    def effect_failed(self, error: str | None) -> None:
+        self.effect_error = error
 
     def next_segment(self, kind: str) -> str:
         kind = self.prefix + kind
@@ -63,6 +74,7 @@ class Attempt:
     def again(self) -> None:
         """Begin the next attempt, in which questions and calls count from the start."""
         self._counters, self.visited, self.number, self._last_answer = {}, set(), self.number + 1, ""
+        self.sent = []
         vars(self).pop("replies", None)
 
     def begin_routing(self) -> None:
@@ -70,6 +82,7 @@ class Attempt:
 
     def begin_handling(self, failure: NodeError) -> None:
         self.prefix, self._last_answer, self.number, self.failure = keys.HANDLING, "", 1, failure
+        self.sent = []
 
     def begin_generation(self, generation: int) -> None:
         """The questions about a call's earlier generations have had their effect."""

@@ -20,7 +20,6 @@ from signoff.engine.tasks.results import Target, as_list, read_input, read_resul
 from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
 from signoff.model import keys
 from signoff.model.control import UNSET, Command
-from signoff.storage.encoding import codec
 
 _arrivals = count(1)
 
@@ -120,10 +119,11 @@ class Task:
         if type(result) is dict and result.get(INTERRUPT):
             raise InvalidUpdateError(
                 f"Node {self.node.name!r} returned the pause of a graph that is LangGraph's or has a thread of its "
-                "own, so nobody would be asked. The step was not committed. Build that graph with signoff, and call "
-                "it without a thread_id."
+                "own, so nobody would be asked. The step was not committed. Call signoff.install() before LangGraph "
+                "is imported, and call that graph without a thread_id."
             )
         writes, gotos = read_result(run.blueprint, self.node, result)
+        writes = [*self.frame.attempt.sent, *writes]
         if run.blueprint.state.build is not None and run.ledger.decided_in(self.frame.scope):
             # An answer that the state's model refuses fails the node that took it, so that another can be given.
             run.blueprint.state.check(run.position.preview(writes))
@@ -133,7 +133,9 @@ class Task:
         """Conditional edges see the state with this task's writes and no sibling's."""
         frame, blueprint, position = self.frame, self.frame.run.blueprint, self.frame.run.position
         try:
-            values = blueprint.layout.apply(position.values, self.writes or [], preview=not alone)
+            values = blueprint.layout.apply(
+                blueprint.layout.carried_on(position.values), self.writes or [], preview=not alone
+            )
         except Exception as error:
             self.fail(error)
             raise
@@ -162,8 +164,8 @@ class Task:
         text = None if error is None or is_stop(error) or isinstance(error, ParentCommand) else repr(error)
         if self.writes is not None:
             try:
-                self._encoded = [[key, codec.dumps(value, "key", key)] for key, value in self.writes]
-                gotos, routes = (records.encode_targets(each, self.node.name) for each in (self.gotos, self.routes))
+                self._encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
+                gotos, routes = self._encoded_targets()
                 revisions = ledger.revisions(scope) if routes is None else 0
                 ledger.record(scope, TaskRecord(self._encoded, gotos, routes, self.handled, text, revisions))
             except TypeError as unstorable:
@@ -173,10 +175,14 @@ class Task:
             ledger.record(scope, TaskRecord(error=text))
         self._kept = True
 
+    def _encoded_targets(self) -> list[records.EncodedTargets | None]:
+        layout = self.frame.run.blueprint.layout
+        return [records.encode_targets(layout, each, self.node.name) for each in (self.gotos, self.routes)]
+
     def keep_as_applied(self) -> None:
         """Record it as done in the step at which the run now stands, whose state has its writes."""
         run = self.frame.run
-        gotos, routes = (records.encode_targets(each, self.node.name) for each in (self.gotos, self.routes))
+        gotos, routes = self._encoded_targets()
         scope = keys.task(run.position.head.owner, run.position.head.round, self.number)
         run.ledger.record(scope, TaskRecord([], gotos, routes, self.handled))
 

@@ -150,8 +150,8 @@ def _build_dataclass(cls: Any, fields: dict[str, Any]) -> Any:
 
 def _build_enum(cls: Any, payload: list[Any]) -> Any:
     name, value = payload
-    # A member that `_missing_` has made may have no name.
-    return cls(value) if issubclass(cls, Flag) or name not in cls.__members__ else cls.__members__[name]
+    made_up = name not in cls.__members__ and "_missing_" in vars(cls)
+    return cls(value) if issubclass(cls, Flag) or made_up else cls.__members__[name]
 
 
 def _build_named_tuple(cls: Any, fields: dict[str, Any]) -> Any:

@@ -91,11 +91,11 @@ class Checkpoint:
 def as_row(thread_id: str, point: Checkpoint) -> Row:
     """Turn a checkpoint into its row, which from then on counts as stored."""
     prior, blobs = point.prior, point.blobs
-    changes: dict[str, Delta] | None = None
+    changes: dict[str, Delta | None] | None = None
     point.base, point.prior = point.seq, None
     if prior is not None:
         point.parent, old, cost = prior.seq, prior.blobs, prior.cost + _ROW_COST
-        changed: dict[str, Delta] = {}
+        changed: dict[str, Delta | None] = dict.fromkeys(old.keys() - blobs.keys())  # None removes a key.
         for key, blob in blobs.items():
             if (before := old.get(key)) != blob:
                 delta = changed[key] = blob if len(blob) < deltas.SMALL else deltas.difference(before, blob)
@@ -132,7 +132,7 @@ def _assemble(ns: str, wanted: Iterable[int], rows: Sequence[Row]) -> list[Check
                 changes, older = built[older].blobs, base
             else:
                 changes = codec.unpack(by_seq[older][4])[-1]
-        blobs = {key: deltas.rebuild(chain) for key, chain in chains.items()}
+        blobs = {key: deltas.rebuild(chain) for key, chain in chains.items() if chain[0] is not None}
         tasks, trace = list(map(Planned._make, tasks)), Trace(*trace)
         built[seq] = Checkpoint(
             ns, owner, seq, round, step, source, at, tasks, trace, blobs, results, parent, None, base, cost

@@ -6,9 +6,9 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from signoff.model import rules
+from signoff.model import requests, rules
 from signoff.model.people import OPEN_TO_ALL, Policy
-from signoff.model.questions import NewEvent, Question, StoredQuestion, StoredVote, Vote
+from signoff.model.questions import Context, NewEvent, Question, Refusal, StoredQuestion, StoredVote, Vote
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.text import moment
 from signoff.model.values import Change
@@ -95,7 +95,11 @@ def index_all(tx: Tx) -> None:
             "UPDATE signoff_questions SET restricted = ?, asked_at = ? WHERE id = ?",
             [(*_fixed(q), q.id) for q in asked],
         )
-        _index_audience(tx, asked)
+        for question in asked:
+            if question.status == "pending" and question.kind == "interrupt":
+                request = requests.request_in(codec.loads_plain(question.value), question.schema)
+                question.request = request and request.stored()
+        update(tx, asked)
 
 
 def delete_on(tx: Tx, thread_id: str) -> None:
@@ -193,4 +197,7 @@ def as_question(question: StoredQuestion, now: float) -> Question:
         changes=tuple(map(Change._make, question.changes)),
         takes_yes_or_no=question.takes_yes_or_no,
         for_operators=question.for_operators,
+        actions=tuple(requests.from_stored(question.request).actions) if question.request else (),
+        context=Context(*question.context) if question.context else None,
+        refused=Refusal(question.refused[0], tuple(map(tuple, question.refused[1]))) if question.refused else None,
     )

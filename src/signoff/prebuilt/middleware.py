@@ -1,0 +1,47 @@
+"""Tool approval for LangChain's `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain.agents import middleware
+
+from signoff.engine.frames import running
+from signoff.prebuilt.tool_approval import Approvals, rules_of
+from signoff.prebuilt.tool_call import ADDED_RULES, ToolCallRequest
+
+
+class ApprovalMiddleware(middleware.AgentMiddleware[Any, Any, Any]):
+    """Makes tools wait for a person. `approval` is the dict that `ToolNode` takes, and the node applies it itself.
+
+    So wherever this stands among the middleware, what is approved is the call as they all leave it.
+    """
+
+    def __init__(self, approval: Approvals) -> None:
+        super().__init__()
+        if vars(middleware)["ToolCallRequest"] is not ToolCallRequest:
+            raise RuntimeError(
+                "ApprovalMiddleware needs create_agent to build a signoff graph, and langchain has the real LangGraph. "
+                "Call signoff.install() before anything imports langchain.agents or langgraph."
+            )
+        self._rules, self._approval = rules_of(approval, approval), approval
+
+    @contextmanager
+    def _applied(self, request: Any) -> Iterator[None]:
+        # A misspelt name would leave its tool unguarded, and only a call shows which tools there are.
+        tools = [tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None]
+        if self._approval.keys() - {*tools}:
+            rules_of(self._approval, tools)
+        token = ADDED_RULES.set((running(), self._rules))
+        try:
+            yield
+        finally:
+            ADDED_RULES.reset(token)
+
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        with self._applied(request):
+            return handler(request)
+
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        with self._applied(request):
+            return await handler(request)
