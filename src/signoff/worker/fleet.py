@@ -46,7 +46,7 @@ async def _configure(pooled: bool, connection: psycopg.AsyncConnection[Any]) -> 
     if not pooled:
         await connection.execute(
             "SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;"
-            " SET DateStyle = ISO; SET IntervalStyle = postgres"
+            " SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1"
         )
 
 
