@@ -37,6 +37,7 @@ def create_app(
     *graphs: Graph,
     db: BaseCheckpointSaver | str | os.PathLike[str] | None = None,
     authenticate: Authenticate | None = None,
+    sign_in_url: str | None = None,
     proxy: Proxy | None = None,
     context: Any = None,
     worker: bool = True,
@@ -52,10 +53,13 @@ def create_app(
     `db` is attached to graphs that have no checkpointer. `authenticate(request)`, sync or async, gives a `Principal`
     or None, and takes the place of keys and sessions. A worker runs on the application's loop for its lifespan,
     which a mounted application gets only from its parent: `FastAPI(lifespan=inbox.router.lifespan_context)`.
+    A visitor whom `authenticate` does not know is sent to `sign_in_url`, with the way back in `next`.
     `allow_steering` names the graphs whose threads clients may edit and steer, until a thread asks for an approval.
     """
     if authenticate is not None and proxy is not None:
         raise ValueError("Give authenticate= or proxy=, not both: each says who is calling.")
+    if sign_in_url is not None and authenticate is None:
+        raise ValueError("sign_in_url= is the page of your own sign-in, so it goes with authenticate=.")
     if notifier is not None and not worker:
         raise ValueError("Notices are sent by a worker. With worker=False, give the notifier to your own Worker.")
     origins = [_origin(origin) for origin in names(cors_origins, "An origin")]
@@ -78,7 +82,7 @@ def create_app(
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
-    settings, users = Settings(authenticate, proxy, public_metrics, steerable), Users(saver)
+    settings, users = Settings(authenticate, proxy, public_metrics, steerable, sign_in_url), Users(saver)
     app.state.services = Services(
         saver, Inbox(saver), ThreadReader(saver), Runs(saver), users, named, context, settings, users.csrf_secret()
     )

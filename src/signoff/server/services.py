@@ -14,6 +14,7 @@ from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.runtime import RunControl
 from signoff.server.principals import Principal, Proxy
+from signoff.server.redemptions import Redemptions
 from signoff.server.throttle import Throttle
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -28,6 +29,8 @@ class Settings:
     public_metrics: bool = False
     allow_steering: Collection[str] = ()
     """The graphs whose threads clients may edit and steer, until a thread asks for an approval."""
+    sign_in_url: str | None = None
+    """The page of the application's own sign-in."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Services:
     control: RunControl = field(default_factory=RunControl)
     """Asked to drain when the server stops. Give it to runs; a response that never ends must watch it."""
     throttle: Throttle = field(default_factory=Throttle)
+    redemptions: Redemptions = field(default_factory=Redemptions)
 
     def context_for(self, thread_id: str) -> Any:
         """The `context` of a run on this thread, as a worker would give it."""
