@@ -4,7 +4,7 @@ import socket
 import sys
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import typer
 
@@ -97,6 +97,8 @@ def serve(
                     load_graph(name).name if name in (specs or ()) else name for name in allow_steering or ()
                 ],
             )
+            public_path = urlsplit(((notifier.public_url if notifier else public_url) or "").strip()).path
+            app.root_path = unquote(public_path).rstrip("/")
             is_first_start = proxy is None and not app.state.services.users.everyone()
             advice = [f"There are no users yet. Add one with `signoff users add NAME{db_flag(db)}`."]
             guest = User(_login_name(), "operator") if is_first_start else None
@@ -113,7 +115,7 @@ def demo_web(db: str | None, port: int) -> None:
         app = create_app(*web.prepare(saver), allowed_hosts=LOOPBACK)
         guest = User(web.GUEST, "operator", web.GROUPS)
         advice = [
-            "A few questions wait there. No money moves and no mail is sent.",
+            "Its questions are asked once; for new ones, give another --db. No money moves and no mail is sent.",
             "The refund needs two votes and has Ana's. If you edit it, she has to vote again:",
             f"  signoff approve ID --as ana --group {web.GROUPS[0]}{db_flag(db)}",
         ]
