@@ -99,15 +99,17 @@ def test_a_first_start_prints_a_link_that_previews_cannot_use_up(shell):
         assert (taken.returncode, "Cannot listen" in taken.stderr, "Traceback" in taken.stderr) == (1, True, False)
 
 
-def test_the_demo_can_be_decided_and_never_piles_up(shell, tmp_path):
-    for _ in range(2):
+def test_the_demo_can_be_decided_and_asks_nothing_twice(shell, tmp_path):
+    for left in (4, 3):
         with shell.serving("demo", "--web") as printed:
             link = next(line.strip() for line in printed if "link=" in line)
             with client(link.partition("/sign-in")[0]) as browser, Inbox(tmp_path / "signoff.db") as inbox:
                 sign_in(browser, link)
                 browser.headers["x-csrf-token"] = browser.get("/api/me").json()["csrf_token"]
                 waiting = {q["graph"]: q for q in browser.get("/api/questions?mine=true").json()["questions"]}
-                assert len(waiting) == len(inbox.pending()) == 4
+                assert len(waiting) == len(inbox.pending()) == left
+                if "demo-refund" not in waiting:
+                    continue
                 reply = browser.post(f"/api/questions/{waiting['demo-refund']['id']}/approve").json()
                 assert (reply["outcome"], [vote["actor"] for vote in reply["votes"]]) == ("approved", ["ana", "guest"])
 
@@ -134,3 +136,11 @@ def test_without_the_extra_serve_says_what_to_install_and_users_still_works(shel
     refused = shell.run("serve", main=main)
     assert (refused.returncode, "'server' extra" in refused.stderr, "Traceback" in refused.stderr) == (1, True, False)
     assert shell.run("users", "add", "ana", main=main).returncode == 0
+
+
+def test_links_start_with_the_public_urls_path_which_a_proxy_may_strip(shell):
+    serving = shell.serving("serve", "--public-url", "https://example.test/de/", "--json")
+    with serving as printed, client(json.loads(next(iter(printed)))["url"]) as browser:
+        for path in ("/decided", "/de/decided"):
+            assert browser.get(path).headers["location"] == "/de/sign-in?next=%2Fdecided"
+        assert 'action="/de/sign-in"' in browser.get("/sign-in").text

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
-from uuid import uuid4
 
 from pydantic import BaseModel, Field
 
@@ -65,7 +64,7 @@ _UPGRADE = "The orders database needs 20 minutes of downtime for an upgrade. Whe
 
 
 def prepare(saver: BaseCheckpointSaver) -> list[CompiledStateGraph[Any, Any, Any, Any]]:
-    """The demo's graphs on `saver`, each with a question waiting. One that still waits is not asked again."""
+    """The demo's graphs on `saver`, each of which asks its question once in a database."""
     refunds = StateGraph(Case).add_node(refund).add_edge(START, "refund").compile(name="demo-refund")
     upgrades = StateGraph(Case).add_node(schedule).add_edge(START, "schedule").compile(name="demo-maintenance")
     starts: list[tuple[CompiledStateGraph[Any, Any, Any, Any], Any]] = [
@@ -77,8 +76,9 @@ def prepare(saver: BaseCheckpointSaver) -> list[CompiledStateGraph[Any, Any, Any
     inbox, graphs = Inbox(saver), []
     for bare, input in starts:
         graphs.append(graph := bare.copy({"checkpointer": saver}))
-        if not inbox.pending(graph=graph.name):
-            graph.invoke(input, {"configurable": {"thread_id": f"{graph.name}-{uuid4().hex[:6]}"}})
+        thread_id = f"{graph.name}-web"
+        if not (inbox.pending(graph=graph.name) or inbox.decided(thread_id=thread_id)):
+            graph.invoke(input, {"configurable": {"thread_id": thread_id}})
             if bare is refunds:
                 (question,) = inbox.pending(graph=graph.name)
                 inbox.approve(question.id, actor=Actor("ana", GROUPS), comment="The photos show the damage.")

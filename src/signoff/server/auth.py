@@ -8,7 +8,9 @@ import hmac
 import inspect
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal, TypeVar
+from urllib.parse import quote
 
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -20,13 +22,25 @@ from signoff.server.services import Authenticate, prefix_of, services_of
 
 T = TypeVar("T")
 
-SESSION_COOKIE = "signoff_session"
 CSRF_FIELD, CSRF_HEADER = "csrf", "x-csrf-token"
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _WRONG = {
     "key": "That key is not known. Check it, or ask the operator for a new one.",
     "link": "That link has been used or has run out. Sign in with a key, or start the server again for a new link.",
 }
+
+
+def session_cookie(request: Request) -> str:
+    """The cookie's name. Browsers share cookies between the ports of a host, so each inbox has its own."""
+    return f"signoff_session_{_signed(request, prefix_of(request))[:12]}"
+
+
+def _cookie_path(request: Request) -> str:
+    return quote(prefix_of(request), safe="/:@") or "/"
+
+
+def _signed(request: Request, subject: str) -> str:
+    return hmac.new(services_of(request).csrf_secret.encode(), subject.encode(), "sha256").hexdigest()
 
 
 async def identify(request: Request) -> Principal | None:
@@ -40,7 +54,7 @@ async def identify(request: Request) -> Principal | None:
         return Principal(user.name, user.groups, user.role, needs_csrf=False)
     if settings.proxy is not None and (who := vouched_for(settings.proxy, request)):
         return who
-    session = request.cookies.get(SESSION_COOKIE)
+    session = request.cookies.get(session_cookie(request))
     if session and (holder := await run_in_threadpool(users.holder, "session", session)):
         return Principal(holder.name, holder.groups, holder.role)
     return None
@@ -107,8 +121,7 @@ Operator = Annotated[Principal, Depends(operator)]
 
 def csrf_token(request: Request, who: Principal) -> str:
     """What a form carries to show that it is one of ours. It holds for this person and this session."""
-    subject = f"{who.name}\0{request.cookies.get(SESSION_COOKIE, '')}"
-    return hmac.new(services_of(request).csrf_secret.encode(), subject.encode(), "sha256").hexdigest()
+    return _signed(request, f"{who.name}\0{request.cookies.get(session_cookie(request), '')}")
 
 
 async def _check_csrf(request: Request, who: Principal) -> None:
@@ -121,22 +134,28 @@ async def _check_csrf(request: Request, who: Principal) -> None:
         raise Problem(403, "WrongCsrfToken", detail)
 
 
-async def sign_in(request: Request, response: Response, kind: Literal["key", "link"], secret: str) -> None:
+async def sign_in(
+    request: Request, response: Response, kind: Literal["key", "link"], secret: str, page: str = ""
+) -> None:
     """Trade a key or a one-time link's secret for a session cookie on `response`, or raise `Problem`.
 
     A link is `/sign-in?link=SECRET`. Call this from a POST only, since chat and mail programs fetch links.
+    A link works again for a moment with the same `page`, the random text that its form carried.
     """
     services, secret = services_of(request), _tidy(secret)
     if services.settings.authenticate is not None:
         raise Problem(404, "NotFound", "This application has a sign-in of its own. Use that.")
-    if _is_cross_site(request):
+    if is_cross_site(request):
         raise Problem(403, "WrongCsrfToken", "That form was sent from another site. Open the sign-in page here.")
-    session = await _attempt(request, kind, secret, lambda: services.users.open_session(kind, secret))
+    open_session = partial(services.users.open_session, kind, secret)
+    if kind == "link":
+        open_session = partial(services.redemptions.redeem, secret, page, open_session)
+    session = await _attempt(request, kind, secret, open_session)
     response.set_cookie(
-        SESSION_COOKIE,
+        session_cookie(request),
         session,
         max_age=int(LIFETIMES["session"] or 0),
-        path=prefix_of(request) or "/",
+        path=_cookie_path(request),
         secure=request.url.scheme == "https",
         httponly=True,
         # Strict would sign people out when they follow a link in a notification.
@@ -144,7 +163,7 @@ async def sign_in(request: Request, response: Response, kind: Literal["key", "li
     )
 
 
-def _is_cross_site(request: Request) -> bool:
+def is_cross_site(request: Request) -> bool:
     """Before sign-in there is no session to tie a token to, so the browser's own word is taken."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
@@ -154,6 +173,6 @@ def _is_cross_site(request: Request) -> bool:
 
 async def sign_out(request: Request, response: Response) -> None:
     """End the request's session, if it has one, and clear its cookie on `response`."""
-    if session := request.cookies.get(SESSION_COOKIE):
+    if session := request.cookies.get(session_cookie(request)):
         await run_in_threadpool(services_of(request).users.revoke, "session", session)
-    response.delete_cookie(SESSION_COOKIE, path=prefix_of(request) or "/")
+    response.delete_cookie(session_cookie(request), path=_cookie_path(request))

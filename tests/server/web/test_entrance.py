@@ -50,6 +50,7 @@ def test_signing_out_ends_the_session_and_a_form_sent_afterwards_asks_for_sign_i
     refused = page.press("Approve")
     assert (refused.status, site.inbox.get(question.id).status) == (401, "pending")
     assert "Approve" in refused.press("Sign in", {"Your key": site.keys["ana"]}).buttons
+    assert site.inbox.get(question.id).status == "pending"
 
 
 def test_a_refusal_is_a_page_in_the_readers_language(memory, serve):

@@ -12,12 +12,15 @@ from signoff.server.principals import Principal
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Served, Services
 from signoff.server.web.decision_forms import ReviewForm, form_for
+from signoff.server.web.drafts import Sending
 from signoff.server.web.proposals import choices_in, gist_of
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.values import Change, changes
 
 router = APIRouter(route_class=PageRoute)
+
+_EARLIER_SESSION = Problem(403, "EarlierSession", "The form is from an earlier session. Nothing was changed.")
 
 
 def _page(
@@ -62,8 +65,11 @@ def show(request: Request, id: str, who: SignedIn, services: Served) -> Response
 
 
 @router.post("/questions/{id}")
-def decide(request: Request, id: str, who: SignedIn, services: Served, posted: Posted) -> Response:
+def decide(request: Request, id: str, sender: Sending, services: Served, posted: Posted) -> Response:
     """A form that is refused comes back with what was typed, beside the question as it now stands."""
+    who = sender.who
+    if not sender.is_current:
+        return _page(request, who, services, id, {**posted, "preview": ""}, _EARLIER_SESSION)
     question, problem = services.threads.visible_question(who.actor, id), None
     try:
         if form_for(question, posted).send(services.inbox, who.actor):

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from signoff.model.language import Phrase
 from signoff.server.problems import REFUSALS, Problem, problem_of
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web.rendering import render, see
+from signoff.server.web.drafts import draft_of
+from signoff.server.web.rendering import address, render, see
 
 _WORDS = {
     "NotSignedIn": Phrase("You are not signed in, so nothing was changed. Sign in and try again."),
@@ -18,6 +20,7 @@ _WORDS = {
     "WrongLink": Phrase("That link has been used or has run out. Sign in with a key, or ask for a new link."),
     "TooManyAttempts": Phrase("There were too many failed sign-ins. Wait a minute and try again."),
     "WrongCsrfToken": Phrase("That form is out of date or from another site. Nothing was changed. Reload the page."),
+    "EarlierSession": Phrase("Your session had ended, so nothing was sent. Check what you typed, and send it again."),
     "NotFound": Phrase("There is no such page. Check the address."),
     "NotOperator": Phrase("This page is for operators. Nothing was changed."),
     "UnknownQuestion": Phrase("There is no such question for you. Check the link, and who you are signed in as."),
@@ -52,7 +55,7 @@ class PageRoute(APIRoute):
             try:
                 return await handle(request)
             except REFUSALS as error:
-                return _refusal(request, problem_of(error))
+                return await _refusal(request, problem_of(error))
 
         return handle_as_page
 
@@ -65,14 +68,33 @@ async def refuse(request: Request, error: Exception) -> Response:
     return problem.response()
 
 
-def _refusal(request: Request, problem: Problem) -> Response:
-    if problem.error != "NotSignedIn" or services_of(request).settings.authenticate is not None:
+async def _refusal(request: Request, problem: Problem) -> Response:
+    if problem.error != "NotSignedIn":
         return refused(request, "error.html", problem, code=problem.status)
-    here = quote(request.scope["path"].removeprefix(prefix_of(request)))
-    here += f"?{request.url.query}" if request.url.query else ""
-    if request.method == "GET":
-        return see(request, "/sign-in", next=None if here == "/" else here)
-    return refused(request, "sign_in.html", problem, next=here, link="")
+    settings, here, draft = services_of(request).settings, _here(request), await draft_of(request)
+    if settings.authenticate is None:
+        if request.method == "GET":
+            return see(request, "/sign-in", next=None if here == "/" else here)
+        return refused(request, "sign_in.html", problem, next=here, link="", draft=draft)
+    sign_in_url = "/" if settings.sign_in_url is None else _leading_back(request, settings.sign_in_url, here)
+    if request.method == "GET" and settings.sign_in_url is not None:
+        return RedirectResponse(sign_in_url, 303)
+    return refused(request, "signed_out.html", problem, next=here, sign_in_url=sign_in_url, draft=draft)
+
+
+def _here(request: Request) -> str:
+    """The request's address within the inbox. A proxy may have taken the prefix off already."""
+    path, prefix = request.scope["path"], prefix_of(request)
+    query = quote(request.scope["query_string"], safe="%&=+")
+    return quote(path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path) + (f"?{query}" if query else "")
+
+
+def _leading_back(request: Request, sign_in_url: str, here: str) -> str:
+    """The application's sign-in, with the way back as `next` or in the place of `{next}`. Another host gets a URL."""
+    origin = f"{request.url.scheme}://{request.url.netloc}" if urlsplit(sign_in_url).netloc else ""
+    if "{next}" not in sign_in_url:
+        sign_in_url += "&next={next}" if "?" in sign_in_url else "?next={next}"
+    return sign_in_url.replace("{next}", quote(origin + address(request, here), safe=""))
 
 
 def refused(request: Request, template: str, problem: Problem, **context: Any) -> Response:

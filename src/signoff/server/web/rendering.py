@@ -53,7 +53,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         now=moment(services.threads.now()),
         who=who,
         csrf=who and auth.csrf_token(request, who),
-        has_session=services.settings.authenticate is None and auth.SESSION_COOKIE in request.cookies,
+        has_session=services.settings.authenticate is None and auth.session_cookie(request) in request.cookies,
         version=assets.VERSION,
         **context,
     )

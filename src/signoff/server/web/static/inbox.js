@@ -19,9 +19,11 @@ function localizeTimes() {
 function replaceLive(fresh) {
   const focused = live.contains(document.activeElement) && document.activeElement.id;
   const opened = [...live.querySelectorAll("details[open]")].map((details) => details.id);
+  const dialog = live.querySelector(":popover-open")?.id;
   served = fresh.innerHTML;
   live.replaceChildren(...fresh.childNodes);
   for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  if (dialog) document.getElementById(dialog)?.showPopover();
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   localizeTimes();
 }
@@ -40,5 +42,7 @@ async function refresh() {
   setTimeout(refresh, REFRESH_MS);
 }
 
+// A page that answered a form becomes an ordinary entry of the history, so Back and Reload send nothing again.
+history.replaceState(null, "", location.href);
 localizeTimes();
 if (live) setTimeout(refresh, REFRESH_MS);
