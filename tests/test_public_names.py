@@ -8,11 +8,11 @@ from pathlib import Path
 import signoff
 
 LISTED = """
-signoff: Actor Decision Event Inbox Question ReplayCache Worker approve at_most_once idempotency_key once
+signoff: Actor Decision Event Inbox Question ReplayCache Worker approve at_most_once idempotency_key install once
     register_type
 signoff.cache.base: BaseCache
 signoff.cache.memory: InMemoryCache
-signoff.checkpoint.base: BaseCheckpointSaver CheckpointTuple
+signoff.checkpoint.base: BaseCheckpointSaver Checkpoint CheckpointMetadata CheckpointTuple
 signoff.checkpoint.memory: InMemorySaver MemorySaver
 signoff.checkpoint.postgres: PostgresSaver
 signoff.checkpoint.postgres.aio: AsyncPostgresSaver
@@ -26,8 +26,8 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
     is_invalid_resume
 signoff.func: entrypoint task
-signoff.graph: END START MessagesState StateGraph add_messages
-signoff.graph.message: REMOVE_ALL_MESSAGES MessagesState add_messages
+signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
+signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages
 signoff.graph.state: CompiledStateGraph StateGraph
 signoff.managed: IsLastStep RemainingSteps
 signoff.managed.is_last_step: IsLastStep RemainingSteps
@@ -38,9 +38,11 @@ signoff.prebuilt.interrupt: ActionRequest HumanInterrupt HumanInterruptConfig Hu
 signoff.prebuilt.tool_node: AsyncToolCallWrapper InjectedState InjectedStore ToolCallRequest ToolCallWrapper
     ToolInvocationError ToolNode ToolRuntime tools_condition
 signoff.pregel: Pregel
+signoff.pregel.types: All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter
 signoff.runtime: ExecutionInfo RunControl Runtime get_runtime
 signoff.server: Principal Proxy create_app
-signoff.store.base: BaseStore IndexConfig Item SearchItem
+signoff.store.base: BaseStore IndexConfig Item SearchItem GetOp PutOp SearchOp ListNamespacesOp MatchCondition Op
+    NotProvided NOT_PROVIDED
 signoff.store.memory: InMemoryStore
 signoff.store.postgres: AsyncPostgresStore PostgresStore
 signoff.store.postgres.aio: AsyncPostgresStore

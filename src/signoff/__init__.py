@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
     from signoff.approvals.replay import ReplayCache
+    from signoff.interop.hook import install
     from signoff.model.people import Actor
     from signoff.model.questions import Decision, Event, Question
     from signoff.storage.encoding.codec import register_type
@@ -24,6 +25,7 @@ __all__ = [
     "approve",
     "at_most_once",
     "idempotency_key",
+    "install",
     "once",
     "register_type",
 ]
@@ -34,6 +36,7 @@ _HOMES = {
     "approvals.inbox": ["Inbox"],
     "approvals.once": ["at_most_once", "idempotency_key", "once"],
     "approvals.replay": ["ReplayCache"],
+    "interop.hook": ["install"],
     "storage.encoding.codec": ["register_type"],
     "model.people": ["Actor"],
     "model.questions": ["Decision", "Event", "Question"],

@@ -1,9 +1,11 @@
 """What running code can ask for without taking a parameter."""
 
+import sys
 from typing import TYPE_CHECKING, cast
 
-from signoff.engine.frames import current
+from signoff.engine.frames import LANGCHAIN_CONFIG, current, running
 from signoff.engine.tasks.injection import config_of
+from signoff.model.config import CONFIG_KEY_RUNTIME
 from signoff.model.runtime import StreamWriter
 
 if TYPE_CHECKING:
@@ -14,12 +16,23 @@ if TYPE_CHECKING:
 __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 
+def _outside_a_graph() -> "RunnableConfig | None":
+    """The config of the LangChain tool or runnable that is running, if no graph is."""
+    langchain = sys.modules.get(LANGCHAIN_CONFIG)
+    return langchain.var_child_runnable_config.get() if langchain and running() is None else None
+
+
 def get_config() -> "RunnableConfig":
+    """The calling node's config; outside a graph, that of the calling tool or runnable."""
+    if (config := _outside_a_graph()) is not None:
+        return config
     return cast("RunnableConfig", config_of(current("get_config()")))
 
 
 def get_store() -> "BaseStore":
     """The store that the graph was compiled with; None if there is none."""
+    if runtime := (_outside_a_graph() or {}).get("configurable", {}).get(CONFIG_KEY_RUNTIME):
+        return cast("BaseStore", runtime.store)
     return cast("BaseStore", current("get_store()").run.settings.store)
 
 

@@ -34,7 +34,10 @@ class Ran(NamedTuple):
 
 class Cli:
     def __call__(self, *args, input=None):
-        ran = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
+        # The hook would outlast the command, and other tests in this process use the real LangGraph.
+        ran = CliRunner(env={"SIGNOFF_NO_INSTALL": "1"}).invoke(
+            app, list(map(str, args)), input=input, catch_exceptions=False
+        )
         return Ran(ran.exit_code, ran.stdout, ran.stderr)
 
     def json(self, *args, **options):
@@ -55,7 +58,7 @@ class Process:
 
     def start(self, *args, env=(), **pipes):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **pipes}
-        env = {**os.environ, "PYTHONPATH": str(ROOT), **dict(env)}
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [ROOT / "src", ROOT])), **dict(env)}
         self.started.append(subprocess.Popen([sys.executable, "-m", "signoff", *map(str, args)], env=env, **pipes))
         return self.started[-1]
 

@@ -7,6 +7,7 @@ import pytest
 
 from signoff.checkpoint.base import is_postgres
 from signoff.errors import UnstorableValue
+from signoff.store.base import NOT_PROVIDED, GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from signoff.store.memory import InMemoryStore
 from signoff.store.postgres import PostgresStore
 from signoff.store.sqlite import SqliteStore
@@ -129,3 +130,22 @@ def test_threads_share_a_store_that_lives_in_the_savers_database_and_outlives_th
             result = driver.invoke(line(sign=sign).compile(saver, store=store), {"port": port}, thread(port))
         saver.delete_thread(port)
     assert result["trail"] == ["Hull", "Ystad"]
+
+
+def test_a_batch_reads_what_was_there_and_writes_all_or_nothing(store):
+    store.put(CREW, "ana", {"rank": 1})
+    crews = ListNamespacesOp([MatchCondition("suffix", ("*", "crew"))], max_depth=2)
+    ops = [PutOp(CREW, "ana", None), PutOp(CREW, "ben", {"rank": 2}), GetOp(CREW, "ana"), SearchOp(("ships",)), crews]
+    deleted, written, ana, found, namespaces = asyncio.run(store.abatch(ops))
+    assert (deleted, written, ana.value, namespaces) == (None, None, {"rank": 1}, [("ships", "aurora")])
+    assert [item.key for item in found] == ["ana"]
+    with pytest.raises(UnstorableValue):
+        store.batch([PutOp(CREW, "ben", None), PutOp(CREW, "cy", {"rank": object()})])
+    assert [item.key for item in store.search(CREW)] == ["ben"]
+
+
+def test_a_ttl_is_refused_by_name(store):
+    with pytest.raises(NotImplementedError, match="ttl"):
+        store.put(CREW, "ana", {"rank": 1}, ttl=5)
+    store.put(CREW, "ben", {"rank": 2}, ttl=NOT_PROVIDED)
+    assert [item.key for item in store.search(CREW, refresh_ttl=True)] == ["ben"]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
@@ -11,9 +11,25 @@ from signoff.storage import decisions
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
 
-__all__ = ["BaseCheckpointSaver", "CheckpointTuple"]
+__all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple"]
 
 Config = Mapping[str, Any]
+
+
+class Checkpoint(TypedDict):
+    """For annotations: what a saver's `get` returns, and a `CheckpointTuple`'s `checkpoint`."""
+
+    id: str
+    ts: str
+    channel_values: dict[str, Any]
+
+
+class CheckpointMetadata(TypedDict, total=False):
+    """For annotations: the keys that every checkpoint's metadata has."""
+
+    source: Literal["input", "loop", "update", "fork"]
+    step: int
+    parents: dict[str, str]
 
 
 class BaseCheckpointSaver(Handle):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from signoff.cli import output, question_text
-from signoff.cli.loading import fault
+from signoff.cli.importing import fault
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
 from signoff.cli.parsing import folded, trimmed

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from signoff.cli import output, parsing
-from signoff.cli.loading import fault, load_graph, load_graphs, own_saver
+from signoff.cli.importing import fault
+from signoff.cli.loading import load_graph, load_graphs, on_database, own_saver
 from signoff.cli.notify_options import (
     NotifyConfigOption,
     NotifyOption,
@@ -20,7 +21,7 @@ from signoff.cli.notify_options import (
     WebhookSecretOption,
     notifier_from,
 )
-from signoff.cli.options import As, Db, Graphs, Json, actor_of, db_flag
+from signoff.cli.options import As, Db, Graphs, Json, NoInstall, actor_of, db_flag
 from signoff.cli.output import Refusal
 from signoff.cli.questions import Groups, pending_table
 from signoff.cli.threads import find_thread, known_thread, standing
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from signoff.cli.loading import Graph
 
 Spec = Annotated[
-    str, typer.Argument(metavar="GRAPH", help="A compiled graph, as app.py:graph or package.module:graph.")
+    str, typer.Argument(metavar="GRAPH", help="As app.py:graph, package.module:graph or langgraph.json:name.")
 ]
 Context = Annotated[str | None, typer.Option("--context", metavar="JSON|@FILE", help="The runs' context.")]
 
@@ -41,9 +42,8 @@ def _context(given: str | None) -> Any:
     return None if given is None else parsing.json_option(given, "--context")
 
 
-def _input(spec: str, given: str) -> Any:
-    """Read `--input`. A graph would drop the keys that it lacks, and so hide a slip of the keyboard."""
-    value, graph = parsing.json_option(given, "--input"), load_graph(spec)
+def _input(graph: Graph, value: Any) -> Any:
+    """Check `--input`. A graph would drop the keys that it lacks, and so hide a slip of the keyboard."""
     taken = graph.blueprint.input
     if value is None:
         raise Refusal("--input is null. Nothing ran. Leave it out to carry on a thread.")
@@ -100,6 +100,7 @@ def run(
     context: Context = None,
     person: As = None,
     groups: Groups = None,
+    no_install: NoInstall = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -112,13 +113,16 @@ def run(
         raise Refusal("--as and --group say who passes a breakpoint, so they take no --input. Nothing ran.")
     if input is None and thread is None:
         raise Refusal("Give --input to start a run, as in --input '{}', or --thread to carry one on. Nothing ran.")
-    value, run_context = None if input is None else _input(spec, input), _context(context)
-    (graph,), saver = load_graphs([spec], db, create=input is not None)
+    given, run_context = None if input is None else parsing.json_option(input, "--input"), _context(context)
+    graph = load_graph(spec, no_install)
+    value = None if input is None else _input(graph, given)
+    (graph,), saver = on_database({spec: [graph]}, db, create=input is not None)
     with saver, redirect_stdout(sys.stderr if as_json else sys.stdout):
         reader, name = ThreadReader(saver), os.urandom(6).hex() if thread is None else thread
         found = (known_thread if input is None else find_thread)(reader, name)
         thread_id, flag = found.thread_id if found else name.strip(), db_flag(db or reader.location)
         again = f"signoff run {shlex.quote(spec)} --thread {shlex.quote(thread_id)}{flag}"
+        again += " --no-install" if no_install else ""
         waiting = Inbox(saver).pending(thread_id=thread_id, limit=2**31) if input is None else []
         if passing := {question.id: True for question in waiting if question.kind == "breakpoint"}:
             value = Command(resume=passing, actor=actor_of(person, groups))
@@ -145,6 +149,7 @@ def worker(
     webhook_secret: WebhookSecretOption = None,
     notify_config: NotifyConfigOption = None,
     public_url: PublicUrlOption = None,
+    no_install: NoInstall = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -163,7 +168,7 @@ def worker(
         public_url=public_url,
     )
     run_context = _context(context)
-    graphs, saver = load_graphs(specs, db)
+    graphs, saver = on_database(load_graphs(specs, no_install), db)
     working = Worker(*graphs, concurrency=concurrency, context=run_context, notifier=notifier)
     start_logging(as_json)
     log = logging.getLogger("signoff.worker")
@@ -173,12 +178,12 @@ def worker(
     log.info("Stopped.")
 
 
-def check(specs: Graphs, db: Db = None, as_json: Json = False) -> None:
+def check(specs: Graphs, no_install: NoInstall = False, db: Db = None, as_json: Json = False) -> None:
     """List the waiting threads that this code cannot resume."""
     from signoff.checkpoint.base import database_of
     from signoff.worker.check import unresumable
 
-    graphs, saver = load_graphs(specs, db, create=False)
+    graphs, saver = on_database(load_graphs(specs, no_install), db, create=False)
     with saver:
         stuck = list(unresumable(graphs, database_of(saver)))
     if as_json:
@@ -197,11 +202,12 @@ def check(specs: Graphs, db: Db = None, as_json: Json = False) -> None:
 def draw(
     spec: Spec,
     xray: Annotated[bool, typer.Option("--xray", help="Draw the insides of subgraphs too.")] = False,
+    no_install: NoInstall = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Print a graph as a Mermaid diagram."""
-    graph = load_graph(spec)
+    graph = load_graph(spec, no_install)
     own_saver([graph], db)
     picture = graph.get_graph(xray=xray)
     if as_json:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
-import os
-import sys
-import sysconfig
-import traceback
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from signoff.cli.importing import import_source
 from signoff.cli.options import db_location, open_db, sqlite_file
 from signoff.cli.output import Refusal
+from signoff.cli.project import Project, built
+from signoff.interop.hook import install
 
 if TYPE_CHECKING:
     from signoff.checkpoint.base import BaseCheckpointSaver
@@ -24,70 +18,76 @@ if TYPE_CHECKING:
     Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
-def fault(error: BaseException) -> str:
-    """An error in one line, with the last place in the application's code that it passed through."""
-    libraries = ("<", str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
+def _split(spec: str) -> tuple[str, str]:
+    source, _, name = spec.replace("：", ":").rpartition(":")
+    return source.strip(), name.strip()
 
 
-def _search(folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
+def _in_project(spec: str) -> tuple[str, str | None] | None:
+    """The file and the graph's name, if any, in `langgraph.json` or `langgraph.json:name`."""
+    path, colon, name = spec.replace("：", ":").strip().partition(".json:")
+    if colon:
+        return f"{path}.json", name.strip()
+    return (spec.strip(), None) if path.endswith(".json") else None
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Import a file under the name by which its classes are stored when it runs as a script."""
-    if not path.is_file():
-        raise Refusal(f"There is no file {path}. Nothing ran. Check the path.")
-    if loaded := sys.modules.get(path.stem):
-        if Path(getattr(loaded, "__file__", None) or "").resolve() == path.resolve():
-            return loaded
-        raise Refusal(
-            f"Cannot import {path}: another module is already called {path.stem!r}. Nothing ran. "
-            "Rename the file, or give it as package.module:graph."
-        )
-    _search(str(path.resolve().parent))
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[path.stem]
-        raise
-    return module
-
-
-def _import(source: str) -> ModuleType:
-    try:
-        with redirect_stdout(sys.stderr):
-            if source.endswith(".py"):
-                return _import_file(Path(os.path.expanduser(source)).absolute())
-            _search(os.getcwd())
-            return importlib.import_module(source)
-    except Refusal:
-        raise
-    except (Exception, SystemExit) as error:
-        raise Refusal(f"Cannot import {source}: {fault(error)}. Nothing ran.") from None
-
-
-def load_graph(spec: str) -> Graph:
-    """The compiled graph at `app.py:graph` or `package.module:graph`, as its module made it."""
+def _graph_at(spec: str, project: Project | None = None) -> Graph:
+    """The compiled graph at `app.py:graph` or `package.module:graph`. A project may name a builder or a factory."""
     from signoff.graph.compiled import CompiledStateGraph
 
-    source, _, name = (part.strip() for part in spec.replace("：", ":").rpartition(":"))
+    source, name = _split(spec)
     if not source or not name.isidentifier():
-        raise Refusal(f"{spec!r} does not name a graph. Write app.py:graph or package.module:graph.")
-    names = vars(_import(source))
-    if isinstance(found := names.get(name), CompiledStateGraph):
+        raise Refusal(f"{spec!r} does not name a graph. Write app.py:graph, package.module:graph or langgraph.json.")
+    names = vars(project.module(source) if project else import_source(source))
+    found = built(names.get(name), spec) if project else names.get(name)
+    if isinstance(found, CompiledStateGraph):
         return found
     kind = f"{type(found).__module__}.{type(found).__qualname__}"
     problem = f"{spec} is a {kind}, not a compiled signoff graph" if name in names else f"{source} has no {name!r}"
     graphs = ", ".join(key for key, value in names.items() if isinstance(value, CompiledStateGraph))
     advice = f"Its graphs are: {graphs}" if graphs else "Name what signoff's StateGraph.compile() returns"
     raise Refusal(f"{problem}. Nothing ran. {advice}.")
+
+
+def _graphs_at(spec: str, only_one: bool = False) -> list[Graph]:
+    from signoff.model.text import checked_name
+
+    if (named := _in_project(spec)) is None:
+        return [_graph_at(spec)]
+    project, name = Project(named[0]), named[1]
+    names = list(project.graphs) if name is None else [name]
+    if names[0] not in project.graphs or (only_one and len(names) > 1):
+        problem = "has several graphs" if name is None else f"has no graph {name!r}"
+        known = ", ".join(project.graphs)
+        raise Refusal(f"{project.path} {problem}. Nothing ran. Write {project.path}:NAME with one of: {known}.")
+    project.enter()
+    return [
+        _graph_at(project.graphs[key], project).copy({"name": checked_name(key, "A graph's name")}) for key in names
+    ]
+
+
+def _install() -> None:
+    try:
+        install()
+    except RuntimeError:
+        raise Refusal(
+            "Something imported langgraph while Python started, so signoff cannot take its place. Nothing ran. "
+            "Look in sitecustomize and in tracing agents, or pass --no-install."
+        ) from None
+
+
+def load_graph(spec: str, no_install: bool) -> Graph:
+    """The one graph that a `GRAPH` names."""
+    if not no_install:
+        _install()
+    return _graphs_at(spec, only_one=True)[0]
+
+
+def load_graphs(specs: Sequence[str], no_install: bool) -> dict[str, list[Graph]]:
+    """The graphs that each `GRAPH` names."""
+    if specs and not no_install:
+        _install()
+    return {spec: _graphs_at(spec) for spec in dict.fromkeys(specs)}
 
 
 def _durable(graph: Graph) -> BaseCheckpointSaver | None:
@@ -124,10 +124,19 @@ def own_saver(graphs: Sequence[Graph], db: str | None) -> BaseCheckpointSaver | 
     return None
 
 
-def load_graphs(
-    specs: Sequence[str], db: str | None, *, create: bool = True
+def on_database(
+    loaded: Mapping[str, Sequence[Graph]], db: str | None, *, create: bool = True
 ) -> tuple[list[Graph], BaseCheckpointSaver]:
-    """The graphs, all on one durable database, and a saver on it: their own, else `--db`. `specs` may be empty."""
-    graphs = [load_graph(spec) for spec in dict.fromkeys(specs)]
-    saver = own_saver(graphs, db) or open_db(db, create=create)
-    return [graph if _durable(graph) else graph.copy({"checkpointer": saver}) for graph in graphs], saver
+    """The graphs, all on one durable database, and a saver on it: their own, else `--db`. There may be no graphs."""
+    from signoff.checkpoint.base import database_of
+    from signoff.store.base import BaseStore
+
+    found = [(spec, graph) for spec, graphs in loaded.items() for graph in graphs]
+    saver = own_saver([graph for _, graph in found], db) or open_db(db, create=create)
+    ready = []
+    for spec, graph in found:
+        if graph.store is None and _in_project(spec):
+            # A project is written for a server that gives every graph a store.
+            graph = graph.copy({"store": BaseStore(database_of(saver))})
+        ready.append(graph if _durable(graph) else graph.copy({"checkpointer": saver}))
+    return ready, saver

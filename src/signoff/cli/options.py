@@ -34,7 +34,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 """Declare it as `as_json: Json = False`."""
 
 Graphs = Annotated[
-    list[str], typer.Argument(metavar="GRAPH...", help="Compiled graphs, as app.py:graph or package.module:graph.")
+    list[str], typer.Argument(metavar="GRAPH...", help="As app.py:graph, package.module:graph or langgraph.json.")
+]
+
+NoInstall = Annotated[
+    bool,
+    typer.Option("--no-install", envvar="SIGNOFF_NO_INSTALL", help="Let `import langgraph` give the real LangGraph."),
 ]
 
 As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who is acting; by default your login name.")]

@@ -10,8 +10,8 @@ import typer
 
 from signoff.cli import notify_options, output, parsing
 from signoff.cli.graphs import Context
-from signoff.cli.loading import load_graph, load_graphs
-from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
+from signoff.cli.loading import load_graphs, on_database
+from signoff.cli.options import Db, Json, NoInstall, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
 
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ def _proxy_option(flag: str, metavar: str, help: str) -> Any:
 
 def serve(
     specs: Annotated[
-        list[str] | None, typer.Argument(metavar="[GRAPH]...", help="As app.py:graph. With none, the inbox alone.")
+        list[str] | None,
+        typer.Argument(metavar="[GRAPH]...", help="As app.py:graph or langgraph.json. With none, the inbox alone."),
     ] = None,
     host: Annotated[str, typer.Option("--host", metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, typer.Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
@@ -63,6 +64,7 @@ def serve(
     webhook_secret: notify_options.WebhookSecretOption = None,
     notify_config: notify_options.NotifyConfigOption = None,
     public_url: notify_options.PublicUrlOption = None,
+    no_install: NoInstall = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -81,7 +83,9 @@ def serve(
             public_url=public_url,
             default_public_url=_url(listener),
         )
-        graphs, saver = load_graphs(specs or [], db)
+        loaded = load_graphs(specs or [], no_install)
+        graphs, saver = on_database(loaded, db)
+        names = {spec: [graph.name for graph in found] for spec, found in loaded.items()}
         with saver:
             app = create_app(
                 *graphs,
@@ -93,9 +97,7 @@ def serve(
                 allowed_hosts=_hosts(listener, host, allow_host or [], notifier.public_url if notifier else public_url),
                 cors_origins=cors_origin or (),
                 public_metrics=public_metrics,
-                allow_steering=[
-                    load_graph(name).name if name in (specs or ()) else name for name in allow_steering or ()
-                ],
+                allow_steering=[name for given in allow_steering or () for name in names.get(given, [given])],
             )
             public_path = urlsplit(((notifier.public_url if notifier else public_url) or "").strip()).path
             app.root_path = unquote(public_path).rstrip("/")

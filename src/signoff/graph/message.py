@@ -21,8 +21,9 @@ from langchain_core.messages import (
 from typing_extensions import TypedDict
 
 from signoff.errors import InvalidUpdateError
+from signoff.graph.state import StateGraph
 
-__all__ = ["REMOVE_ALL_MESSAGES", "MessagesState", "add_messages"]
+__all__ = ["REMOVE_ALL_MESSAGES", "MessageGraph", "MessagesState", "add_messages"]
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 
@@ -115,3 +116,10 @@ class MessagesState(TypedDict):
     """A state with one key, `messages`. Subclass it to add more."""
 
     messages: Annotated[list[AnyMessage], add_messages]
+
+
+class MessageGraph(StateGraph):
+    """A graph whose whole state is a list of messages, as in older LangGraph programs."""
+
+    def __init__(self) -> None:
+        super().__init__(Annotated[list[AnyMessage], add_messages])

@@ -65,18 +65,24 @@ def _bound_names(bound: Sequence[Any]) -> set[str | None]:
     return {(spec.get("function") or spec.get("toolSpec") or spec).get("name") for spec in specs}
 
 
+def has_tools(model: Any, tools: Sequence[Any]) -> bool:
+    """Whether the user has bound tools to the model. Those must include these."""
+    core = _core(model)
+    if not (isinstance(core, RunnableBinding) and "tools" in core.kwargs):
+        return False
+    if missing := {tool.name for tool in tools} - _bound_names(core.kwargs["tools"]):
+        raise ValueError(
+            f"The tools in model.bind_tools() and those passed to create_react_agent must match, and the model "
+            f"lacks {sorted(missing)}. Bind them too, or pass a model without tools."
+        )
+    return True
+
+
 def with_tools(model: Any, tools: Sequence[Any], built_in: Sequence[Any]) -> Any:
     """Bind the tools, unless the user has. `built_in` are those that the provider runs itself."""
+    if has_tools(model, tools) or not (tools or built_in):
+        return model
     core = _core(model)
-    if isinstance(core, RunnableBinding) and "tools" in core.kwargs:
-        if missing := {tool.name for tool in tools} - _bound_names(core.kwargs["tools"]):
-            raise ValueError(
-                f"The tools in model.bind_tools() and those passed to create_react_agent must match, and the model "
-                f"lacks {sorted(missing)}. Bind them too, or pass a model without tools."
-            )
-        return model
-    if not tools and not built_in:
-        return model
     if not hasattr(core, "bind_tools"):
         raise TypeError(f"An agent with tools needs a chat model that has bind_tools(), not {model!r:.100}.")
     bound = core.bind_tools([*tools, *built_in])

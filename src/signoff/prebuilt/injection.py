@@ -14,6 +14,7 @@ from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
 from signoff.engine.observe.tools import report_progress
+from signoff.engine.runtime import Runtime
 from signoff.model.runtime import ExecutionInfo, StreamWriter
 from signoff.store.base import BaseStore
 
@@ -44,6 +45,8 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
     store: BaseStore | None
     tools: list[BaseTool] = field(default_factory=list)
     execution_info: ExecutionInfo | None = None
+    server_info: None = None
+    """What LangGraph's own server would say of itself."""
 
     def emit_output_delta(self, delta: Any) -> None:
         """Send a part of the tool's output to the `tools` stream, if anybody reads that."""
@@ -104,6 +107,17 @@ def _provider(mark: Any) -> Callable[[ToolRuntime], Any] | None:
     return None
 
 
+def _whole_runtime(runtime: ToolRuntime) -> ToolRuntime:
+    return runtime
+
+
+def _is_untyped(hint: Any, parameter: inspect.Parameter | None) -> bool:
+    """Whether a parameter called `runtime` is not plainly the model's to fill in, as a film's `runtime: int` is."""
+    if parameter is not None and isinstance(parameter.annotation, str):
+        return parameter.annotation in ("Any", "object") or "Runtime" in parameter.annotation
+    return any(mark in (Any, object, Runtime) for mark in _marks(hint))
+
+
 def _hides(mark: Any) -> bool:
     return issubclass(mark if isinstance(mark, type) else type(mark), InjectedToolArg | _DirectlyInjectedToolArg)
 
@@ -118,10 +132,13 @@ def injections_of(tool: BaseTool) -> dict[str, Injection]:
             hints |= get_type_hints(function, include_extras=True)
     declared = {} if isinstance(tool.args_schema, dict) else get_all_basemodel_annotations(tool.get_input_schema())
     found = {}
-    for name, hint in [*hints.items(), *declared.items()]:
+    for name, hint in [*(dict.fromkeys(parameters, Any) | hints).items(), *declared.items()]:
+        optional = name in parameters and parameters[name].default is not inspect.Parameter.empty
         if marks := list(filter(_hides, _marks(hint))):
-            optional = name in parameters and parameters[name].default is not inspect.Parameter.empty
-            found[name] = Injection(next(filter(None, map(_provider, marks)), None), optional)
+            by_name = _whole_runtime if name == "runtime" else None
+            found[name] = Injection(next(filter(None, map(_provider, marks)), by_name), optional)
+        elif name == "runtime" and _is_untyped(hints.get(name, hint), parameters.get(name)):
+            found.setdefault(name, Injection(_whole_runtime, optional))
     return found
 
 

@@ -57,7 +57,8 @@ class ToolNode(Runnable[Any, Any]):
         approval: Approvals | None = None,
     ) -> None:
         made = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools]
-        self.name, self.tags, self._key = name, tags, messages_key
+        self.name, self.tags, self._messages_key = name, tags, messages_key
+        self._error_handling = handle_tool_errors
         self.tools_by_name: dict[str, BaseTool] = {tool.name: tool for tool in made}
         self._box = Toolbox(
             self.tools_by_name,
@@ -71,6 +72,16 @@ class ToolNode(Runnable[Any, Any]):
         if self._must_await or any(isinstance(tool, StructuredTool | Tool) and tool.func is None for tool in made):
             # A runnable with `afunc` and no `func` can only be awaited, which a worker has to know.
             self.afunc = self.ainvoke
+
+    @property
+    def _handle_tool_errors(self) -> ErrorHandling:
+        """langgraph-supervisor reads this and `_messages_key` to build a copy, which would lack the approvals."""
+        if self._box.rules:
+            raise ValueError(
+                f"A library is rebuilding the tool node {self.name!r}, and the copy would run {min(self._box.rules)!r} "
+                "without its approval. Give that tool to one of the agents, or put the handoff tools in this node too."
+            )
+        return self._error_handling
 
     def _with_approval(self, approval: Approvals) -> Self:
         rules = rules_of(approval, self.tools_by_name)
@@ -86,7 +97,7 @@ class ToolNode(Runnable[Any, Any]):
         config = ensure_config(given)
         config["tags"] = [*config["tags"], *(self.tags or ())]
         frame = running(config["configurable"])
-        return frame, turn_of(input, self._key, frame), config
+        return frame, turn_of(input, self._messages_key, frame), config
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Takes a state, a list of messages, or a list of tool calls. It also works outside a graph."""

@@ -1,0 +1,91 @@
+"""Libraries that import LangGraph get signoff's promises."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from signoff import Inbox
+from signoff.checkpoint.sqlite import SqliteSaver
+from tests.agents.test_openai import says, server  # noqa: F401
+from tests.cli.conftest import ROOT
+
+
+@pytest.mark.parametrize("team", ["deep", "supervisor", "swarm"])
+def test_a_team_pays_once_and_keeps_its_files_though_its_worker_is_killed(process, team):
+    graph = f"tests.interop.teams:{team}"
+    process("run", graph, "--thread", "t", "--input", '{"messages": ["Pay the invoice."]}').ok()
+    with SqliteSaver("signoff.db") as saver:
+        [question] = Inbox(saver).pending()
+        assert question.value["action_requests"][0]["args"] == {"amount": 500} and not Path("paid").exists()
+        Inbox(saver).approve(question.id, actor="ana")
+        killed = process("worker", graph, "--until-idle")
+        assert killed.code == -signal.SIGKILL, killed.err
+        process("worker", graph, "--until-idle").ok()
+        state = saver.get({"configurable": {"thread_id": "t"}})["channel_values"]
+        assert Inbox(saver).pending() == []
+    assert Path("paid").read_text() == "500\n" and state["messages"][-1].content == "done"
+    assert {path: file["content"] for path, file in state["files"].items()} == {"/发票.txt": "500 paid"}
+
+
+def test_langmem_remembers_in_our_store_from_a_tool_and_in_the_background(python):
+    printed = python("""
+        import signoff
+        signoff.install()
+        from langchain.agents import create_agent
+        from langgraph.store.sqlite import SqliteStore
+        from langmem import ReflectionExecutor, create_manage_memory_tool, create_memory_store_manager
+        from tests.agents.kit import Scripted, asks, call
+
+        store, config = SqliteStore("memory.db"), {"configurable": {"user": "li"}}
+        model = Scripted(script=[asks(call("manage_memory", content="likes tea")), "noted"])
+        create_agent(model, [create_manage_memory_tool(("notes", "{user}"))], store=store).invoke(
+            {"messages": ["I like tea"]}, config
+        )
+        print(store.search(("notes", "li"))[0].value)
+
+        model = Scripted(script=[asks(call("Memory", content="lives in Xi'an"))])
+        manager = create_memory_store_manager(model, namespace=("facts", "{user}"))
+        with ReflectionExecutor(manager, store=store) as executor:
+            executor.submit({"messages": [{"role": "user", "content": "I live in Xi'an"}]}, config).result()
+        print(store.search(("facts", "li"))[0].value["content"])
+    """)
+    assert printed.splitlines() == ["{'content': 'likes tea'}", """{'content': "lives in Xi'an"}"""]
+
+
+def test_a_supervisor_cannot_drop_the_approvals_of_a_tool_node(python):
+    printed = python("""
+        import signoff
+        signoff.install()
+        from langgraph.prebuilt import ToolNode, create_react_agent
+        from langgraph_supervisor import create_supervisor
+        from tests.agents.kit import Scripted
+
+        def pay():
+            "Pay."
+
+        model = Scripted(script=[])
+        agents = [create_react_agent(model, [], name="clerk")]
+        create_supervisor(agents, model=model, tools=ToolNode([pay]))
+        try:
+            create_supervisor(agents, model=model, tools=ToolNode([pay], approval={"pay": True}))
+        except ValueError as error:
+            print(error)
+    """)
+    assert "would run 'pay' without its approval" in printed
+
+
+def test_the_example_refunds_through_an_mcp_server_once_it_is_approved(process, cli, server):  # noqa: F811
+    function = {"name": "refund", "arguments": '{"order": "A-7", "amount": 80}'}
+    server.script += [[{"tool_calls": [{"id": "c1", "type": "function", "function": function}]}], says("已退款")]
+    project = ROOT / "examples/langgraph.json"
+    ran = json.loads(process("run", project, "--input", '{"messages": ["Refund 80 on order A-7."]}', "--json").ok())
+    [question] = ran["questions"]
+    assert question["graph"] == "support" and not Path("refunds.log").exists()
+    cli("approve", question["id"], "--as", "ana").ok()
+    process("worker", project, "--until-idle").ok()
+    assert Path("refunds.log").read_text() == "A-7 80\n"
+    first, second = server.requests
+    assert first["tools"][0]["function"]["name"] == "refund"
+    assert "Refunded 80 on A-7." in str(second["messages"][-1]["content"])
