@@ -52,14 +52,14 @@ def test_importing_signoff_hooks_nothing_and_a_late_install_says_what_to_do(pyth
 
 
 def test_what_we_lack_is_named_with_the_tested_versions_and_what_we_cannot_honour_fails_when_used(python):
-    module, name, in_package, remote, transformer = python("""
+    module, name, in_package, remote, channel = python("""
         import signoff
         signoff.install()
         import langgraph.types
         from langgraph.pregel.remote import RemoteGraph
-        from langgraph.stream import StreamTransformer
+        from langgraph.stream import StreamChannel
 
-        class Mine(StreamTransformer):
+        class Mine(StreamChannel[str]):
             def __init__(self): ...
 
         assert not hasattr(langgraph.types, "Novel")
@@ -72,7 +72,7 @@ def test_what_we_lack_is_named_with_the_tested_versions_and_what_we_cannot_honou
     """).splitlines()
     assert "langgraph.checkpoint.redis" in module and "langgraph.types.Novel" in name and "stream.Novel" in in_package
     assert all(f"langchain {TESTED['langchain']}" in error for error in (module, name, in_package))
-    assert "RemoteGraph" in remote and "Mine" in transformer and "v3" in transformer
+    assert "RemoteGraph" in remote and "Mine" in channel and "v3" in channel
 
 
 def test_the_stated_versions_are_those_that_the_tests_run_on():

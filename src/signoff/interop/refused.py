@@ -1,4 +1,4 @@
-"""Classes that libraries import, subclass or name in annotations, and that signoff cannot make an instance of."""
+"""Classes that libraries import, subclass or name in annotations, for features that signoff refuses."""
 
 from typing import Any, ClassVar, NoReturn
 
@@ -9,8 +9,8 @@ class _Refused:
     def __class_getitem__(cls, _: Any) -> type:
         return cls
 
-    def __new__(cls, *_: Any, **__: Any) -> NoReturn:  # type: ignore[misc]
-        raise NotImplementedError(f"signoff cannot make a {cls.__name__}: {cls._instead}")
+    def __new__(cls, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"signoff cannot make {cls.__name__}: {cls._instead}")
 
 
 class RemoteGraph(_Refused):
@@ -21,13 +21,17 @@ class _EventStreaming(_Refused):
     _instead = 'it has no stream_events(version="v3"), which this is a part of. Use stream(version="v2").'
 
 
-class StreamTransformer(_EventStreaming): ...
+class StreamTransformer:
+    """The base of middleware's transformers. Only the v3 event stream would call one, and asking for it raises."""
+
+    def __init__(self, scope: tuple[str, ...] = ()) -> None:
+        self.scope = scope
 
 
-class ToolCallTransformer(StreamTransformer): ...
+class ToolCallTransformer(_EventStreaming): ...
 
 
-class _TasksLifecycleBase(StreamTransformer): ...
+class _TasksLifecycleBase(_EventStreaming): ...
 
 
 class StreamChannel(_EventStreaming): ...

@@ -71,7 +71,7 @@ class RunnableCallable(Runnable[Any, Any]):
         if (function := self._sync_function) is None:
             raise TypeError(f"No synchronous function provided to {self.name!r}. Use ainvoke() or astream().")
 
-        def call(input: Any, config: RunnableConfig) -> Any:
+        def call(input: Any, config: Any = None) -> Any:
             result = function(input, config, self.kwargs | kwargs)
             return result.invoke(input, config) if self.recurse and isinstance(result, Runnable) else result
 
@@ -83,7 +83,7 @@ class RunnableCallable(Runnable[Any, Any]):
         if (function := self._async_function) is None:
             return await run_in_executor(None, partial(self.invoke, input, config, **kwargs))
 
-        async def call(input: Any, config: RunnableConfig) -> Any:
+        async def call(input: Any, config: Any = None) -> Any:
             result = await function(input, config, self.kwargs | kwargs)
             return await result.ainvoke(input, config) if self.recurse and isinstance(result, Runnable) else result
 

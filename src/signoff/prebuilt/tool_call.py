@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolCall, ToolMessage
@@ -45,7 +45,7 @@ class ToolCallRequest:
 
     def override(self, **overrides: Any) -> ToolCallRequest:
         """A copy with another `tool_call`, `tool` or `state`."""
-        if "state" in overrides:
+        if "state" in overrides and is_dataclass(self.runtime):  # Middleware's unit tests pass None or a mock.
             overrides.setdefault("runtime", replace(self.runtime, state=overrides["state"]))
         return replace(self, **overrides)
 
