@@ -12,6 +12,7 @@ signoff: Actor Decision Event Inbox Question ReplayCache Worker approve at_most_
     register_type
 signoff.cache.base: BaseCache
 signoff.cache.memory: InMemoryCache
+signoff.channels: BaseChannel BinaryOperatorAggregate DeltaChannel EphemeralValue LastValue UntrackedValue
 signoff.checkpoint.base: BaseCheckpointSaver Checkpoint CheckpointMetadata CheckpointTuple
 signoff.checkpoint.memory: InMemorySaver MemorySaver
 signoff.checkpoint.postgres: PostgresSaver
@@ -51,7 +52,7 @@ signoff.store.sqlite.aio: AsyncSqliteStore
 signoff.testing: Rehearsal
 signoff.types: All CachePolicy Checkpointer Command Durability GraphOutput Interrupt Overwrite PregelTask
     RetryPolicy Send StateSnapshot StateUpdate StreamMode StreamPart StreamWriter TimeoutPolicy default_retry_on
-    interrupt
+    TracePolicy interrupt omit_payload
 signoff.typing: ContextT InputT OutputT StateT
 signoff.worker.notify: Channel Notifier Webhook
 """
