@@ -76,7 +76,17 @@ def test_events_from_before_the_first_set_up_are_not_sent_but_those_between_work
     assert [call.json["data"]["thread_id"] for call in endpoint.calls] == ["while no worker ran"]
 
 
-@pytest.mark.parametrize("status", [302, 307, 410, 500])
+def test_people_hear_of_an_open_question_that_was_asked_while_the_first_worker_was_starting(graph, saver, endpoint):
+    database_of(saver).skew = -120
+    ask(graph, "old")
+    database_of(saver).skew = 0
+    Inbox(saver).approve(ask(graph, "decided"), actor="ana")
+    question = ask(graph, "open")
+    Worker(graph, notifier=Notifier(Channel(f"json://{endpoint.address}"))).run_until_idle()
+    assert [call.json["message"][-32:] for call in endpoint.calls] == [question]
+
+
+@pytest.mark.parametrize("status", [302, 307, 404, 500])
 def test_a_refused_webhook_is_retried_later_under_the_same_id_and_never_redirected(graph, saver, endpoint, status):
     worker = Worker(graph, notifier=Notifier(hook(endpoint)))
     ask(graph)

@@ -11,19 +11,21 @@ from signoff.storage.db.database import Database, Tx
 from signoff.storage.tables import audit, notices, users
 from signoff.storage.tables.notices import Notice
 from signoff.worker.notify.content import NoticeContent
-from signoff.worker.notify.destinations import Destination, web_address
+from signoff.worker.notify.destinations import Channel, Destination, web_address
 from signoff.worker.notify.outbox import Outbox, logger
 
 _POLL_SECONDS = 0.25
 _PARTING_SECONDS = 2.0
 _BATCH = 200
+_START_UP_SECONDS = 60.0
+"""An application that starts together with its first worker may ask before that worker is up."""
 
 
 class Notifier:
     """Sends every notifiable event to the destinations that want it, at least once. Give it to a `Worker`.
 
     Links start with `public_url`. One attempt may take `timeout`. Events from before the first notifier of a database
-    was made are never sent.
+    was made are not sent, except that channels hear of a question from the minute before that is still open.
     """
 
     def __init__(self, *destinations: Destination, public_url: str | None = None, timeout: Duration = 20) -> None:
@@ -85,14 +87,20 @@ class Notifier:
         rows, now, start = notices.take_unsent(tx, _BATCH), tx.db.now(), moment(since)
         people = {u.name: Actor(u.name, u.groups, is_operator=u.role == "operator") for u in users.everyone(tx)}
         for row in rows:
-            if (event := audit.as_event(row)).at < start:
+            if (event := audit.as_event(row)).at < moment(since - _START_UP_SECONDS):
                 continue
             content = NoticeContent.of(tx, event)
-            if keys := {to.key for to in self._destinations if to.wants(content, people)}:
+            told = self._destinations if event.at >= start else self._catching_up(content)
+            if keys := {to.key for to in told if to.wants(content, people)}:
                 # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
                 id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", content.encoded()
                 notices.add(tx, [Notice(key, now, id, 0, body) for key in keys])
         return len(rows)
+
+    def _catching_up(self, content: NoticeContent) -> list[Destination]:
+        """Who gets an event from just before the first notifier: people, if it still waits for them."""
+        waits = content.event.kind == "asked" and content.question is not None and content.question.status == "pending"
+        return [to for to in self._destinations if waits and isinstance(to, Channel)]
 
 
 def _start_due(db: Database, outboxes: dict[str, Outbox]) -> None:
