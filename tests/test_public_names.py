@@ -57,7 +57,7 @@ signoff.typing: ContextT InputT OutputT StateT
 signoff.worker.notify: Channel Notifier Webhook
 """
 PUBLIC = {module: set(names.split()) for module, names in re.findall(r"^(\S+): (.*(?:\n .*)*)", LISTED, re.MULTILINE)}
-INSIDE = ("signoff.__main__", "signoff.cli", "signoff.server.")
+INSIDE = ("signoff.__main__", "signoff.approvals.", "signoff.cli", "signoff.server.")
 
 
 def test_modules_export_exactly_the_listed_names():

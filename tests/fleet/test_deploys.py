@@ -21,6 +21,10 @@ from tests.durability.payments import FINISHED, Payments
 from tests.fleet.support import sql, unfinished
 
 
+def causes(graphs, saver):
+    return {fault.thread_id: fault.cause for fault in unresumable(graphs, database_of(saver))}
+
+
 def asking_at(saver, node, name="job"):
     return chain(saver, (node, lambda state: {"result": (node, approve("pay").outcome)}), name=name)
 
@@ -60,7 +64,7 @@ def test_the_check_lists_the_waiting_threads_that_new_code_could_not_resume(db_u
         ask(new, thread("fine"))
         ask(asking_at(saver, "old", name="another"), thread("another"))
         trail = inbox.audit()
-        stuck = dict(unresumable([new], database_of(saver)))
+        stuck = causes([new], saver)
         assert set(stuck) == {"paused", "decided"} and "'old'" in stuck["paused"]
         assert inbox.audit() == trail
 
@@ -73,7 +77,7 @@ def test_the_check_looks_into_subgraphs_and_reads_every_page(memory):
     for n in range(450):
         ask(old, thread(n))
     assert list(unresumable([old], database_of(memory))) == []
-    assert len(dict(unresumable([outer("new")], database_of(memory)))) == 450
+    assert len(causes([outer("new")], memory)) == 450
 
 
 @pytest.mark.parametrize("held_in", ["state", "once"])
@@ -90,7 +94,7 @@ def test_the_check_finds_a_class_that_is_gone(memory, held_in):
     classes.clear()
     register_type(type("Other", (), {}), repr, repr)  # It empties the codec's cache of classes, as a restart would.
     gc.collect()
-    assert "Retired" in dict(unresumable([graph], database_of(memory)))["t"]
+    assert "Retired" in causes([graph], memory)["t"]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from langgraph.graph import StateGraph as LangGraph
 from langgraph.types import Command as LangGraphCommand
 from langgraph.types import interrupt as langgraph_interrupt
 
-from signoff.errors import InvalidUpdateError
+from signoff.errors import GraphChanged, InvalidUpdateError
 from signoff.func import entrypoint, task
 from signoff.graph import START, StateGraph
 from signoff.runtime import RunControl
@@ -132,7 +132,7 @@ def test_an_inner_langgraph_graph_runs_as_a_node_but_its_pause_is_never_taken_fo
         return line(inner=inner, sail=mark("sail", ran)).compile(memory)
 
     ran = []
-    with pytest.raises(InvalidUpdateError, match="'inner'"):
+    with pytest.raises(GraphChanged, match=r"signoff\.install\(\)"):
         around(lambda state: langgraph_interrupt("Clear it?")).invoke({"port": "Kiel"}, THREAD)
     assert ran == []
     assert around(mark("inner")).invoke(None, THREAD)["trail"] == ["inner", "sail"]

@@ -1,18 +1,24 @@
 """The inbox: reading and deciding questions, with none of the application's code."""
 
+import math
 import os
-from typing import Any, Self
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal, Self
 
-from signoff.approvals.threads import ThreadReader
+from signoff.approvals.threads import ThreadReader, wanted
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.model.answers import Reply
 from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Event, Question
-from signoff.model.text import checked_name
+from signoff.model.text import Duration, checked_name, seconds
+from signoff.model.threads import ThreadOutcome
 from signoff.storage import decisions
-from signoff.storage.db.handle import async_twin
+from signoff.storage.db.handle import async_twin, off_loop
 from signoff.storage.encoding import codec
 from signoff.storage.tables import question_lists, questions
+from signoff.storage.upkeep import deleting
 
 
 def _thread(thread_id: Any) -> str:
@@ -22,6 +28,19 @@ def _thread(thread_id: Any) -> str:
 def check_answer(value: Any) -> None:
     """Raise what `Inbox.answer` would for a value that is too large or deep to store."""
     codec.dumps_answer(value)
+
+
+def _pauses(thread_id: Any, timeout: Duration | None) -> Iterator[float]:
+    """How long to wait before each next look at a thread, until the time is up."""
+    give_up = time.monotonic() + (math.inf if timeout is None else seconds(timeout, "timeout"))
+
+    def pauses() -> Iterator[float]:
+        pause = 0.01
+        while (left := give_up - time.monotonic()) > 0:
+            yield min(pause := min(pause * 1.5, 0.25), left)
+        raise TimeoutError(f"Thread {thread_id!r:.80} has not ended yet. It is unchanged, and can be joined again.")
+
+    return pauses()
 
 
 class Inbox:
@@ -34,7 +53,7 @@ class Inbox:
     def __init__(self, saver_or_url: BaseCheckpointSaver | str | os.PathLike[str]) -> None:
         self._owns = not isinstance(saver_or_url, BaseCheckpointSaver)
         self._saver = saver_or_url if isinstance(saver_or_url, BaseCheckpointSaver) else open_saver(saver_or_url)
-        self._db = database_of(self._saver)
+        self._db, self._reader = database_of(self._saver), ThreadReader(self._saver)
 
     def close(self) -> None:
         """Close the database, if the inbox opened it."""
@@ -47,33 +66,22 @@ class Inbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _page(
-        self, query: Any, actor: Any, thread_id: Any, graph: str | None, limit: int, after: Any
-    ) -> list[Question]:
-        if type(limit) is not int or limit < 1:
-            raise ValueError(f"limit is a whole number of at least 1, not {limit!r}.")
-        asked = self._db.read(
-            query,
-            None if actor is None else as_actor(actor),
-            None if thread_id is None else _thread(thread_id),
-            None if graph is None else checked_name(graph, "graph"),
-            min(limit, 2**31),
-            after.id if isinstance(after, Question) else after,
-        )
-        now = self._db.now()
-        return [questions.as_question(question, now) for question in asked]
-
     def pending(
         self,
         *,
         actor: Actor | str | None = None,
         thread_id: Any = None,
         graph: str | None = None,
+        search: str | None = None,
+        order: Literal["oldest", "deadline"] = "oldest",
         limit: int = 100,
         after: Question | str | None = None,
     ) -> list[Question]:
-        """Open questions, oldest first. With `actor`, those that wait for that person. `after` is the last one seen."""
-        return self._page(question_lists.pending, actor, thread_id, graph, limit, after)
+        """Open questions. With `actor`, those that wait for that person. `after` is the last one seen.
+
+        `search` is words that must each be somewhere in a question's value or thread id, in any case or width.
+        """
+        return self._reader.open_questions(wanted(actor, thread_id, graph, search), order, limit, after)
 
     def decided(
         self,
@@ -81,11 +89,12 @@ class Inbox:
         actor: Actor | str | None = None,
         thread_id: Any = None,
         graph: str | None = None,
+        search: str | None = None,
         limit: int = 100,
         after: Question | str | None = None,
     ) -> list[Question]:
-        """Closed questions, latest first. With `actor`, those that were open to that person."""
-        return self._page(question_lists.closed, actor, thread_id, graph, limit, after)
+        """Closed questions, latest first. With `actor`, those that were open to that person or that they asked for."""
+        return self._reader.closed_questions(wanted(actor, thread_id, graph, search), limit, after)
 
     def get(self, id: str) -> Question:
         return questions.as_question(self._db.read(question_lists.resolve, id), self._db.now())
@@ -121,11 +130,45 @@ class Inbox:
         """Hand a failed thread back to the workers."""
         self._db.write(decisions.retry, _thread(thread_id), as_actor(actor).name)
 
-    def audit(self, thread_id: Any = None) -> list[Event]:
-        """What was asked, decided and run on a thread, or on all, in order."""
-        trail = ThreadReader(self._saver).events(None if thread_id is None else _thread(thread_id))
-        return [event for _, event in trail]
+    def erase(self, thread_id: Any, *, actor: Actor | str) -> None:
+        """Remove all of a thread's content, its audit trail and unsent notices too, and leave one `erased` event.
 
+        On SQLite this rewrites the file, so that nothing stays in its free pages. Raises `ThreadBusy` while it runs.
+        """
+        deleting.erase(self._db, [_thread(thread_id)], as_actor(actor).name)
+
+    def join(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
+        """Wait, through any number of questions, until a thread is done, has failed or is cancelled."""
+        pauses = _pauses(thread_id, timeout)
+        while (outcome := self._reader.outcome(_thread(thread_id))) is None:
+            time.sleep(next(pauses))
+        return outcome
+
+    async def ajoin(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
+        import asyncio
+
+        pauses = _pauses(thread_id, timeout)
+        while (outcome := await off_loop(self._db, self._reader.outcome, _thread(thread_id))) is None:
+            await asyncio.sleep(next(pauses))
+        return outcome
+
+    def audit(
+        self,
+        thread_id: Any = None,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        actor: Actor | str | None = None,
+        graph: str | None = None,
+    ) -> list[Event]:
+        """What was asked, decided and run on a thread, or on all, in order: from `since`, and before `until`."""
+        thread, name = (
+            None if thread_id is None else _thread(thread_id),
+            None if actor is None else as_actor(actor).name,
+        )
+        return [event for _, event in self._reader.events(thread, since=since, until=until, actor=name, graph=graph)]
+
+    aerase = async_twin(erase)
     apending, adecided, aget = async_twin(pending), async_twin(decided), async_twin(get)
     aapprove, areject, aanswer = async_twin(approve), async_twin(reject), async_twin(answer)
     acancel, aretry, aaudit = async_twin(cancel), async_twin(retry), async_twin(audit)

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from signoff.checkpoint import tuples
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
+from signoff.engine.run.opening import decided_since_input
 from signoff.model import keys
 from signoff.model.people import Policy
 from signoff.model.questions import StoredQuestion
-from signoff.storage.commit.journal import Journal
-from signoff.storage.tables import questions
 
 
 def _approvals(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
@@ -19,19 +17,12 @@ def _approvals(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
     return [each for each in named if each.approved or (not each.is_approval and each.status == "answered")]
 
 
-def _earlier_in_run(journal: Journal, round: int) -> list[StoredQuestion]:
-    """Questions from before the run's input were about something else, perhaps for somebody else."""
-    points = tuples.points(journal.db, journal.thread, "")
-    first = next((point.seq for point in points if point.source == "input"), 0)
-    return journal.db.read(questions.decided_between, journal.thread.thread_id, first, round)
-
-
 def policy_for(frame: Frame) -> Steps[Policy]:
     """The policy of a question about a call. One that names nobody leaves the question to operators."""
     ledger, journal = frame.run.ledger, frame.run.journal
     nearest = (_approvals(ledger.under(scope)) for scope in keys.scopes_around(frame.scope))
     found = next(filter(None, nearest), None) or _approvals([q for q in ledger.under("") if q.kind == "breakpoint"])
-    found = found or _approvals((yield io(journal.db, _earlier_in_run, journal, ledger.round)))
+    found = found or _approvals((yield io(journal.db, decided_since_input, frame.run.thread)))
     if not found:
         return Policy(approvers=asking.terms_in(frame.run).policy.approvers)
     # Branches that were approved side by side may be different customers', and the call could follow any of them.

@@ -1,20 +1,24 @@
 """Reading threads, their questions and the audit trail, with none of the application's code."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from signoff.approvals.access import Access, reads
 from signoff.errors import UnknownThread
 from signoff.model import ids, keys, rules
-from signoff.model.people import Actor
-from signoff.model.questions import Event, Question, StoredQuestion
-from signoff.model.text import moment
-from signoff.model.threads import ThreadRow
+from signoff.model.fates import FATE_KINDS, Fate, fate_of
+from signoff.model.people import Actor, as_actor
+from signoff.model.questions import Event, Question, Refusal, StoredQuestion
+from signoff.model.text import checked_name, moment
+from signoff.model.threads import ThreadOutcome, ThreadRow
 from signoff.storage.db import schema
 from signoff.storage.encoding import codec
-from signoff.storage.tables import audit, checkpoints, question_lists, questions, stats, threads
+from signoff.storage.tables import audit, checkpoints, question_lists, questions, stats, thread_lists, threads
 from signoff.storage.tables.checkpoints import Checkpoint
+from signoff.storage.tables.question_lists import Role, Wanted
 
 
 class Step(NamedTuple):
@@ -54,12 +58,43 @@ def _step(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> Step:
     )
 
 
+def wanted(
+    actor: Actor | str | None = None,
+    thread_id: Any = None,
+    graph: str | None = None,
+    search: str | None = None,
+    role: Role = "decider",
+) -> Wanted:
+    """Check which questions a list is to be of."""
+    return Wanted(
+        None if actor is None else as_actor(actor),
+        None if thread_id is None else checked_name(str(thread_id), "thread_id"),
+        None if graph is None else checked_name(graph, "graph"),
+        search,
+        role,
+    )
+
+
+def _page(limit: int, after: Question | str | None) -> tuple[int, str | None]:
+    if type(limit) is not int or limit < 1:
+        raise ValueError(f"limit is a whole number of at least 1, not {limit!r}.")
+    return min(limit, 2**31), after.id if isinstance(after, Question) else after
+
+
+def _timestamp(when: datetime | None, what: str) -> float | None:
+    if when is not None and (not isinstance(when, datetime) or when.tzinfo is None):
+        raise ValueError(f"{what} takes a datetime with a time zone, such as datetime.now(UTC), not {when!r}.")
+    return None if when is None else when.timestamp()
+
+
 class ThreadReader(Access):
     """What front ends read besides the `Inbox`'s lists. It changes nothing."""
 
     find, failed = reads(threads.find), reads(question_lists.failed)
     questions_on, stored_question = reads(questions.all_on), reads(question_lists.resolve)
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
+    search, standing = reads(thread_lists.search), reads(thread_lists.listed)
+    count_open = reads(question_lists.count_pending)
     next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
 
@@ -110,8 +145,74 @@ class ThreadReader(Access):
             return self.as_question(question)
         raise question_lists.unknown(question_id)
 
-    def events(self, thread_id: str | None, after: int = 0, page_size: int = 1000) -> Iterator[tuple[int, Event]]:
+    def open_questions(
+        self, wanted: Wanted, order: str = "oldest", limit: int = 100, after: Question | str | None = None
+    ) -> list[Question]:
+        if order not in ("oldest", "deadline"):
+            raise ValueError(f"order takes 'oldest' or 'deadline', not {order!r:.40}.")
+        found = self._db.read(question_lists.pending, wanted, *_page(limit, after), order == "deadline")
+        return list(map(self.as_question, found))
+
+    def closed_questions(self, wanted: Wanted, limit: int = 100, after: Question | str | None = None) -> list[Question]:
+        return list(map(self.as_question, self._db.read(question_lists.closed, wanted, *_page(limit, after))))
+
+    def failed_on_answer(self, actor: Actor, limit: int = 200) -> list[Question]:
+        """The questions on whose answers the latest failed threads failed, which this person may answer again."""
+        found, now = [], self.now()
+        for thread, _, _ in self.search(None, "failed", None, limit, 0):
+            for question in map(self.stored_question, threads.replaceable_answers(thread)):
+                if rules.replaceable(question) and rules.is_approver(question, actor, now):
+                    shown, failure = self.as_question(question), threads.failure_of(thread)
+                    error = failure.error if failure and actor.is_operator else ""
+                    found.append(replace(shown, refused=Refusal(shown.answer, (("", error),))))
+        return found
+
+    def fates(self, closed: Sequence[Question]) -> dict[str, Fate]:
+        """What came of each of these questions, by its id."""
+        found: dict[str, Fate] = {}
+        for thread_id in {question.thread_id for question in closed}:
+            thread, events = self.find(thread_id), self._db.read(audit.of_kinds, thread_id, FATE_KINDS)
+            found |= {each.id: fate_of(each, events, thread) for each in closed if each.thread_id == thread_id}
+        return found
+
+    def outcome(self, thread_id: str) -> ThreadOutcome | None:
+        """None until the thread has ended."""
+        thread = self.get(thread_id)
+        if thread.due_at is not None or thread.status not in ("done", "failed", "cancelled"):
+            return None
+        return ThreadOutcome(thread_id, thread.status, failure.error if (failure := self.failure_of(thread)) else None)
+
+    def states(self, thread_id: str, most: int = 8) -> dict[str, dict[str, Any]]:
+        """The latest state, as plain data, of the top-level graph and of the subgraphs that ran last, by namespace."""
+        found = {}
+        for ns in dict.fromkeys(["", *self._db.read(checkpoints.namespaces, thread_id)[:most]]):
+            if point := self._db.read(checkpoints.latest, thread_id, ns):
+                found[ns] = {
+                    key: codec.loads_plain(blob) for key, blob in point.blobs.items() if key != checkpoints.META
+                }
+        return found
+
+    def events(
+        self,
+        thread_id: str | None,
+        after: int = 0,
+        page_size: int = 1000,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        actor: str | None = None,
+        graph: str | None = None,
+    ) -> Iterator[tuple[int, Event]]:
         """The audit trail of one thread or of all, in order, each event with its number."""
-        while rows := self._db.read(audit.page, thread_id, after, page_size):
-            yield from ((row[0], audit.as_event(row)) for row in rows)
+        terms = audit.Filter(thread_id, _timestamp(since, "since"), _timestamp(until, "until"), actor)
+        graph_of = lru_cache(4096)(self._graph_of)
+        while rows := self._db.read(audit.page, terms, after, page_size):
+            yield from ((row[0], audit.as_event(row)) for row in rows if graph is None or graph_of(row[1]) == graph)
             after = rows[-1][0]
+
+    def _graph_of(self, thread_id: str) -> str | None:
+        """Of a thread that is gone, only its trail says."""
+        if thread := self.find(thread_id):
+            return thread.graph
+        naming = self._db.read(audit.of_kinds, thread_id, ("asked", "failed", "migrated"))
+        return naming[-1].detail.get("graph") if naming else None

@@ -1,9 +1,11 @@
-"""Pruning a database, and copying it to another."""
+"""Pruning a database, erasing and migrating threads, and copying it to another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from signoff.approvals.access import Access
-from signoff.storage.upkeep import copying, pruning
+from signoff.approvals.renaming import plan_for
+from signoff.engine.program import Program
+from signoff.storage.upkeep import copying, deleting, migrating, pruning
 
 
 class Upkeep(Access):
@@ -17,3 +19,13 @@ class Upkeep(Access):
     def copy_to(self, target: "Upkeep") -> Iterator[tuple[str, int, int]]:
         """Copy every table, yielding its name, the rows done and their total after each batch."""
         return copying.copy(self._db, target._db)
+
+    def erase(self, thread_ids: Sequence[str], actor: str) -> None:
+        deleting.erase(self._db, thread_ids, actor)
+
+    def migrate(
+        self, graph: Program, nodes: Mapping[str, str], old_graphs: Sequence[str], actor: str, *, dry_run: bool
+    ) -> tuple[int, Iterator[tuple[str, migrating.Outcome]]]:
+        """How many threads there are to look at, and an iterator that moves each and says what became of it."""
+        plan = plan_for(graph, nodes, old_graphs)
+        return migrating.count(self._db, plan), migrating.migrate(self._db, plan, actor, dry_run=dry_run)

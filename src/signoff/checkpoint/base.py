@@ -7,9 +7,9 @@ from typing import Any, Literal, TypedDict
 
 from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
-from signoff.storage import decisions
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
+from signoff.storage.upkeep import deleting
 
 __all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple"]
 
@@ -67,7 +67,7 @@ class BaseCheckpointSaver(Handle):
 
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
-        decisions.delete_thread(self._db, str(thread_id))
+        deleting.delete_thread(self._db, str(thread_id))
 
     aget, aget_tuple, adelete_thread = async_twin(get), async_twin(get_tuple), async_twin(delete_thread)
 

@@ -185,7 +185,7 @@ def check(specs: Graphs, no_install: NoInstall = False, db: Db = None, as_json: 
 
     graphs, saver = on_database(load_graphs(specs, no_install), db, create=False)
     with saver:
-        stuck = list(unresumable(graphs, database_of(saver)))
+        stuck = [(f.thread_id, f.cause) for f in unresumable(graphs, database_of(saver)) if f.is_certain]
     if as_json:
         output.print_json([{"thread_id": thread_id, "reason": reason} for thread_id, reason in stuck])
     elif stuck:

@@ -126,6 +126,16 @@ def subgraph_at(program: Program, ns: str) -> Program | None:
     return called[0]
 
 
+def programs_at(program: Program, path: Sequence[str]) -> list[Program]:
+    """The graphs that the innermost of some nested nodes is or names. Empty where the code does not show any."""
+    found = [program]
+    for name in path:
+        found = [
+            inner for each in found if name in each.blueprint.nodes for inner in each.blueprint.nodes[name].subgraphs()
+        ]
+    return found
+
+
 def needs_loop(program: Program) -> bool:
     """Whether some node can only be awaited."""
     return any(

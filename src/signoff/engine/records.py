@@ -3,7 +3,7 @@
 Each is stored as the list of its fields, so a new field goes at the end and has a default.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from signoff.engine.state import Layout, Writes
@@ -105,3 +105,13 @@ def decode_targets(stored: EncodedTargets, classes: Classes) -> list[str | Send]
 
 def decode_writes(stored: EncodedWrites, classes: Classes) -> list[tuple[str, Any]]:
     return [(key, codec.loads(blob, classes)) for key, blob in stored]
+
+
+def with_renamed_targets(key: str, body: bytes, rename: Callable[[str], str]) -> bytes:
+    if not isinstance(record := decode(key, body), TaskRecord):
+        return body
+    gotos, routes = (
+        targets and [rename(t) if isinstance(t, str) else [rename(t[0]), t[1]] for t in targets]
+        for targets in (record.gotos, record.routes)
+    )
+    return encode(record._replace(gotos=gotos, routes=routes))

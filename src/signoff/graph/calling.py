@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from signoff.constants import INTERRUPT, START
 from signoff.engine.frames import Result
-from signoff.engine.observe.outlet import Reader, typed
+from signoff.engine.observe.outlet import Reader, print_chunk, typed
 from signoff.engine.program import Blueprint, Program
 from signoff.engine.run.entry import Invocation
 from signoff.engine.run.settings import Options
@@ -85,7 +85,7 @@ def prepare(
         readers.append(Reader(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))
     debug = debug if given.get("debug") is None else bool(given["debug"])
     if printed := given.get("print_mode") or (["updates", "values"] if debug else None):
-        readers.append(Reader(_listed(printed), several=True, subgraphs=subgraphs, version="v1", printed=True))
+        readers.append(Reader(_listed(printed), several=True, subgraphs=subgraphs, version="v1", listener=print_chunk))
     return Invocation(program, input, config, options, readers)
 
 

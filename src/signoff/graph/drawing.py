@@ -55,8 +55,9 @@ def _edges(blueprint: Blueprint) -> list[Edge]:
     return edges
 
 
-def _tools(source: Any) -> list[str]:
+def tools_of(node: Node) -> list[str]:
     """The names of a tool node's tools, even if it is wrapped in a config or in fallbacks."""
+    source = node.work and node.work.source
     while isinstance(source, RunnableBinding | RunnableWithFallbacks):
         source = source.bound if isinstance(source, RunnableBinding) else source.runnable
     return list(getattr(source, "tools_by_name", ())) if isinstance(source, Runnable) else []
@@ -67,7 +68,7 @@ def _metadata(node: Node, graph: Program) -> dict[str, Any] | None:
     stops = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
     if where := ",".join(side for side, names in stops.items() if node.name in names):
         metadata["__interrupt"] = where
-    if tools := _tools(node.work and node.work.source):
+    if tools := tools_of(node):
         metadata["__tools"] = tools
     return metadata or None
 

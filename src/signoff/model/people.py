@@ -45,7 +45,11 @@ def same_person(one: str | None, other: str | None) -> bool:
     """
     if one is None or other is None:
         return one is other
-    return normalize("NFKC", one).casefold() == normalize("NFKC", other).casefold()
+    return name_key(one) == name_key(other)
+
+
+def name_key(name: str) -> str:
+    return normalize("NFKC", name).casefold()
 
 
 def principals(actor: Actor) -> list[str]:

@@ -136,8 +136,8 @@ class StoredQuestion:
 
     @property
     def for_operators(self) -> bool:
-        """Whether only operators may see and decide it. What shows a call's arguments is not for just anybody."""
-        return self.policy.approvers is None and self.is_recovery
+        """Whether only operators may see and decide it. A call's arguments, or the state, are not for just anybody."""
+        return self.policy.approvers is None and (self.kind == "breakpoint" or self.is_recovery)
 
     @property
     def outcome(self) -> Outcome | None:

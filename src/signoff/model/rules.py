@@ -61,7 +61,11 @@ def is_approver(question: StoredQuestion, actor: Actor, now: float) -> bool:
 
 
 def may_see(question: StoredQuestion, actor: Actor, now: float) -> bool:
-    return actor.is_operator or is_approver(question, actor, now)
+    return actor.is_operator or actor.name == question.policy.requester or is_approver(question, actor, now)
+
+
+def has_voted(question: StoredQuestion, actor: Actor) -> bool:
+    return _last_vote(question, actor.name) is not None
 
 
 def waits_for(question: StoredQuestion, actor: Actor, now: float) -> bool:
@@ -108,6 +112,8 @@ def decide(
             f"Question {question.id} is a breakpoint, which takes no rejection, arguments or value. {STILL_OPEN} "
             "Approve it to go on, or cancel its thread."
         )
+    if question.kind == "breakpoint" and reply.revision not in (None, question.revision):
+        raise QuestionEdited(f"The state at breakpoint {question.id} was edited after you saw it. {STILL_OPEN}")
     if reply.args is not None:
         raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
     if question.schema is not None and not reply.checked and not (question.typed and node_checks):
@@ -146,6 +152,7 @@ def _reviews(request: Request, reply: Reply, actor: str | None) -> list[NewEvent
 def note_edit(question: StoredQuestion, editor: str | None) -> None:
     """The thread's state has been edited. No answer that was given before covers that."""
     question.editors, question.covers_edits = list(dict.fromkeys([*question.editors, editor])), False
+    question.revision += question.kind == "breakpoint"
 
 
 def cover_own_edits(question: StoredQuestion, caller: str | None, *, trusted: bool) -> None:

@@ -30,3 +30,11 @@ class ThreadRow(NamedTuple):
     settings: bytes | None = None
     created_at: float = 0.0
     updated_at: float = 0.0
+
+
+class ThreadOutcome(NamedTuple):
+    """How a thread has ended: `status` is "done", "failed" or "cancelled"."""
+
+    thread_id: str
+    status: ThreadStatus
+    error: str | None = None

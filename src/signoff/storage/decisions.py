@@ -1,6 +1,5 @@
-"""What can be done to a thread without its claim or its graph: decide, cancel, retry, expire, delete."""
+"""What can be done to a thread without its claim or its graph: decide, cancel, retry, expire."""
 
-import time
 from contextlib import suppress
 
 from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
@@ -88,7 +87,7 @@ def sweep(db: Database, limit: int = 200) -> int:
     return len(alarmed)
 
 
-def _close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int:
+def close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int:
     pending = questions.pending_on(tx, thread_id)
     for question in pending:
         audit.record(tx, thread_id, question.id, rules.close(question, tx.db.now(), "cancelled", reason, actor))
@@ -110,7 +109,7 @@ def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow 
 
 
 def _stop(tx: Tx, thread_id: str, reason: str, actor: str | None) -> None:
-    if not _close_pending(tx, thread_id, reason, actor):
+    if not close_pending(tx, thread_id, reason, actor):
         audit.record(tx, thread_id, None, [NewEvent("cancelled", actor, {"reason": reason})])
     threads.mark_cancelled(tx, thread_id)
 
@@ -144,25 +143,3 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
     )
     if changed:
         audit.record(tx, seen.thread_id, None, [NewEvent("failed", None, {"graph": seen.graph, "error": error})])
-
-
-def erase(tx: Tx, thread_id: str) -> None:
-    """Remove a locked thread's rows, all but the audit trail."""
-    _close_pending(tx, thread_id, "its thread was deleted", None)
-    questions.delete_on(tx, thread_id)
-    for table in ("checkpoints", "records", "threads", "served_threads", "runs"):
-        tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
-
-
-def _delete(tx: Tx, thread_id: str) -> None:
-    with suppress(UnknownThread):  # The server may know of a thread that has never run.
-        if claims.is_held(tx.db, threads.lock(tx, thread_id)):
-            raise threads.busy(thread_id)
-    erase(tx, thread_id)
-
-
-def delete_thread(db: Database, thread_id: str) -> None:
-    if thread := db.read(threads.find, thread_id):
-        time.sleep(claims.unread_in(thread) or 0)
-        claims.make_way(thread)
-    db.write(_delete, thread_id)

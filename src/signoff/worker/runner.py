@@ -21,7 +21,7 @@ from signoff.model.threads import ThreadRow
 from signoff.storage import decisions
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database
-from signoff.storage.tables import checkpoints, threads
+from signoff.storage.tables import checkpoints, thread_lists, threads
 from signoff.worker.loops import on_thread, shared_loop, with_database
 
 logger = logging.getLogger("signoff.worker")
@@ -170,6 +170,7 @@ class Runner:
         elif isinstance(error, NodeMissing) or (isinstance(error, GraphChanged) and not claimed):
             logger.warning("Leaving thread %r to other code: %s", thread.thread_id, error)
             self._shun(thread, _SHUN_SECONDS)
+            self.db.write(thread_lists.note_stuck, thread.thread_id, str(error))
             return False
         elif isinstance(error, StorageError | ThreadBusy) or (is_stop(error) and self._control.drain_requested):
             logger.warning("Thread %r stopped: %s", thread.thread_id, error)
@@ -186,7 +187,8 @@ class Runner:
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
         if config.pop("async", False) or needs_loop(program):
             options.loop = self._loop()
-        config.pop("withheld", None)
+        for note in ("withheld", "keys"):
+            config.pop(note, None)
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)
         config["configurable"] = {**config.get("configurable", {}), "thread_id": thread.thread_id}

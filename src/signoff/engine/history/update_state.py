@@ -28,13 +28,16 @@ from signoff.errors import InvalidUpdateError
 from signoff.model import ids
 from signoff.model.questions import NewEvent
 from signoff.model.snapshots import StateUpdate
+from signoff.model.values import Change, changes, jsonable
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
 from signoff.storage.encoding import codec
 from signoff.storage.tables import threads
-from signoff.storage.tables.checkpoints import NO_TRACE, Checkpoint, Trace
+from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint, Trace
 
 _INPUT, _COPY = "__input__", "__copy__"
+_NONE = codec.dumps(None)
+_AUDITED_BYTES = 64 << 10
 
 
 def _unlisted(tasks: Sequence[Task]) -> list[Written]:
@@ -208,9 +211,21 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
         yield from editor.superstep(updates)
     note_edit(run, before, actor, unused)
     authors, head = [update.as_node for updates in supersteps for update in updates], run.position.head
-    top.journal.audit(None, [NewEvent("updated", actor, {"as_node": authors})])
+    top.journal.audit(None, [NewEvent("updated", actor, {"as_node": authors, "changes": _changes(before, head)})])
     yield thread.commit(_ending(found, head, forked))
     return config_of(thread.id, thread.nonce, head, head.seq)
+
+
+def _changes(before: Checkpoint, after: Checkpoint) -> list[list[Any]]:
+    """For the audit trail, each `Change` that an edit made. Of a large value, only its key is named."""
+    found: list[Change] = []
+    for key in after.blobs.keys() - {META}:
+        old, new = (bytes(point.blobs.get(key, _NONE)) for point in (before, after))
+        if old != new and len(old) + len(new) > _AUDITED_BYTES:
+            found.append(Change(key, None, None))
+        elif old != new:
+            found += changes(jsonable(codec.loads_plain(old)), jsonable(codec.loads_plain(new)), key)
+    return [list(change) for change in sorted(found, key=lambda change: change.path)]
 
 
 def _ending(found: Found, head: Checkpoint, forked: bool) -> Ending:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pprint import pformat
 from typing import Any, NamedTuple
@@ -24,15 +24,23 @@ class Shown(NamedTuple):
     interrupts: tuple[Interrupt, ...] = ()
 
 
+Listener = Callable[[tuple[str, ...], str, Any], None]
+"""Is handed each chunk's namespace, mode and data at once, on whichever thread makes it. It must not block."""
+
+
+def print_chunk(path: tuple[str, ...], mode: str, data: Any) -> None:
+    print(f"[{mode}]", *([f"[graph={path}]"] if path else []), pformat(data))
+
+
 class Reader:
-    """The caller of `stream`, or the terminal under `print_mode`."""
+    """The caller of `stream`, or somebody who only listens, such as the terminal under `print_mode`."""
 
     def __init__(
-        self, modes: Sequence[str], *, several: bool, subgraphs: bool, version: str, printed: bool = False
+        self, modes: Sequence[str], *, several: bool, subgraphs: bool, version: str, listener: Listener | None = None
     ) -> None:
         if unknown := [mode for mode in modes if mode not in MODES]:
             raise ValueError(f"There is no stream mode {unknown[0]!r}. Choose from {', '.join(MODES)}.")
-        self.modes, self.subgraphs, self.printed = frozenset(modes), subgraphs, printed
+        self.modes, self.subgraphs, self.listener = frozenset(modes), subgraphs, listener
         self.chunks: deque[Any] = deque()
         self.bell = Bell()
         self._several, self._version = several, version
@@ -41,8 +49,8 @@ class Reader:
         if mode not in self.modes:
             return
         path = tuple(ns.split("|")) if ns else ()
-        if self.printed:
-            print(f"[{mode}]", *([f"[graph={path}]"] if path else []), pformat(_bare(data)))
+        if self.listener is not None:
+            self.listener(path, mode, _bare(data))
         else:
             self.chunks.append(_v2(path, state, mode, data) if self._version == "v2" else self._v1(path, mode, data))
             self.bell.ring()
@@ -87,7 +95,7 @@ class Outlet:
         self._held: list[partial[None]] = outer._held if outer else []
         self._reported: set[object] = set()
         self.modes = {mode for reader in self._readers for mode in reader.modes}
-        self.reader = reader = next((each for each in own if not each.printed), None)
+        self.reader = reader = next((each for each in own if each.listener is None), None)
         """The one to which this run's generator hands chunks."""
         self.eager = reader is not None and (reader.subgraphs or has_calls or bool(reader.modes & _FROM_INSIDE_TASKS))
         """Chunks come from inside tasks, so tasks run beside the stream and not within it."""

@@ -38,10 +38,39 @@ def _ending(run: Run, error: BaseException) -> Ending:
     if isinstance(error, StillFailed):
         return Ending("failed", failure=threads.failure_of(found))
     node = next((node for node, _ in run.ledger.blamed), None)
-    failure = Failure(f"{type(error).__name__}: {error!s:.2000}{_lacked(run)}", node, run.ledger.replaceable_answers())
+    failure = Failure(_text(error) + _lacked(run), node, run.ledger.replaceable_answers())
+    failure = failure._replace(causes=[_text(cause) for cause in _causes(error)], place=_place(error))
     detail = {"graph": run.settings.program.name, "node": node, "error": failure.error}
     journal.audit(None, [NewEvent("failed", None, detail)])
     return Ending("failed", failure=failure)
+
+
+def _text(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error!s:.2000}"
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    found: list[BaseException] = []
+    while len(found) < 8:
+        inside = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
+        if (cause := inside or error.__cause__ or (None if error.__suppress_context__ else error.__context__)) is None:
+            break
+        found.append(error := cause)
+    return found
+
+
+def _place(error: BaseException) -> str | None:
+    """The innermost line of the traceback that is in neither signoff nor a library."""
+    import sysconfig
+    import traceback
+
+    folders = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), __file__.rpartition("engine")[0])
+    own = [
+        (f.f_code, line)
+        for f, line in traceback.walk_tb(error.__traceback__)
+        if not f.f_code.co_filename.startswith(folders)
+    ]
+    return f"{own[-1][0].co_filename}:{own[-1][1]} in {own[-1][0].co_name}" if own else None
 
 
 def _lacked(run: Run) -> str:

@@ -16,8 +16,10 @@ from signoff.engine.run.position import NextTask
 from signoff.engine.tasks.task import Task
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand, ThreadCancelled
 from signoff.model.control import UNSET, Interrupt
+from signoff.model.questions import NewEvent
 from signoff.storage.commit.batch import Ending
 from signoff.storage.tables import threads
+from signoff.storage.tables.audit import FINISHED
 
 _PAUSED, _DONE = Ending("paused"), Ending("done")
 
@@ -122,6 +124,8 @@ class Loop:
         """Commit the head, and then report it. At the top, the transaction that ends the run releases the claim."""
         run, journal, head = self._run, self._run.journal, self._run.position.head
         if run.caller is None and (self._at_breakpoint or not head.tasks):
+            if journal.follows_decision and not head.tasks and journal.stop is None:
+                journal.audit(None, [NewEvent(FINISHED, None, {"graph": run.settings.program.name, "status": "done"})])
             yield run.thread.commit(_PAUSED if head.tasks else _DONE)
         elif journal.lazy and journal.claimed and not self._at_breakpoint:
             if journal.needs_check():

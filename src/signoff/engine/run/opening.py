@@ -59,6 +59,8 @@ def _for_workers(settings: Settings, earlier: ThreadRow | None) -> bytes:
         kept["breakpoints"] = [sorted(settings.before), sorted(settings.after)]
     if options.loop is not None:
         kept["async"] = True
+    # So that `signoff check` can tell a key that newer code has added from one that no node has written yet.
+    kept["keys"] = known.get("keys") or [*settings.program.blueprint.layout.reducers]
     return codec.pack(kept)
 
 
@@ -79,7 +81,9 @@ def open_thread(
     else:
         kept = _for_workers(settings, thread if continuing else None)
         thread = thread._replace(graph=name, crashes=0, failure=None, settings=kept)
-    return OpenThread(found, StoredJournal(db, thread, lazy=options.lazy, owed=options.served))
+    return OpenThread(
+        found, StoredJournal(db, thread, lazy=options.lazy, owed=options.served, by_worker=options.worker)
+    )
 
 
 def turn_away(thread: OpenThread) -> Steps[NoReturn]:
@@ -141,3 +145,10 @@ def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
         since = takewhile(lambda point: point.seq > question.round, tuples.points(db, thread, ""))
         if all(point.source in ("loop", "update") for point in since):
             raise _not_carried_out(question)
+
+
+def decided_since_input(thread: OpenThread) -> list[StoredQuestion]:
+    """The questions of the run's earlier steps. Those from before its input were about something else."""
+    db = thread.journal.db
+    first = next((point.seq for point in tuples.points(db, thread.found.thread, "") if point.source == "input"), 0)
+    return db.read(questions.decided_between, thread.id, first, thread.ledger.round)

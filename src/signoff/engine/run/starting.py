@@ -9,7 +9,7 @@ from signoff.engine.frames import Run
 from signoff.engine.history import forks
 from signoff.engine.history.updates import amend, begin, note_edit, unused_answers
 from signoff.engine.questions.resuming import Resume, move_with_the_clock
-from signoff.engine.run.opening import check_nodes, check_nothing_owed, leave, turn_away
+from signoff.engine.run.opening import check_nodes, check_nothing_owed, decided_since_input, leave, turn_away
 from signoff.engine.run.position import NOWHERE
 from signoff.engine.state import refuse_langgraphs
 from signoff.engine.tasks.results import read_input
@@ -97,6 +97,11 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
         return False
     check_nodes(run)
     yield from move_with_the_clock(run, command, answered=bool(resume and resume.decided))
+    was_cut_short = found.thread.due_at is not None or found.thread.status == "failed"
+    if any(each.is_decided for each in run.ledger.under("")) or (
+        was_cut_short and (yield io(run.journal.db, decided_since_input, run.thread))
+    ):
+        run.journal.follow_decision()
     before = run.position.head
     has_state = carry_on(run, command)
     if command is not None:

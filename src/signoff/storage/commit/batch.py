@@ -8,7 +8,7 @@ from signoff.model import rules
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.tables import audit, checkpoints, questions, threads
+from signoff.storage.tables import audit, checkpoints, questions, runs, threads
 from signoff.storage.tables.threads import Failure
 
 Rule = Callable[[StoredQuestion, float], list[NewEvent]]
@@ -27,7 +27,8 @@ class Ending(NamedTuple):
 
 
 class Batch:
-    __slots__ = ("at", "changes", "checkpoints", "decided", "dropped", "ending", "events", "new", "number", "records")
+    by_worker = False
+    """Its run is listed among the thread's runs, as those that a server starts are."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -130,6 +131,10 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
             ending = Ending("cancelled") if cancelled else ending._replace(due=ending.due or woken)
             tx.run(_RELEASE, (*_released(ending, batch.at), *mine))
     _write_rows(tx, thread_id, batch, cancelled)
+    if batch.by_worker and number == 1:
+        runs.begin_for_worker(tx, seen)
+    if batch.by_worker and ending is not None and not ending.due:
+        runs.settle(tx, threads.lock(tx, thread_id))
     if ending is not None and ending.due:
         tx.announce(thread_id, seen.graph)
     return cancelled
@@ -139,11 +144,7 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
     if batch.checkpoints:
         tx.many(checkpoints.INSERT, batch.checkpoints)
     if batch.records:
-        tx.many(
-            "INSERT INTO signoff_records VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (thread_id, round, /*md5*/(key)) DO UPDATE SET body = excluded.body",
-            [(thread_id, round, key, body) for (round, key), body in batch.records.items()],
-        )
+        checkpoints.put_records(tx, thread_id, batch.records)
     for round in batch.dropped:
         tx.run("DELETE FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
     if batch.decided:

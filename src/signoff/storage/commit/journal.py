@@ -44,6 +44,8 @@ class Journal:
     ended = False
     owed = False
     """The run carries a decision, so if it stops short a worker must finish it."""
+    follows_decision = False
+    """The application is told when it finishes."""
     gave_way = False
     stop: SignoffError | None = None
     """Why the run may start nothing more."""
@@ -82,6 +84,9 @@ class Journal:
     def change(self, question: StoredQuestion, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
 
+    def follow_decision(self) -> None:
+        self.follows_decision = True
+
     def owe(self) -> None:
         self.owed = True
 
@@ -116,7 +121,8 @@ class Journal:
 class StoredJournal(Journal):
     keeps, claimed = True, False
 
-    def __init__(self, db: Database, thread: ThreadRow, *, lazy: bool, owed: bool) -> None:
+    def __init__(self, db: Database, thread: ThreadRow, *, lazy: bool, owed: bool, by_worker: bool) -> None:
+        self._by_worker = by_worker
         self.db, self.thread, self.thread_id, self.lazy, self.blocks = db, thread, thread.thread_id, lazy, db.durable
         self.lock, self.now, self.owed = threading.RLock(), db.now, owed or thread.due_at is not None
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
@@ -207,6 +213,7 @@ class StoredJournal(Journal):
                 return
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
+        staged.by_worker = self._by_worker
         self._sealed.append(staged)
 
     def _send(self, staged: Batch) -> None:

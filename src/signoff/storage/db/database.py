@@ -88,6 +88,9 @@ class Database(ABC):
     def is_alive(self, token: str, lease_until: float | None) -> bool:
         """Whether a claim made by another process still stands."""
 
+    def wipe_free_space(self) -> None:  # noqa: B027
+        """Leave nothing of deleted rows in the database's files, where those are ours to rewrite."""
+
     @abstractmethod
     def close(self) -> None: ...
 

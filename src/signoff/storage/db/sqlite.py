@@ -180,6 +180,16 @@ class SqliteDatabase(Database):
                 finally:
                     tx.rows(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
+    def wipe_free_space(self) -> None:
+        """Rows leave copies behind as they move, so only rewriting the whole file will do."""
+        with self._writer.lock:
+            try:
+                (tx := self._writer.tx or self._connect(self._writer)).run("VACUUM")
+                if self.durable and tx.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    raise sqlite3.OperationalError("a reader keeps its log in use, with what was deleted")
+            except sqlite3.Error as error:
+                raise self.failure(error) from error
+
     def is_set_up(self, tx: Tx) -> bool:
         return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
 

@@ -1,8 +1,8 @@
 """The audit trail's table."""
 
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from signoff.model.questions import Event, NewEvent
 from signoff.model.text import moment
@@ -13,6 +13,8 @@ _OPENING = ("asked", "reopened", "reminded", "escalated")
 _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
 NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed"])
 
+FINISHED = "finished"
+"""A run that followed a decision has ended. Its row only waits to become a notice, and is no part of the trail."""
 _WAIT_SECONDS = 1.0
 _STALL_SECONDS = 60.0
 """Longer than the server lets a writer stay idle."""
@@ -27,7 +29,17 @@ def event_rows(thread_id: str, question_id: str | None, events: Iterable[NewEven
     rows = []
     for kind, actor, detail in events:
         detail = {name: codec.masked(value) if type(value) is bytes else value for name, value in detail.items()}
-        rows.append((thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None))
+        rows.append(
+            (
+                thread_id,
+                question_id,
+                kind,
+                actor,
+                now,
+                codec.pack(detail),
+                1 if kind in NOTIFIABLE or kind == FINISHED else None,
+            )
+        )
     return rows
 
 
@@ -64,10 +76,53 @@ def _settled(tx: Tx) -> int:
     return last
 
 
-def page(tx: Tx, thread_id: str | None, after: int, limit: int) -> list[Row]:
-    """Rows of one thread or of all, in order, from the one after number `after`. No later page goes back before it."""
-    # A thread's own events are written under its lock, and so in order.
-    where, param = ("n <= ?", _settled(tx)) if thread_id is None else ("thread_id = ?", thread_id)
+class Filter(NamedTuple):
+    """Times are seconds since the epoch, from `since` up to but not including `until`."""
+
+    thread_id: str | None = None
+    since: float | None = None
+    until: float | None = None
+    actor: str | None = None
+
+
+_TERMS = ("thread_id = ?", "at >= ?", "at < ?", "actor = ?")
+
+
+def page(tx: Tx, wanted: Filter, after: int, limit: int) -> list[Row]:
+    """Rows in order, from the one after number `after`. No row can later appear before the last of them."""
+    terms: dict[str, Any] = {term: value for term, value in zip(_TERMS, wanted, strict=True) if value is not None}
+    if wanted.thread_id is None:  # A thread's own events are written under its lock, and so in order.
+        terms["n <= ?"] = _settled(tx)
+    where = " AND ".join([*terms, f"kind <> '{FINISHED}'", "n > ?"])
     return tx.rows(
-        f"SELECT {COLUMNS} FROM signoff_events WHERE {where} AND n > ? ORDER BY n LIMIT ?", (param, after, limit)
+        f"SELECT {COLUMNS} FROM signoff_events WHERE {where} ORDER BY n LIMIT ?", (*terms.values(), after, limit)
     )
+
+
+def of_kinds(tx: Tx, thread_id: str, kinds: Sequence[str]) -> list[Event]:
+    marks = ", ".join("?" * len(kinds))
+    sql = f"SELECT {COLUMNS} FROM signoff_events WHERE thread_id = ? AND kind IN ({marks}) ORDER BY n"
+    return list(map(as_event, tx.rows(sql, (thread_id, *kinds))))
+
+
+def has_any(tx: Tx, thread_id: str) -> bool:
+    return bool(tx.rows("SELECT 1 FROM signoff_events WHERE thread_id = ? LIMIT 1", (thread_id,)))
+
+
+def delete_on(tx: Tx, thread_id: str, leaving: NewEvent | None = None) -> None:
+    """Remove a thread's trail. What it is `leaving` is written first, so that no event's number is used again."""
+    last = tx.rows("SELECT coalesce(max(n), 0) FROM signoff_events WHERE thread_id = ?", (thread_id,))[0][0]
+    record(tx, thread_id, None, [leaving] if leaving else [])
+    also = "" if leaving else " AND kind <> 'erased'"
+    tx.run(f"DELETE FROM signoff_events WHERE thread_id = ? AND n <= ?{also}", (thread_id, last))
+
+
+def of_gone_threads(tx: Tx, before: float, after: str, limit: int) -> list[str]:
+    """The threads that are no more, and on which nothing but their removal has happened since a time."""
+    rows = tx.rows(
+        "SELECT thread_id FROM signoff_events e WHERE thread_id > ? AND kind <> 'erased'"
+        " AND NOT EXISTS (SELECT 1 FROM signoff_threads t WHERE t.thread_id = e.thread_id) GROUP BY thread_id"
+        " HAVING max(CASE WHEN kind = 'pruned' THEN 0 ELSE at END) < ? ORDER BY thread_id LIMIT ?",
+        (after, before, limit),
+    )
+    return [thread_id for (thread_id,) in rows]

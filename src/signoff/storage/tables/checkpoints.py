@@ -4,7 +4,7 @@ A number `seq` orders a thread's checkpoints across all namespaces. Its high hal
 that wrote it, so no two runs ever choose the same one. `base` is the nearest ancestor that holds a full copy.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -197,3 +197,29 @@ def records(tx: Tx, thread_id: str, round: int) -> dict[str, bytes]:
     """What the tasks and calls of an unfinished top-level step have recorded, by key."""
     rows = tx.rows("SELECT key, body FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
     return {key: body for key, body in rows if body}  # An empty body has taken a record back.
+
+
+def put_records(tx: Tx, thread_id: str, bodies: Mapping[tuple[int, str], bytes]) -> None:
+    """Store records, by round and key."""
+    tx.many(
+        "INSERT INTO signoff_records VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (thread_id, round, /*md5*/(key)) DO UPDATE SET body = excluded.body",
+        [(thread_id, round, key, body) for (round, key), body in bodies.items()],
+    )
+
+
+def namespaces(tx: Tx, thread_id: str) -> list[str]:
+    """The one that was written to last comes first."""
+    sql = "SELECT ns FROM signoff_checkpoints WHERE thread_id = ? GROUP BY ns ORDER BY max(seq) DESC"
+    return [ns for (ns,) in tx.rows(sql, (thread_id,))]
+
+
+def rewrite(tx: Tx, thread_id: str, point: Checkpoint, ns: str, tasks: list[Planned], trace: Trace, meta: Any) -> None:
+    """Give a stored checkpoint other names for its nodes. Its state stays as it is stored."""
+    ((_, _, _, _, body),) = tx.rows(f"{_SELECT} AND seq = ?", (thread_id, point.ns, point.seq))
+    round, step, source, at, _, _, results, cost, changes = codec.unpack(body)
+    if META in changes and ns != point.ns:
+        changes[META] = codec.pack(meta)
+    body = codec.pack([round, step, source, at, [[*task] for task in tasks], [*trace], results, cost, changes])
+    where = "thread_id = ? AND /*md5*/(ns) = /*md5*/(?) AND seq = ?"
+    tx.run(f"UPDATE signoff_checkpoints SET ns = ?, body = ? WHERE {where}", (ns, body, thread_id, point.ns, point.seq))

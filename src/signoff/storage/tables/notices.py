@@ -1,5 +1,6 @@
 """The outbox: taking unsent events from the audit trail, and the notices that wait for each destination."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Notice(NamedTuple):
     id: str
     attempts: int
     body: bytes
+    thread_id: str | None = None
 
     @property
     def key(self) -> Row:
@@ -86,7 +88,7 @@ def question_of(tx: Tx, event: Event) -> StoredQuestion | None:
 
 
 def add(tx: Tx, notices: Sequence[Notice]) -> None:
-    tx.many("INSERT INTO signoff_notices VALUES (?, ?, ?, ?, ?)", notices)
+    tx.many("INSERT INTO signoff_notices VALUES (?, ?, ?, ?, ?, ?)", notices)
 
 
 def next_due(tx: Tx) -> dict[str, float]:
@@ -97,7 +99,7 @@ def next_due(tx: Tx) -> dict[str, float]:
 def lease(tx: Tx, destination: str, seconds: float) -> Notice | None:
     """Take a destination's first due notice. Unless it is removed or postponed, it is due again after `seconds`."""
     sql = (
-        "SELECT destination, due_at, id, attempts, body FROM signoff_notices"
+        "SELECT destination, due_at, id, attempts, body, thread_id FROM signoff_notices"
         " WHERE destination = ? AND due_at <= ? ORDER BY due_at, id LIMIT 1"
     )
     now = tx.db.now()
@@ -125,3 +127,11 @@ def remove(tx: Tx, leased: Notice) -> None:
 
 def postpone(tx: Tx, leased: Notice, seconds: float) -> None:
     tx.run(f"UPDATE signoff_notices SET due_at = ? WHERE {_KEY}", (tx.db.now() + seconds, *leased.key))
+
+
+def delete_on(tx: Tx, thread_id: str) -> None:
+    tx.run("DELETE FROM signoff_notices WHERE thread_id = ?", (thread_id,))
+    # Those of schema 4 name their thread only in the body.
+    for destination, id, body in tx.rows("SELECT destination, id, body FROM signoff_notices WHERE thread_id IS NULL"):
+        if json.loads(body)["data"]["thread_id"] == thread_id:
+            tx.run("DELETE FROM signoff_notices WHERE destination = ? AND id = ?", (destination, id))

@@ -1,8 +1,9 @@
 """Finding questions for the inbox. Each page is read from an index, so its cost does not grow with the backlog."""
 
+from collections.abc import Sequence
 from heapq import merge
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from signoff.errors import UnknownQuestion
 from signoff.model import rules
@@ -10,7 +11,10 @@ from signoff.model.people import Actor, principals
 from signoff.model.questions import StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.tables import questions, threads
+from signoff.storage.tables import question_index, questions, threads
+from signoff.storage.tables.question_index import requester, voter
+
+Role = Literal["decider", "voter", "requester"]
 
 
 def unknown(question_id: str) -> UnknownQuestion:
@@ -31,9 +35,24 @@ def resolve(tx: Tx, prefix: str) -> StoredQuestion:
     return found[0]
 
 
-def _position(tx: Tx, question_id: str) -> Row:
-    rows = tx.rows("SELECT n, closed_at FROM signoff_questions WHERE id = ?", (resolve(tx, question_id).id,))
-    return rows[0]
+class Wanted(NamedTuple):
+    """Which questions a list is of."""
+
+    actor: Actor | None = None
+    thread_id: str | None = None
+    graph: str | None = None
+    search: str | None = None
+    role: Role = "decider"
+    """With an actor, for open questions: those that wait for them, that they have voted on, or that they asked for."""
+
+
+class _Source(NamedTuple):
+    """An index scan. Together, a list's scans hold every candidate."""
+
+    sql: str
+    params: tuple[Any, ...]
+    alias: str = "q"
+    """The table whose columns order it."""
 
 
 def _audiences(actor: Actor | None) -> list[int]:
@@ -43,77 +62,122 @@ def _audiences(actor: Actor | None) -> list[int]:
     return [questions.ANYBODY, questions.OPERATORS] if actor.is_operator else [questions.ANYBODY]
 
 
-def _sources(actor: Actor | None, thread_id: str | None, now: float) -> list[tuple[str, str, tuple[Any, ...]]]:
-    """Index scans that together hold every candidate: what to scan, the column that orders it, and parameters."""
-    table = "signoff_questions q WHERE"
-    if thread_id is not None:
-        return [(f"{table} thread_id = ? AND status = 'pending'", "q.n + 0", (thread_id,))]
-    scans: list[tuple[str, str, tuple[Any, ...]]] = [
-        (f"{table} restricted = {audience} AND closed_at IS NULL", "q.n", ()) for audience in _audiences(actor)
+def _by_principal(table: str, names: Sequence[str], also: str = "", *params: Any) -> list[_Source]:
+    sql = f"signoff_{table} a CROSS JOIN signoff_questions q WHERE q.n = a.n AND principal = ?{also}"
+    return [_Source(sql, (name, *params), "a") for name in names]
+
+
+def _open_sources(wanted: Wanted, now: float) -> list[_Source]:
+    actor, table = wanted.actor, "signoff_questions q WHERE"
+    if actor is not None and wanted.role != "decider":
+        return _by_principal("audience", [(voter if wanted.role == "voter" else requester)(actor.name)])
+    if wanted.thread_id is not None:
+        return [_Source(f"{table} status = 'pending'", ())]
+    direct = [_Source(f"{table} restricted = {audience} AND closed_at IS NULL", ()) for audience in _audiences(actor)]
+    return direct + _by_principal("audience", principals(actor) if actor else (), " AND since <= ?", now)
+
+
+def _closed_sources(wanted: Wanted) -> list[_Source]:
+    actor, table = wanted.actor, "signoff_questions q WHERE"
+    if wanted.thread_id is not None:
+        return [_Source(f"{table} status <> 'pending'", ())]
+    direct = [_Source(f"{table} restricted = {audience}", ()) for audience in _audiences(actor)]
+    return direct + _by_principal("past_audience", [*principals(actor), requester(actor.name)] if actor else ())
+
+
+def _scan(
+    tx: Tx,
+    wanted: Wanted,
+    sources: list[_Source],
+    where: str,
+    params: Row,
+    order: str,
+    limit: int,
+    *,
+    body: bool = True,
+) -> list[Row]:
+    """The first rows of all the sources together: the columns of `order`, then the body. `{t}` is a source's alias."""
+    filters = {"thread_id": wanted.thread_id, "graph": wanted.graph}
+    filters = {name: value for name, value in filters.items() if value is not None}
+    # "+ 0" keeps the planner to the index that gives the order, or to the thread's.
+    if patterns := question_index.patterns(wanted.search or ""):
+        where += f" AND {{t}}.n + 0 IN ({question_index.matching(len(patterns))})"
+    where += "".join(f" AND {name} = ?" for name in filters)
+    if wanted.thread_id is not None:
+        order = order.replace(".n", ".n + 0")
+    sql = f"SELECT {order.replace(' DESC', '')}{', body' * body} FROM {{source}} AND {where} ORDER BY {order} LIMIT ?"
+    scans = [
+        tx.rows(sql.format(t=each.alias, source=each.sql), (*each.params, *params, *patterns, *filters.values(), limit))
+        for each in sources
     ]
-    if actor is None:
-        return scans
-    named = "signoff_audience a CROSS JOIN signoff_questions q WHERE q.n = a.n AND principal = ? AND since <= ?"
-    return scans + [(named, "a.n", (principal, now)) for principal in principals(actor)]
+    return [row for row, _ in islice(groupby(merge(*scans, reverse="DESC" in order)), limit)]
 
 
-def pending(
-    tx: Tx, actor: Actor | None, thread_id: str | None, graph: str | None, limit: int, after: str | None
+def _is_wanted(question: StoredQuestion, wanted: Wanted, now: float) -> bool:
+    if (actor := wanted.actor) is None:
+        return True
+    if question.status != "pending":
+        return actor.name == question.policy.requester or rules.is_approver(question, actor, now)
+    if wanted.role == "decider":
+        return rules.waits_for(question, actor, now)
+    is_theirs = rules.has_voted(question, actor) if wanted.role == "voter" else actor.name == question.policy.requester
+    return is_theirs and rules.may_see(question, actor, now)
+
+
+def _paged(
+    tx: Tx, wanted: Wanted, sources: list[_Source], where: str, edge: Row, order: str, limit: int, *params: Any
 ) -> list[StoredQuestion]:
-    """Questions that can still be answered, oldest first."""
-    now = tx.db.now()
+    """`where` takes the `edge` of the page before, in the columns of `order`, and then `params`."""
     found: list[StoredQuestion] = []
-    position = 0 if after is None else _position(tx, after)[0]
-    also, also_params = ("", ()) if graph is None else ("AND graph = ?", (graph,))
     while len(found) < limit:
-        scans = [
-            tx.rows(
-                f"SELECT q.n, body FROM {source} AND {order} > ? AND (deadline IS NULL OR deadline > ?) {also}"
-                f" ORDER BY {order} LIMIT ?",
-                (*params, position, now, *also_params, limit),
-            )
-            for source, order, params in _sources(actor, thread_id, now)
-        ]
-        rows = [row for row, _ in islice(groupby(merge(*scans)), limit)]
-        asked = (questions.from_body(body) for _, body in rows)
-        found += [question for question in asked if actor is None or rules.waits_for(question, actor, now)]
+        rows = _scan(tx, wanted, sources, where, (*edge, *params), order, limit)
+        asked = (questions.from_body(row[-1]) for row in rows)
+        found += [question for question in asked if _is_wanted(question, wanted, tx.db.now())]
         if len(rows) < limit:
             break
-        position = rows[-1][0]
+        edge = rows[-1][:-1]
     return found[:limit]
 
 
-def closed(
-    tx: Tx, actor: Actor | None, thread_id: str | None, graph: str | None, limit: int, after: str | None
-) -> list[StoredQuestion]:
-    """Questions that have ended, latest first; with `actor`, those that were open to them."""
-    now = tx.db.now()
-    found: list[StoredQuestion] = []
-    number, closed_at = (0, None) if after is None else _position(tx, after)
-    position = (now + 1e9 if closed_at is None else closed_at, number)
-    filters = {name: value for name, value in {"thread_id": thread_id, "graph": graph}.items() if value is not None}
-    also = "".join(f" AND {name} = ?" for name in filters)
-    sources = [("q", "signoff_questions q WHERE restricted = ?", audience) for audience in _audiences(actor)]
-    named = "signoff_past_audience a CROSS JOIN signoff_questions q WHERE q.n = a.n AND principal = ?"
-    sources += [("a", named, principal) for principal in (principals(actor) if actor else ())]  # type: ignore[misc]
-    if thread_id is not None:
-        sources = [("q", "signoff_questions q WHERE restricted + 0 >= ?", 0)]
-    while len(found) < limit:
-        scans = [
-            tx.rows(
-                f"SELECT {t}.closed_at, {t}.n, body FROM {source} AND {t}.closed_at <= ?"
-                f" AND ({t}.closed_at < ? OR {t}.n < ?){also} ORDER BY {t}.closed_at DESC, {t}.n DESC LIMIT ?",
-                (param, position[0], *position, *filters.values(), limit),
-            )
-            for t, source, param in sources
-        ]
-        rows = [row for row, _ in islice(groupby(merge(*scans, reverse=True)), limit)]
-        asked = ((at, questions.from_body(body)) for at, _, body in rows)
-        found += [question for at, question in asked if actor is None or rules.is_approver(question, actor, at)]
-        if len(rows) < limit:
-            break
-        position = rows[-1][:2]
-    return found[:limit]
+def _position(tx: Tx, question_id: str) -> Row:
+    return tx.rows("SELECT n, deadline, closed_at FROM signoff_questions WHERE id = ?", (resolve(tx, question_id).id,))[
+        0
+    ]
+
+
+_IN_TIME = "({t}.deadline IS NULL OR {t}.deadline > ?)"
+
+
+def pending(tx: Tx, wanted: Wanted, limit: int, after: str | None, by_deadline: bool = False) -> list[StoredQuestion]:
+    """Questions that can still be answered: oldest first, or nearest their deadline first and then the others."""
+    now, found = tx.db.now(), []
+    sources, (number, deadline, _) = _open_sources(wanted, now), _position(tx, after) if after else (0, now, None)
+    if not by_deadline:
+        return _paged(tx, wanted, sources, f"{{t}}.n > ? AND {_IN_TIME}", (number,), "{t}.n", limit, now)
+    if deadline is not None:
+        where, order = "({t}.deadline, {t}.n) > (?, ?) AND {t}.deadline > ?", "{t}.deadline, {t}.n"
+        found, number = _paged(tx, wanted, sources, where, (deadline, number), order, limit, now), 0
+    rest = "{t}.n > ? AND {t}.deadline + 0 IS NULL"
+    return found + _paged(tx, wanted, sources, rest, (number,), "{t}.n", limit - len(found))
+
+
+def count_pending(tx: Tx, wanted: Wanted, most: int) -> int:
+    """How many questions `pending` has, counting no further than `most`."""
+    if wanted.role != "decider":
+        return len(pending(tx, wanted, most, None))
+    now, actor = tx.db.now(), wanted.actor
+    own = _by_principal("audience", [voter(actor.name), requester(actor.name)] if actor else ())
+    theirs = {*_scan(tx, wanted, own, _IN_TIME, (now,), "{t}.n", 1 << 30, body=False)}
+    rows = _scan(tx, wanted, _open_sources(wanted, now), _IN_TIME, (now,), "{t}.n", most + len(theirs), body=False)
+    return min(most, len({*rows} - theirs))
+
+
+def closed(tx: Tx, wanted: Wanted, limit: int, after: str | None) -> list[StoredQuestion]:
+    """Questions that have ended, latest first; with an actor, those that were open to them or that they asked for."""
+    number, _, closed_at = _position(tx, after) if after else (0, None, None)
+    edge = (tx.db.now() + 1e9 if closed_at is None else closed_at, number)
+    where = "({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL"
+    return _paged(tx, wanted, _closed_sources(wanted), where, edge, "{t}.closed_at DESC, {t}.n DESC", limit)
 
 
 def failed(tx: Tx, graph: str | None, limit: int, after: str) -> list[ThreadRow]:

@@ -14,6 +14,7 @@ from signoff.model.text import moment
 from signoff.model.values import Change
 from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import codec
+from signoff.storage.tables import question_index
 
 ANYBODY, NAMED, OPERATORS = range(3)
 """Who may decide a question, as its `restricted` column says."""
@@ -23,7 +24,6 @@ _INSERT = (
     " closed_at, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 _UPDATE = "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, closed_at = ?, body = ? WHERE id = ?"
-_NUMBER = "(SELECT n FROM signoff_questions WHERE id = ?)"
 # A body lists the policy, the ballots and then the other fields in order: add new ones just before `policy`.
 _plain_fields = attrgetter(*(field.name for field in fields(StoredQuestion) if field.name not in ("policy", "votes")))
 
@@ -61,29 +61,24 @@ def _fixed(question: StoredQuestion) -> Row:
 
 def insert(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
     tx.many(_INSERT, [(q.id, q.thread_id, q.graph, q.round, *_fixed(q), *_changing(q)) for q in asked])
-    _index_audience(tx, asked)
+    question_index.list_text(tx, asked)
+    for question in asked:
+        question_index.list_audience(tx, question, is_new=True)
 
 
 def update(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
     tx.many(_UPDATE, [(*_changing(question), question.id) for question in asked])
-    _index_audience(tx, asked)
-
-
-def _index_audience(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
     for question in asked:
-        if (approvers := question.policy.approvers) is None:
-            continue
-        since = dict.fromkeys(question.policy.escalate_to, question.asked_at + (question.policy.escalate_after or 0))
-        since |= dict.fromkeys(approvers, 0.0)
-        tx.run(f"DELETE FROM signoff_past_audience WHERE n = {_NUMBER}", (question.id,))
-        if question.closed_at is None:
-            sql = f"INSERT INTO signoff_audience VALUES (?, {_NUMBER}, ?) ON CONFLICT DO NOTHING"
-            tx.many(sql, [(principal, question.id, at) for principal, at in since.items()])
-        else:
-            sql = f"DELETE FROM signoff_audience WHERE principal = ? AND n = {_NUMBER}"
-            tx.many(sql, [(principal, question.id) for principal in since])
-            past = [(question.id, name, question.closed_at) for name, at in since.items() if at <= question.closed_at]
-            tx.many(f"INSERT INTO signoff_past_audience VALUES ({_NUMBER}, ?, ?)", past)
+        question_index.list_audience(tx, question, is_new=False)
+        if question.revision or question.editors:
+            question_index.list_text(tx, [question])
+
+
+def move(tx: Tx, question: StoredQuestion) -> None:
+    """Store a question whose graph or nodes have been renamed."""
+    tx.run(
+        "UPDATE signoff_questions SET graph = ?, body = ? WHERE id = ?", (question.graph, _body(question), question.id)
+    )
 
 
 def index_all(tx: Tx) -> None:
@@ -100,12 +95,11 @@ def index_all(tx: Tx) -> None:
                 request = requests.request_in(codec.loads_plain(question.value), question.schema)
                 question.request = request and request.stored()
         update(tx, asked)
+        question_index.list_text(tx, asked)
 
 
 def delete_on(tx: Tx, thread_id: str) -> None:
-    """Remove the questions of a thread, all of which are closed."""
-    numbers = "SELECT n FROM signoff_questions WHERE thread_id = ?"
-    tx.run(f"DELETE FROM signoff_past_audience WHERE n IN ({numbers})", (thread_id,))
+    question_index.delete_on(tx, thread_id)
     tx.run("DELETE FROM signoff_questions WHERE thread_id = ?", (thread_id,))
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
@@ -141,19 +142,28 @@ def _end_runs(tx: Tx, thread_id: str, ended: Ended, where: str, which: Any) -> N
     )
 
 
-def _settle(tx: Tx, thread: ThreadRow) -> None:
+def settle(tx: Tx, thread: ThreadRow) -> None:
     _end_runs(tx, thread.thread_id, _ending_of(thread), "outcome IS NULL AND fence <= ?", thread.fence)
 
 
 def begin_run(tx: Tx, seen: ThreadRow, run_id: str, metadata: Labels) -> RunRow:
     """Record the run that has just claimed a thread, which was as `seen` before. Earlier runs are over."""
-    _settle(tx, seen)
+    settle(tx, seen)
     now = tx.db.now()
     tx.run(
         "INSERT INTO signoff_runs VALUES (?, ?, ?, ?, NULL, NULL, ?, ?)",
         (seen.thread_id, run_id, seen.fence + 1, json.dumps(metadata), now, now),
     )
     return RunRow(seen.thread_id, run_id, metadata, "running", None, now, now)
+
+
+def begin_for_worker(tx: Tx, seen: ThreadRow) -> None:
+    """Record the run of a worker that has just claimed a thread, unless it carries on one that was cut short."""
+    now, unfinished = tx.db.now(), "SELECT 1 FROM signoff_runs WHERE thread_id = ? AND outcome IS NULL"
+    tx.run(
+        f"INSERT INTO signoff_runs SELECT ?, ?, ?, '{{}}', NULL, NULL, ?, ? WHERE NOT EXISTS ({unfinished})",
+        (seen.thread_id, str(uuid4()), seen.fence + 1, now, now, seen.thread_id),
+    )
 
 
 def end_run(tx: Tx, thread_id: str, run_id: str, ended: Ended) -> None:

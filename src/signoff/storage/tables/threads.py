@@ -21,6 +21,10 @@ class Failure(NamedTuple):
     """Ids of the answers that the failed tasks took last, which a new answer may replace if they are unchecked."""
     retry: bool = False
     """Somebody has asked for the failed tasks to run again."""
+    causes: list[str] | None = None
+    """The errors that led to it, the nearest first."""
+    place: str | None = None
+    """The file, line and function of the user's code where it came from."""
 
     def encoded(self) -> bytes:
         return codec.pack(list(self))
@@ -129,3 +133,26 @@ def cancelled_among(tx: Tx, thread_ids: Sequence[str]) -> set[str]:
 def claimed(tx: Tx) -> list[ThreadRow]:
     """Threads with a holder, alive or not."""
     return select(tx, "holder IS NOT NULL")
+
+
+def count_of(tx: Tx, graphs: Sequence[str]) -> int:
+    return int(
+        tx.rows(f"SELECT count(*) FROM signoff_threads WHERE graph IN ({', '.join('?' * len(graphs))})", graphs)[0][0]
+    )
+
+
+def ids_of(tx: Tx, graphs: Sequence[str], after: str, limit: int) -> list[str]:
+    where = f"graph IN ({', '.join('?' * len(graphs))}) AND thread_id > ? ORDER BY thread_id LIMIT ?"
+    return [thread.thread_id for thread in select(tx, where, *graphs, after, limit)]
+
+
+def move(tx: Tx, thread: ThreadRow, graph: str, settings: dict[str, Any], failure: Failure | None) -> None:
+    """Hand a locked thread to other code. A holder that has stalled loses it, and workers look at it again."""
+    tx.run(
+        "UPDATE signoff_threads SET graph = ?, settings = ?, failure = ?, holder = NULL, lease_until = NULL,"
+        " stamp = stamp + 1 WHERE thread_id = ?",
+        (graph, codec.pack(settings), failure and failure.encoded(), thread.thread_id),
+    )
+    tx.run("DELETE FROM signoff_stuck WHERE thread_id = ?", (thread.thread_id,))
+    if thread.due_at is not None:
+        tx.announce(thread.thread_id, graph)

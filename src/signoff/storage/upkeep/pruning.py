@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from signoff.model.questions import NewEvent
-from signoff.storage import decisions
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.tables import audit, threads
+from signoff.storage.tables import audit, notices, threads
+from signoff.storage.upkeep import deleting
 
 _ENDED = "status IN ('done', 'cancelled') AND due_at IS NULL AND updated_at < ?"
 _BATCH = 200
@@ -17,6 +17,18 @@ def count(db: Database, before: float) -> int:
     return int(db.read(lambda tx: tx.rows(f"SELECT count(*) FROM signoff_threads WHERE {_ENDED}", (before,)))[0][0])
 
 
+def _delete_trail(tx: Tx, thread_id: str) -> None:
+    audit.delete_on(tx, thread_id)
+    notices.delete_on(tx, thread_id)
+
+
+def _trails(tx: Tx, before: float, after: str, dry_run: bool) -> list[str]:
+    found = audit.of_gone_threads(tx, before, after, _BATCH)
+    for thread_id in () if dry_run else found:
+        _delete_trail(tx, thread_id)
+    return found
+
+
 def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -> tuple[list[str], str | None]:
     """The ids of the threads removed, and where to go on from."""
     where = f"thread_id > ? AND {_ENDED} ORDER BY thread_id LIMIT ?{'' if dry_run else tx.db.for_update}"
@@ -24,18 +36,24 @@ def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -
     # A cancelled thread's last node may still be running.
     found = [thread.thread_id for thread in page if not claims.is_held(tx.db, thread)]
     for thread_id in () if dry_run else found:
-        decisions.erase(tx, thread_id)
+        deleting.remove_rows(tx, thread_id)
         if keep_audit:
             audit.record(tx, thread_id, None, [NewEvent("pruned", None, {})])
         else:
-            tx.run("DELETE FROM signoff_events WHERE thread_id = ?", (thread_id,))
+            _delete_trail(tx, thread_id)
     return found, page[-1].thread_id if page else None
 
 
 def prune(db: Database, before: float, *, keep_audit: bool = True, dry_run: bool = False) -> Iterator[list[str]]:
-    """Remove those threads, a short transaction at a time, yielding the ids of each batch."""
+    """Remove those threads, a short transaction at a time, yielding the ids of each batch.
+
+    Without `keep_audit`, the old trails of threads that were removed before go too.
+    """
     after: str | None = ""
     while after is not None:
         found, after = (db.read if dry_run else db.write)(_batch, before, after, keep_audit, dry_run)
         if found:
             yield found
+    found = [""]
+    while not keep_audit and (found := (db.read if dry_run else db.write)(_trails, before, found[-1], dry_run)):
+        yield found

@@ -94,7 +94,7 @@ class Notifier:
             if keys := {to.key for to in told if to.wants(content, people)}:
                 # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
                 id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", content.encoded()
-                notices.add(tx, [Notice(key, now, id, 0, body) for key in keys])
+                notices.add(tx, [Notice(key, now, id, 0, body, event.thread_id) for key in keys])
         return len(rows)
 
     def _catching_up(self, content: NoticeContent) -> list[Destination]:

@@ -22,3 +22,18 @@ CREATE TABLE signoff_past_audience (
     PRIMARY KEY (n, principal)
 ) {clustered};
 CREATE INDEX signoff_past_audience_closed ON signoff_past_audience (principal, closed_at, n);
+
+CREATE INDEX signoff_questions_deadline ON signoff_questions (restricted, deadline, n)
+    WHERE closed_at IS NULL AND deadline IS NOT NULL;
+-- The audience now has rows for those who asked for a question, or have voted on it, too.
+ALTER TABLE signoff_audience ADD COLUMN deadline DOUBLE PRECISION;
+CREATE INDEX signoff_audience_deadline ON signoff_audience (principal, deadline, n) WHERE deadline IS NOT NULL;
+CREATE INDEX signoff_audience_question ON signoff_audience (n);
+
+-- What each question shows, folded for searching. Its rows are narrow, so that it is quick to read whole.
+CREATE TABLE signoff_search (n {serial}, text TEXT NOT NULL);
+
+-- Why a worker left a due thread. It holds until the thread is claimed again.
+CREATE TABLE signoff_stuck (thread_id TEXT PRIMARY KEY, fence BIGINT NOT NULL, reason TEXT NOT NULL) {clustered};
+
+ALTER TABLE signoff_notices ADD COLUMN thread_id TEXT;

@@ -1,0 +1,70 @@
+"""The tables by which questions are found: whom each concerns, and what it says."""
+
+from collections.abc import Sequence
+
+from signoff.model.people import name_key
+from signoff.model.questions import StoredQuestion
+from signoff.model.search import searchable, words_of
+from signoff.storage.db.database import Tx
+from signoff.storage.encoding import codec
+
+_NUMBER = "(SELECT n FROM signoff_questions WHERE id = ?)"
+
+
+def voter(name: str) -> str:
+    """The principal under which somebody's votes are listed. No name starts with a space."""
+    return f" voted:{name_key(name)[:512]}"
+
+
+def requester(name: str) -> str:
+    return f" asked:{name_key(name)[:512]}"
+
+
+def list_audience(tx: Tx, question: StoredQuestion, *, is_new: bool) -> None:
+    """A question that anybody may decide alone needs no rows."""
+    policy = question.policy
+    if not policy.needs_actor:
+        return
+    since = (
+        dict.fromkeys(policy.escalate_to, question.asked_at + (policy.escalate_after or 0)) if policy.approvers else {}
+    )
+    since |= dict.fromkeys(
+        [*(policy.approvers or ()), *([requester(policy.requester)] if policy.requester else [])], 0.0
+    )
+    for table in () if is_new else ("audience", "past_audience"):
+        tx.run(f"DELETE FROM signoff_{table} WHERE n = {_NUMBER}", (question.id,))
+    if question.closed_at is None:
+        since |= {voter(vote.actor): 0.0 for vote in question.votes if vote.actor}
+        rows = [(principal, question.id, at, question.deadline) for principal, at in since.items()]
+        tx.many(f"INSERT INTO signoff_audience VALUES (?, {_NUMBER}, ?, ?)", rows)
+    else:
+        past = [(question.id, name, question.closed_at) for name, at in since.items() if at <= question.closed_at]
+        tx.many(f"INSERT INTO signoff_past_audience VALUES ({_NUMBER}, ?, ?)", past)
+
+
+def list_text(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
+    tx.many(
+        f"INSERT INTO signoff_search VALUES ({_NUMBER}, ?) ON CONFLICT (n) DO UPDATE SET text = excluded.text",
+        [
+            (q.id, searchable(q.thread_id, codec.loads_plain(q.value), q.args if q.edited else None, q.context))
+            for q in asked
+        ],
+    )
+
+
+def patterns(search: str) -> list[str]:
+    """For `LIKE ? ESCAPE '!'`."""
+    return [f"%{word.replace('!', '!!').replace('%', '!%').replace('_', '!_')}%" for word in words_of(search)]
+
+
+def matching(count: int) -> str:
+    """A query for the numbers of the questions that match so many patterns."""
+    return "SELECT n FROM signoff_search WHERE " + " AND ".join(["text LIKE ? ESCAPE '!'"] * count)
+
+
+def delete_on(tx: Tx, thread_id: str) -> None:
+    for table in ("audience", "past_audience", "search"):
+        tx.run(
+            f"DELETE FROM signoff_{table} WHERE n IN (SELECT n FROM signoff_questions WHERE thread_id = ?)",
+            (thread_id,),
+        )

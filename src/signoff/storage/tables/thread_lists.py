@@ -1,0 +1,62 @@
+"""Finding threads for operators, and saying how each stands."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+from signoff.model.threads import ThreadRow
+from signoff.storage.commit import claims
+from signoff.storage.db.database import Tx
+from signoff.storage.tables import question_index, threads
+
+Standing = Literal["running", "paused", "stuck", "done", "failed", "cancelled"]
+STUCK_SECONDS = 60
+"""A thread that has been due for so long, and that no run holds, has no worker that can run it."""
+
+_DUE = "due_at IS NOT NULL"
+_CANDIDATES = {"running": _DUE, "stuck": _DUE}
+
+
+class Listed(NamedTuple):
+    thread: ThreadRow
+    standing: Standing
+    reason: str | None = None
+    """If it is stuck, what a worker said when it left it. None means that no worker has come for it."""
+
+
+def note_stuck(tx: Tx, thread_id: str, reason: str) -> None:
+    tx.run(
+        "INSERT INTO signoff_stuck SELECT thread_id, fence, ? FROM signoff_threads WHERE thread_id = ?"
+        " ON CONFLICT (thread_id) DO UPDATE SET fence = excluded.fence, reason = excluded.reason",
+        (reason.replace("\0", "").encode(errors="replace").decode(), thread_id),
+    )
+
+
+def listed(tx: Tx, thread: ThreadRow) -> Listed:
+    if thread.due_at is None:
+        return Listed(thread, thread.status)
+    if claims.is_held(tx.db, thread):
+        return Listed(thread, "running")
+    notes = tx.rows(
+        "SELECT reason FROM signoff_stuck WHERE thread_id = ? AND fence = ?", (thread.thread_id, thread.fence)
+    )
+    if notes or tx.db.now() - max(thread.due_at, thread.updated_at) > STUCK_SECONDS:
+        return Listed(thread, "stuck", notes[0][0] if notes else None)
+    return Listed(thread, "running")
+
+
+def search(tx: Tx, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int) -> list[Listed]:
+    """Threads, the latest changed first. `text` is looked for in their ids and in their questions."""
+    if standing not in (None, *get_args(Standing)):
+        raise ValueError(f"status takes {', '.join(get_args(Standing))}, not {standing!r:.40}.")
+    where, params = ["graph = coalesce(?, graph)"], list[Any]([graph])
+    if standing is not None:
+        where.append(_CANDIDATES.get(standing) or f"status = '{standing}' AND due_at IS NULL")
+    if patterns := question_index.patterns(text or ""):
+        in_id = " AND ".join(["lower(thread_id) LIKE ? ESCAPE '!'"] * len(patterns))
+        asking = f"SELECT thread_id FROM signoff_questions WHERE n IN ({question_index.matching(len(patterns))})"
+        where.append(f"(thread_id = ? OR {in_id} OR thread_id IN ({asking}))")
+        params += [(text or "").strip().replace("\0", ""), *patterns, *patterns]
+    sql = f"{' AND '.join(where)} ORDER BY updated_at DESC, thread_id"
+    if standing in _CANDIDATES:  # SQL cannot tell whether a claim stands.
+        found = (listed(tx, thread) for thread in threads.select(tx, sql, *params))
+        return [each for each in found if each.standing == standing][offset : offset + limit]
+    return [listed(tx, thread) for thread in threads.select(tx, f"{sql} LIMIT ? OFFSET ?", *params, limit, offset)]
