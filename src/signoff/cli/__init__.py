@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, demos, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import audit, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -62,7 +62,7 @@ for _command in (
     *(demos.demo, graphs.run),
     *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
     *(threads.cancel, threads.retry, threads.history, audit.audit),
-    *(graphs.worker, serve.serve, graphs.check, graphs.draw, upkeep.prune, upkeep.copy),
+    *(graphs.worker, serve.serve, deploys.check, graphs.draw, upkeep.prune, upkeep.copy),
 ):
     app.command()(_command)
 app.add_typer(users.users, name="users")

@@ -1,4 +1,4 @@
-"""The commands that import the application: `run`, `worker`, `check` and `draw`."""
+"""The commands that import the application: `run`, `worker` and `draw`."""
 
 from __future__ import annotations
 
@@ -176,27 +176,6 @@ def worker(
     with saver, redirect_stdout(sys.stderr if as_json else sys.stdout):
         (working.run_until_idle if until_idle else working.run)()
     log.info("Stopped.")
-
-
-def check(specs: Graphs, no_install: NoInstall = False, db: Db = None, as_json: Json = False) -> None:
-    """List the waiting threads that this code cannot resume."""
-    from signoff.checkpoint.base import database_of
-    from signoff.worker.check import unresumable
-
-    graphs, saver = on_database(load_graphs(specs, no_install), db, create=False)
-    with saver:
-        stuck = [(f.thread_id, f.cause) for f in unresumable(graphs, database_of(saver)) if f.is_certain]
-    if as_json:
-        output.print_json([{"thread_id": thread_id, "reason": reason} for thread_id, reason in stuck])
-    elif stuck:
-        output.table(["THREAD", "REASON"], stuck)
-    else:
-        output.say(f"This code can resume every waiting thread of {', '.join(repr(graph.name) for graph in graphs)}.")
-    if stuck:
-        raise Refusal(
-            f"This code cannot resume {output.counted(len(stuck), 'thread')}. Nothing was changed. "
-            "Keep a worker with the old code running for them, or cancel them."
-        )
 
 
 def draw(
