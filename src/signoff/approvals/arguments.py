@@ -11,7 +11,7 @@ from uuid import UUID
 
 from signoff.model.values import as_json, same_json
 
-_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
 _SPELLED: dict[type, dict[str, Any]] = {
     Decimal: {"type": ["string", "number"], "pattern": r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"},
     date: {"type": "string", "format": "date"},
@@ -131,6 +131,8 @@ def typed_like(original: Any, edit: Any) -> Any:
         return {key: typed_like(original[key], edit[name]) for key, name in zip(original, names, strict=True)}
     if type(original) in (list, tuple, set, frozenset):
         return type(original)(_items_like(original, edit))
+    if type(original) is int and type(edit) is float and not edit.is_integer():
+        return edit  # An amount that happened to be round says nothing against 99.50.
     cls: type = type(original)
     return _converter(cls)(edit)
 

@@ -13,12 +13,13 @@ _EMOJI = "[\u2190-\u27ff\u2900-\u2bff\U0001f000-\U0001faff]"
 _JOINING = "[\u0620-\u06d3\u0900-\u0dff]"
 # One selector or joiner inside an emoji is part of its picture, and Persian and Indic words need their joiners.
 _CANDIDATE = re.compile(
-    rf"(?P<fine>\r\n|{_EMOJI}\ufe0f?(?:\u200d(?={_EMOJI}))?|(?<={_JOINING})[\u200c\u200d](?={_JOINING}))|[^\t\n -~]"
+    r"(?P<fine>\r\n|(?<=[0-9#*])\ufe0f\u20e3|"
+    rf"{_EMOJI}\ufe0f?(?:\u200d(?={_EMOJI}))?|(?<={_JOINING})[\u200c\u200d](?={_JOINING}))|[^\t\n -~]"
 )
 
 
 def _is_hidden(match: re.Match[str]) -> bool:
-    if match["fine"] or match[0] in "\xa0\u3000":
+    if match["fine"] or match[0] in "\xa0\u202f\u3000":
         return False
     return unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0]) is not None
 

@@ -26,7 +26,7 @@ class Page(HTMLParser):
             self.links.append(given.get("href") or given.get("src") or given["action"])
         if tag == "form":
             self._action = given["action"]
-        if tag == "input" and (given.get("type") != "radio" or "checked" in given):
+        if tag == "input" and (given.get("type") not in ("radio", "checkbox") or "checked" in given):
             self.fields[given["name"]] = given.get("value", "")
         if tag == "input" and given.get("type") == "radio":
             self.labels.setdefault(self._legend, given["name"])
@@ -52,9 +52,10 @@ class Page(HTMLParser):
         return self.fields[self.labels[label]]
 
     def press(self, button, typed=None):
-        """Send the form with `typed`, by label or by name, and give the page that follows."""
+        """Send the form with `typed`, by label or by name, and give the page that follows. None unticks a box."""
         typed = {self.labels.get(label, label): text for label, text in (typed or {}).items()}
         data, action = self.fields | typed | self.buttons[button], self.reply.url.join(self._action)
+        data = {name: text for name, text in data.items() if text is not None}
         return Page(self.client, self.client.post(action, data=data, follow_redirects=True))
 
 

@@ -61,10 +61,10 @@ def test_a_refused_form_keeps_what_was_typed_and_can_still_reject(site):
 
 
 def test_what_the_inbox_refuses_comes_back_with_its_cause(site):
-    question = site.ask(args={"lines": [{"sku": 1}]})
+    question = site.ask(args={"lines": [{"sku": 1}, {"note": "gift"}]})
     page = opened(site, "ana", question).press("Review changes", {"Lines": '[{"sku": "x"}]'})
     page = page.press("Approve with changes")
-    assert (page.status, page["Lines"], "is not of type 'integer'" in page.text) == (422, '[{"sku": "x"}]', True)
+    assert (page.status, page["Lines"], "Not accepted:" in page.text) == (422, '[{"sku": "x"}]', True)
     assert site.inbox.get(question.id).votes == ()
 
 

@@ -1,7 +1,6 @@
 """The form on a question's page: what it offers, what was typed into it, and the call to the inbox that it makes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from signoff.approvals.inbox import Inbox
@@ -11,11 +10,14 @@ from signoff.model.questions import Question
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.yes_no import typed_answer
 from signoff.server.web import parsing
-from signoff.server.web.forms import form
+from signoff.server.web.amounts import Units
+from signoff.server.web.controls import Control
+from signoff.server.web.fields import Input
+from signoff.server.web.forms import form, mark_misfit
 from signoff.server.web.markup import fits_json
 from signoff.server.web.proposals import Choice, Proposal, Review, review_of
 from signoff.server.web.schemas import Schema
-from signoff.server.web.values import MISSING, changes, digest
+from signoff.server.web.values import MISSING, brief, changes, digest
 
 _YES = ("approve", "accept", "edit")
 
@@ -31,7 +33,13 @@ class Item:
         self.edit = form(f"{name}.args", proposal.schema, proposal.args) if "edit" in proposal.verbs else None
         if self.edit is not None:
             self.edit.fill(posted)
-            self.args = self.edit.read()
+        self.read()
+
+    def read(self) -> None:
+        """Take `args` and `changes` from the fields."""
+        proposal = self.proposal
+        if self.edit is not None:
+            self.args = self.edit.read(Units(around=brief(proposal.description or "")))
             if not isinstance(self.args, Mapping):
                 self.args, self.edit.error = proposal.args, Phrase("Enter a JSON object, in braces.")
         self.changes = changes(proposal.args, self.args)
@@ -57,13 +65,22 @@ class ReviewForm:
     def __init__(self, question: Question, review: Review, posted: Mapping[str, str]) -> None:
         self.question, self.review = question, review
         self.items = [Item(f"p{n}", proposal, posted) for n, proposal in enumerate(review.proposals)]
-        self.shown = digest([item.args for item in self.items if item.changes])
+        self.adds_row = posted.get("preview") == "row"
         self.deciding = bool(posted) and "preview" not in posted
         revision = posted.get("revision", "")
         self._revision = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
         self.is_stale = bool(posted) and question.kind == "approval" and self._revision != question.revision
         """Somebody has edited the arguments since the page that sent this form was shown."""
         self._unseen = posted.get("shown") != self.shown and any(i.changes and i.verb == i.yes for i in self.items)
+
+    @property
+    def shown(self) -> str:
+        return digest([item.args for item in self.items if item.changes])
+
+    def mark_misfit(self, typed: bool) -> None:
+        for item in self.items:
+            if item.edit is not None and item.changes:
+                mark_misfit(item.edit, item.args, typed and self.question.kind == "approval")
 
     @property
     def refused(self) -> bool:
@@ -93,20 +110,25 @@ class AnswerForm:
     def __init__(self, question: Question, posted: Mapping[str, str]) -> None:
         self.question, self.is_free = question, question.schema is None
         self.field = form("answer", Schema.of(question.schema))
-        if self.is_free and posted.get("format") != "json":
-            self.field = replace(self.field, kind="text")
+        if self.is_free and isinstance(self.field, Input) and posted.get("format") != "json":
+            self.field.control = Control("text")
         self.field.fill(posted)
         self._yes = {"yes": True, "no": False}.get(posted.get("say", "")) if question.takes_yes_or_no else None
-        self._value = self._read() if posted and self._yes is None else MISSING
-        if self._yes is not None and self.is_free and self.field.text.strip():
+        self._deciding = bool(posted) and "preview" not in posted
+        self._value = self._read() if self._deciding and self._yes is None else MISSING
+        if self._yes is not None and self.is_free and posted.get("answer", "").strip():
             self.field.error = Phrase("Send what you typed, or clear it before you press Yes or No.")
 
     def _read(self) -> Any:
-        value = self.field.read()
+        value = self.field.read(Units(around=brief(self.question.value)))
         # An option that has spaces at its ends fits the schema only with them.
-        if not isinstance(value, str) or (self.field.kind == "choice" and value != value.strip()):
+        if not isinstance(value, str) or (self.field.schema.options and value != value.strip()):
             return value
         return typed_answer(value)
+
+    def mark_misfit(self, typed: bool) -> None:
+        if self._value is not MISSING:
+            mark_misfit(self.field, self._value, typed)
 
     @property
     def unsent(self) -> Any:
@@ -118,7 +140,7 @@ class AnswerForm:
         return self.field.refused
 
     def send(self, inbox: Inbox, actor: Actor) -> bool:
-        if self.refused or (self._yes is None and self._value is MISSING):
+        if self.refused or not self._deciding or (self._yes is None and self._value is MISSING):
             return False
         if self._yes is None:
             inbox.answer(self.question.id, self._value, actor=actor)
@@ -132,6 +154,9 @@ class BreakpointForm:
 
     def __init__(self, question: Question) -> None:
         self.question = question
+
+    def mark_misfit(self, typed: bool) -> None:
+        """It has no fields."""
 
     def send(self, inbox: Inbox, actor: Actor) -> bool:
         inbox.approve(self.question.id, actor=actor)

@@ -36,10 +36,13 @@ def _page(
         problem = problem_of(rules.closed_error(stored))
     elif isinstance(decision_form, ReviewForm) and decision_form.is_stale and problem is None:
         problem = problem_of(errors.QuestionEdited())
+    if problem is not None and problem.error == "InvalidAnswer":
+        decision_form.mark_misfit(stored.typed)
+        problem = None if decision_form.refused else problem
     status, notice, now = 200, None, services.threads.now()
     if problem is not None:
         status, notice = problem.status, alert_of(problem)
-    elif decision_form.refused:
+    elif posted and decision_form.refused:
         status, notice = 422, Alert(Phrase("Nothing was sent yet. Mend what is marked below."))
     return render(
         request,

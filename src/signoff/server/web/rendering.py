@@ -1,5 +1,6 @@
 """Turning a template into a response, in the reader's language, with links that hold wherever the app is mounted."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from signoff.model.language import preferred
 from signoff.model.text import moment
 from signoff.server import auth
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web import assets, markup, values
+from signoff.server.web import assets, diffs, markup, values
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -30,9 +31,12 @@ _TEMPLATES.filters.update(
     label=values.label,
     brief=values.brief,
     sort_of=values.sort_of,
+    figure=values.figure,
+    columns=values.columns_of,
+    word_diff=diffs.word_diff,
     moment=moment,
 )
-_TEMPLATES.tests.update(json=markup.fits_json)
+_TEMPLATES.tests.update(json=markup.fits_json, long_text=diffs.is_long_text)
 
 
 def address(request: Request, path: str, **query: Any) -> str:
@@ -58,7 +62,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         **context,
     )
     # Stored text may hold half a surrogate pair, which UTF-8 cannot carry.
-    return HTMLResponse(page.encode(errors="replace"), status, {"Vary": "Accept-Language"})
+    return HTMLResponse(re.sub("[\ud800-\udfff]", "\ufffd", page), status, {"Vary": "Accept-Language"})
 
 
 async def _posted(request: Request) -> Mapping[str, str]:

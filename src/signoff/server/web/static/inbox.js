@@ -30,7 +30,10 @@ function replaceLive(fresh) {
 
 async function fetchLive() {
   const reply = await fetch(location.href, { redirect: "error", signal: AbortSignal.timeout(30000) });
-  return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("live");
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // The run could not use the decision that this page shows, so the form comes back.
+  if (document.getElementById("outcome") && page.getElementById("reopened")) location.reload();
+  return page.getElementById("live");
 }
 
 async function refresh() {
@@ -45,4 +48,6 @@ async function refresh() {
 // A page that answered a form becomes an ordinary entry of the history, so Back and Reload send nothing again.
 history.replaceState(null, "", location.href);
 localizeTimes();
+// After the browser has gone to the address's fragment, which takes the focus.
+addEventListener("load", () => document.querySelector('[aria-invalid], .error[tabindex]')?.focus());
 if (live) setTimeout(refresh, REFRESH_MS);
