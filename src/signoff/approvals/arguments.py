@@ -71,7 +71,7 @@ def _edited_model(model: Any, edit: dict[str, Any]) -> Any:
     cls, shown, own = type(model), _fields_of(model), dict(model)
     if model.model_config.get("extra") != "allow" and (unknown := edit.keys() - shown.keys() - cls.model_fields.keys()):
         raise ValueError(f"{cls.__name__} has no field {min(unknown)!r}.")
-    given = {name: _edited(own.get(name), shown[name], new) if name in shown else new for name, new in edit.items()}
+    given = {key: _edited_at(key, own.get(key), shown[key], new) if key in shown else new for key, new in edit.items()}
     given = {name: value for name, value in own.items() if name not in shown} | given
     validated = partial(cls.model_validate, strict=False, by_alias=False, by_name=True)
     edited = validated(given)
@@ -84,6 +84,20 @@ def _edited_model(model: Any, edit: dict[str, Any]) -> Any:
     return edited.model_copy(update={name: own[name] for name in moved if after[name] == twice[name]})
 
 
+def _edited_at(place: str | int, value: Any, shown: Any, edit: Any) -> Any:
+    """`_edited`, with the part's place at the start of the path of each fault."""
+    from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
+
+    try:
+        return _edited(value, shown, edit)
+    except ValidationError as error:
+        faults = [
+            InitErrorDetails(type=PydanticCustomError(e["type"], e["msg"]), loc=(place, *e["loc"]), input=e["input"])
+            for e in error.errors()
+        ]
+        raise ValidationError.from_exception_data(error.title, faults) from None
+
+
 def _edited(value: Any, shown: Any, edit: Any) -> Any:
     """One part of a model after an edit, with the parts inside it that were not touched."""
     if same_json(shown, edit):
@@ -92,10 +106,10 @@ def _edited(value: Any, shown: Any, edit: Any) -> Any:
         if _is_model(value):
             return _edited_model(value, edit)
         if isinstance(value, dict) and value.keys() == shown.keys():
-            return {key: _edited(value[key], shown[key], new) if key in shown else new for key, new in edit.items()}
+            return {k: _edited_at(k, value[k], shown[k], new) if k in shown else new for k, new in edit.items()}
     if type(shown) is type(edit) is list and isinstance(value, list | tuple) and len(value) == len(shown):
         if len(shown) == len(edit):
-            return list(map(_edited, value, shown, edit))
+            return list(map(_edited_at, range(len(edit)), value, shown, edit))
         originals = dict(zip(map(_fingerprint, reversed(shown)), reversed(value), strict=True))
         return [originals.get(_fingerprint(item), item) for item in edit]
     return edit

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import date, time
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.conftest import need
 from tests.server.running import refund_graph, survey_graph
 from tests.server.web.pages import agent_graph, hitl
+from tests.server.web.test_typing import Line, order_graph
 
 OFFLINE = [
     "--disable-background-networking",
@@ -34,7 +36,7 @@ def browser():
 
 @pytest.fixture
 def site(memory, serve):
-    return serve(refund_graph(memory), survey_graph(memory), agent_graph(memory))
+    return serve(refund_graph(memory), survey_graph(memory), agent_graph(memory), order_graph(memory))
 
 
 @pytest.fixture
@@ -184,3 +186,71 @@ def test_the_email_agent_sends_the_draft_that_one_press_approved_in_another_proc
     assert [line.endswith(draft) for line in finished.stdout.splitlines() if line.startswith("Sent")] == [True]
     assert "The model writes" not in finished.stderr
     assert inbox.inbox.pending() == []
+
+
+def test_a_long_text_is_edited_as_text_and_its_changed_words_fit_a_phone(site, tab):
+    body = "1️⃣ At 9:00\u202fAM\u200b.\r\n" + "".join(f"第{n}条保持不变。\r\n" for n in range(60)) + "周五开会。"
+    question = site.ask(args={"subject": "Hi", "body": body, "odd": "a\rb\0"})
+    page = tab("ana", f"/questions/{question.id}", viewport={"width": 360, "height": 740})
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Subject").fill("Two\nlines")
+    page.get_by_label("Body").fill(page.get_by_label("Body").input_value().replace("周五", "周六"))
+    press(page, "Review changes")
+    expect(page.locator(".diff del, .diff ins")).to_have_text(["五", "六"])
+    assert page.locator(".diff").bounding_box()["width"] > 280
+    expect(page.get_by_role("button", name="Approve with changes")).to_be_in_viewport()
+    press(page, "Approve with changes")
+    edited = {"subject": "Two\nlines", "body": body.replace("周五", "周六"), "odd": "a\rb\0"}
+    assert site.finished(question)["result"]["args"] == edited
+
+
+def test_dates_boxes_and_rows_are_edited_and_a_late_refusal_brings_the_form_back(site, tab):
+    question = site.ask("job")
+    page = tab("ana", f"/questions/{question.id}")
+    page.get_by_text("Edit the arguments").click()
+    expect(page.get_by_label("Count").first).to_have_attribute("inputmode", "numeric")
+    page.locator("[type=date]").fill("2027-01-31")
+    page.locator("[type=time]").fill("09:00")
+    page.get_by_label("wrap").uncheck()
+    page.get_by_label("card").check()
+    page.get_by_label("Remove").first.check()
+    page.get_by_label("Sku").last.fill("gone")
+    page.get_by_label("Count").last.fill("3件")
+    press(page, "Review changes")
+    press(page, "Approve with changes")
+    expect(page.locator("[aria-invalid]")).to_have_value("gone")
+    expect(page.locator("[aria-invalid]")).to_be_focused()
+    page.locator("[aria-invalid]").fill("c")
+    press(page, "Review changes")
+    press(page, "Approve with changes")
+    assert dict(site.finished(question)["result"]) == {
+        "lines": [Line(sku="b", count=2), Line(sku="c", count=3)],
+        "extras": ["rush", "card"],
+        "day": date(2027, 1, 31),
+        "at": time(9),
+    }
+
+
+def test_typing_outlives_a_session_and_back_after_a_decision_sends_nothing_again(site, tab):
+    page = tab("ana", f"/questions/{site.ask().id}")
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Amount").fill("¥80")
+    page.context.clear_cookies()
+    press(page, "Approve")
+    page.locator("#key").fill(site.keys["ana"])
+    press(page, "Sign in")
+    expect(page.get_by_label("Amount")).to_have_value("¥80")
+    press(page, "Approve with changes")
+    page.go_back()
+    expect(page.locator("#outcome")).to_contain_text("Approved by ana")
+
+
+def test_a_dialog_closes_on_no_and_on_escape_without_javascript(site, tab):
+    question = site.ask("agent", "article")
+    page = tab("operator", "/thread?id=article", java_script_enabled=False)
+    for close in (page.get_by_role("button", name="No", exact=True).click, lambda: page.keyboard.press("Escape")):
+        page.get_by_role("button", name="Cancel the run").click()
+        expect(page.get_by_role("alertdialog")).to_be_visible()
+        close()
+        expect(page.get_by_role("alertdialog")).to_be_hidden()
+    assert site.inbox.get(question.id).status == "pending"

@@ -46,7 +46,7 @@ _NAMES = {code: [code.lower(), *signs.split()] for code, signs in _SIGNS.items()
 _CURRENCIES = {name: {code for code in _NAMES if name in _NAMES[code]} for names in _NAMES.values() for name in names}
 # A lone 元 is money only after a figure or as a unit: 单元 and 模块 are not.
 _MONEY = re.compile(
-    r"(?<![a-z])[a-z]{0,2}[$¥]|[a-z]+|(?<![一-鿿])[元圆块](?![一-鿿])|"
+    r"(?<![a-z])[a-z]{0,2}[$¥]|[a-z]+|(?:(?<=[0-9万千为是])|(?<=[0-9] ))[元圆块]|(?<![一-鿿])元(?![一-鿿])|"
     + "|".join(sorted((name for name in _CURRENCIES if len(name) > 1 and not name.isascii()), key=len, reverse=True))
     + "|[€£₹₩₽円]"
 )
@@ -128,7 +128,12 @@ def decimal(text: str, units: Units) -> str:
     if before and before.lower() not in _CURRENCIES:
         raise Mistyped(Phrase("Enter a number, such as 1250.50."))
     digits = found["sign"] + found["late_sign"] + _ungrouped(found["digits"]) + (found["power"] or "")
-    _check_marks([before, found["after"].strip().removesuffix("整")], scale, units)
+    marks = [before, found["after"].strip().removesuffix("整")]
+    _check_marks(marks, scale, units)
+    in_euros = any(_CURRENCIES.get(mark.lower()) == {"EUR"} for mark in marks)
+    if in_euros and not scale and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", found["digits"]):
+        readings = {"point": digits, "whole": digits.replace(".", "")}
+        raise Mistyped(Phrase("The point could mean {point} or {whole}. Enter the number alone.", **readings))
     return f"{Decimal(digits).scaleb(sum(map(_POWERS.__getitem__, scale))):f}" if scale else digits
 
 

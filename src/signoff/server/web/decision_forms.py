@@ -1,25 +1,31 @@
 """The form on a question's page: what it offers, what was typed into it, and the call to the inbox that it makes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from signoff.approvals.inbox import Inbox
 from signoff.model.language import Phrase
 from signoff.model.people import Actor
-from signoff.model.questions import Question
+from signoff.model.questions import Question, Refusal
 from signoff.model.secrets import MASK, asks_for_secret
 from signoff.model.yes_no import typed_answer
 from signoff.server.web import parsing
 from signoff.server.web.amounts import Units
 from signoff.server.web.controls import Control
 from signoff.server.web.fields import Input
-from signoff.server.web.forms import form, mark_misfit
+from signoff.server.web.forms import form, mark_fault, mark_misfit
 from signoff.server.web.markup import fits_json
-from signoff.server.web.proposals import Choice, Proposal, Review, review_of
+from signoff.server.web.proposals import Choice, Proposal, Review, choices_in, review_of
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import MISSING, brief, changes, digest
 
 _YES = ("approve", "accept", "edit")
+_SEARCHED_LENGTH = 20_000
+
+
+def _units_in(words: Any) -> Units:
+    return Units(around=brief(words, _SEARCHED_LENGTH))
 
 
 class Item:
@@ -39,7 +45,7 @@ class Item:
         """Take `args` and `changes` from the fields."""
         proposal = self.proposal
         if self.edit is not None:
-            self.args = self.edit.read(Units(around=brief(proposal.description or "")))
+            self.args = self.edit.read(_units_in(proposal.description))
             if not isinstance(self.args, Mapping):
                 self.args, self.edit.error = proposal.args, Phrase("Enter a JSON object, in braces.")
         self.changes = changes(proposal.args, self.args)
@@ -77,10 +83,24 @@ class ReviewForm:
     def shown(self) -> str:
         return digest([item.args for item in self.items if item.changes])
 
+    def restore(self, refusal: Refusal) -> None:
+        """Hold a decision that the node could not use, with its faults at the fields."""
+        if self.review.answer is None:
+            choices = [Choice("edit", "", refusal.value)]
+        else:
+            choices = choices_in(replace(self.question, answer=refusal.value), self.review) or []
+        for item, choice in zip(self.items, choices, strict=False):
+            item.note = choice.note
+            if item.edit is not None and choice.verb == "edit":
+                item.edit.hold(choice.args)
+                item.read()
+                for path, message in refusal.faults if self.review.answer is None else ():
+                    mark_fault(item.edit, path, message)
+
     def mark_misfit(self, typed: bool) -> None:
         for item in self.items:
             if item.edit is not None and item.changes:
-                mark_misfit(item.edit, item.args, typed and self.question.kind == "approval")
+                mark_misfit(item.edit, item.args, typed or self.review.answer is not None)
 
     @property
     def refused(self) -> bool:
@@ -120,11 +140,21 @@ class AnswerForm:
             self.field.error = Phrase("Send what you typed, or clear it before you press Yes or No.")
 
     def _read(self) -> Any:
-        value = self.field.read(Units(around=brief(self.question.value)))
+        value = self.field.read(_units_in(self.question.value))
         # An option that has spaces at its ends fits the schema only with them.
         if not isinstance(value, str) or (self.field.schema.options and value != value.strip()):
             return value
         return typed_answer(value)
+
+    def restore(self, refusal: Refusal) -> None:
+        """Hold an answer that the node could not use, with its faults at the fields."""
+        if self.question.takes_yes_or_no and isinstance(refusal.value, bool):
+            return
+        if self.is_free and isinstance(self.field, Input) and not isinstance(refusal.value, str):
+            self.field.control = Control("json")
+        self.field.hold(refusal.value)
+        for path, message in refusal.faults:
+            mark_fault(self.field, path, message)
 
     def mark_misfit(self, typed: bool) -> None:
         if self._value is not MISSING:
@@ -173,12 +203,19 @@ def _offered(proposal: Proposal) -> Proposal:
     return proposal._replace(verbs=[verb for verb in proposal.verbs if verb != "edit"])
 
 
-def form_for(question: Question, posted: Mapping[str, str]) -> Form:
-    """The question's form, holding what was `posted`; with nothing posted, as it is first shown."""
-    if question.kind == "breakpoint":
-        return BreakpointForm(question)
+def _review_form(question: Question, posted: Mapping[str, str]) -> ReviewForm | None:
     if review := review_of(question):
         proposals = list(map(_offered, review.proposals))
         if all(proposal.verbs for proposal in proposals):
             return ReviewForm(question, review._replace(proposals=proposals), posted)
-    return AnswerForm(question, posted)
+    return None
+
+
+def form_for(question: Question, posted: Mapping[str, str]) -> Form:
+    """The question's form, holding what was `posted`; with nothing posted, a refused answer, if any."""
+    if question.kind == "breakpoint":
+        return BreakpointForm(question)
+    made = _review_form(question, posted) or AnswerForm(question, posted)
+    if question.refused is not None and question.status == "pending" and not posted:
+        made.restore(question.refused)
+    return made

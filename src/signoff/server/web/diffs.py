@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, takewhile
 from typing import Any, Literal, NamedTuple
 
 _SHORT = 40
@@ -50,10 +49,14 @@ def _words(before: str, after: str) -> Iterator[Piece]:
         yield from (piece for piece in pieces if piece.text)
 
 
+def _shared_start(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
+
+
 def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, str, str]]:
     """Both texts in matching stretches: whether a stretch is the same, and how each text has it."""
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
     first, last = "".join(old[:head]), "".join(old[len(old) - tail :])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if first:

@@ -91,7 +91,8 @@ class Field:
         """Put `error` at the field nearest to a path such as `lines.0.amount`."""
         for key, child in self._parts().items():
             if f"{path}.".startswith(f"{key}."):
-                return child.mark(path[len(key) + 1 :], error)
+                child.mark(path[len(key) + 1 :], error)
+                return
         self.error = self.error or error
 
     def _parts(self) -> Mapping[str, "Field"]:

@@ -1,6 +1,7 @@
 """A question's page. Only a POST decides, and only through the inbox."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
@@ -28,7 +29,9 @@ def _page(
 ) -> Response:
     question = services.threads.visible_question(who.actor, id)
     stored, thread = services.threads.stored_question(question.id), services.threads.get(question.thread_id)
-    decision_form = form_for(question, posted)
+    now = services.threads.now()
+    is_approver = rules.is_approver(stored, who.actor, now)
+    decision_form = form_for(question if is_approver else replace(question, refused=None), posted)
     is_open = question.status == "pending" or (
         rules.replaceable(stored) and services.threads.may_replace(thread, stored.id)
     )
@@ -39,7 +42,7 @@ def _page(
     if problem is not None and problem.error == "InvalidAnswer":
         decision_form.mark_misfit(stored.typed)
         problem = None if decision_form.refused else problem
-    status, notice, now = 200, None, services.threads.now()
+    status, notice = 200, None
     if problem is not None:
         status, notice = problem.status, alert_of(problem)
     elif posted and decision_form.refused:
@@ -57,7 +60,7 @@ def _page(
         choices=choices_in(question, decision_form.review) if isinstance(decision_form, ReviewForm) else None,
         edits=changes(question.original_args, question.value["args"]) if question.kind == "approval" else [],
         changed=[Change(*change) for change in question.changes],
-        may_decide=is_open and rules.is_approver(stored, who.actor, now),
+        may_decide=is_open and is_approver,
         counts=question.kind != "approval" or rules.waits_for(stored, who.actor, now),
     )
 

@@ -67,13 +67,13 @@ def sort_of(value: Any) -> str:
     return "text" if isinstance(value, str) else "figure"
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, length: int = _SUMMARY_LENGTH) -> str:
     """The start of a value, on one line."""
     text = ""
     for piece in _pieces(value):
-        text += piece[: _SUMMARY_LENGTH + 1]
-        if len(text) > _SUMMARY_LENGTH:
-            return text[:_SUMMARY_LENGTH] + "…"
+        text += piece[: length + 1]
+        if len(text) > length:
+            return text[:length] + "…"
     return text
 
 
