@@ -89,3 +89,50 @@ def test_the_example_refunds_through_an_mcp_server_once_it_is_approved(process, 
     first, second = server.requests
     assert first["tools"][0]["function"]["name"] == "refund"
     assert "Refunded 80 on A-7." in str(second["messages"][-1]["content"])
+
+
+def test_a_worker_awaits_an_agent_whose_hook_or_inner_tool_is_only_async(python):
+    printed = python("""
+        import signoff
+        signoff.install()
+        from deepagents import create_deep_agent
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph_supervisor import create_supervisor
+        from tests.agents.kit import THREAD
+        from tests.interop.teams import Model
+
+        async def fetch():
+            "Is only async."
+            print("ran")
+
+        def read():
+            "Is sync."
+            print("ran")
+
+        async def awaited(request, handler):
+            return await handler(request)
+
+        def called(request, handler):
+            return handler(request)
+
+        def reader(*middleware):
+            return create_agent(Model(rounds=[{"read": {}}]), [read], middleware=middleware)
+
+        clerk = {"name": "clerk", "model": Model(rounds=[{"fetch": {}}]), "tools": [fetch], "system_prompt": "Fetch."}
+        delegate = Model(rounds=[{"task": {"description": "Fetch it.", "subagent_type": "clerk"}}])
+        for agent in (
+            reader(wrap_model_call(awaited)),
+            reader(wrap_tool_call(awaited)),
+            reader(wrap_model_call(called)),
+            create_deep_agent(delegate, subagents=[{**clerk, "description": "Fetches."}]),
+            create_supervisor([create_agent(**clerk)], model=Model(rounds=[{"transfer_to_clerk": {}}])).compile(),
+        ):
+            agent = agent.copy({"checkpointer": (saver := InMemorySaver())})
+            first = next(edge.target for edge in agent.get_graph().edges if edge.source == "__start__")
+            agent.invoke({"messages": ["go"]}, THREAD, interrupt_before=[first])
+            signoff.Inbox(saver).approve(signoff.Inbox(saver).pending()[0].id, actor="ana")
+            signoff.Worker(agent).run_until_idle()
+    """)
+    assert printed.split() == ["ran"] * 5

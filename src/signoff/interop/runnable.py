@@ -11,6 +11,7 @@ from signoff.engine.frames import running
 from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.injection import runtime_of
 from signoff.graph.callables import as_work, name_of
+from signoff.interop.awaiting import must_await
 from signoff.model.config import CONFIG_KEY_RUNTIME
 
 
@@ -60,7 +61,7 @@ class RunnableCallable(Runnable[Any, Any]):
         self._sync_function = None if func is None else _Function(func)
         self._async_function = None if afunc is None else _Function(afunc)
         self.afunc = afunc
-        if func is not None:
+        if func is not None and not (afunc and must_await(func)):
             # A runnable with `afunc` and no `func` can only be awaited, which a worker has to know.
             self.func = func
 
