@@ -105,9 +105,9 @@ def test_a_full_database_says_so_and_keeps_the_question(sqlite_url):
     with open_saver(sqlite_url) as saver:
         graph, db = gate(saver), database_of(saver)
         question = ask(graph)
-        db.read(lambda tx: tx.rows("PRAGMA max_page_count = 1"))
+        db.write(lambda tx: tx.rows("PRAGMA max_page_count = 1"))
         with pytest.raises(StorageError, match="disk is full"):
             graph.invoke(Command(resume=True, update={"amount": "x" * 100_000}), T)
         assert Inbox(saver).get(question).status == "pending"
-        db.read(lambda tx: tx.rows("PRAGMA max_page_count = 100000"))
+        db.write(lambda tx: tx.rows("PRAGMA max_page_count = 100000"))
         assert graph.invoke(Command(resume=True), T)["result"].approved

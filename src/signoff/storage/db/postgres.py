@@ -289,27 +289,21 @@ def _close(pool: ConnectionPool[Any], pid: int) -> None:
 
 
 def _renew(reference: weakref.ref[PostgresDatabase]) -> None:
-    """Extend this process's leases, on a connection of their own: a pool may be busy for longer than they last."""
-    connection: psycopg.Connection[Any] | None = None
+    """Extend this process's leases, on a connection made for that: a pool may be busy for longer than they last."""
     while (db := reference()) is not None and not db.closed:
         held = {holder: claim.thread_id for holder, claim in list(claims.local.items()) if holder.startswith(db.token)}
-        try:
-            if held:
-                connection = connection or psycopg.connect(db.conninfo, autocommit=True, prepare_threshold=None)
-                with connection.pipeline():
-                    connection.execute(_BEGIN)
-                    connection.execute(_SETTINGS.format(local="true"))
-                    connection.execute(_RENEW, (db.lease(), [*held.values()], [*held]))
-                    connection.execute("COMMIT")
-        except psycopg.Error:  # A run learns of a lost lease by itself, and this tries again soon.
-            held = {}
-        if connection is not None and not held:
-            connection.close()
-            connection = None
+        if held:
+            with (
+                suppress(psycopg.Error),  # A run learns of a lost lease by itself, and this tries again soon.
+                psycopg.connect(db.conninfo, autocommit=True, prepare_threshold=None) as connection,
+                connection.pipeline(),
+            ):
+                connection.execute(_BEGIN)
+                connection.execute(_SETTINGS.format(local="true"))
+                connection.execute(_RENEW, (db.lease(), [*held.values()], [*held]))
+                connection.execute("COMMIT")
         del db
         time.sleep(_RENEW_SECONDS)
-    if connection is not None:
-        connection.close()
 
 
 _open: weakref.WeakSet[PostgresDatabase] = weakref.WeakSet()
