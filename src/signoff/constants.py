@@ -24,6 +24,8 @@ MAX_STEP_BYTES: Final = 512 << 20
 """A state, or a task's result, with all that it sends. Each is one row, and both databases stop at about 1 GB."""
 MAX_NAME_LENGTH: Final = 512
 """Thread ids, graph names and people's names: these are indexed."""
+MAX_COUNTED = 1000
+"""A list counts its questions no further."""
 MAX_COMMENT_LENGTH: Final = 10_000
 MAX_DURATION_SECONDS: Final = 100 * 365 * 86_400
 

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from signoff.checkpoint.base import database_of, open_saver
+from signoff.checkpoint.sqlite import SqliteSaver
 from tests.cli import shop
 from tests.cli.conftest import SHOP
+from tests.server.running import refund_graph
 
 
 def test_cancel_closes_a_threads_question(cli, each_db):
@@ -22,8 +24,13 @@ def test_a_failed_thread_is_listed_and_retried(cli, each_db, tmp_path):
         message = cli("run", f"{SHOP}:fragile", "--thread", thread, "--input", state).refusal()
     assert "in node 'work': RuntimeError: the bank is \\x1b[31mdown" in message and "shop.py, line" in message
     assert "the bank is" in cli("inbox", "--failed").ok() and "is failed: RuntimeError" in cli("history", "a").ok()
-    assert [one["thread_id"] for one in cli.json("inbox", "--failed", "--after", "a")] == ["b"]
+    assert [one["thread_id"] for one in cli.json("inbox", "--failed", "--after", "b")] == ["a"]
     assert cli.json("inbox", "--failed", "--graph", "other") == []
+    (newest, _), found = cli.json("threads", "--status", " Failed"), cli("threads", "--search", "A").ok().splitlines()
+    assert (newest["thread_id"], newest["failed_node"], "shop.py" in newest["place"]) == ("b", "work", True)
+    assert [line.split()[:3] for line in found[1:]] == [["a", newest["graph"], "failed"]]
+    assert "status takes" in cli("threads", "--status", "broken").refusal()
+    assert "not in this list" in cli("threads", "--after", "z").refusal()
     (tmp_path / "bank").touch()
     assert cli.json("retry", "a")["due"]
     assert [one["thread_id"] for one in cli.json("inbox", "--failed")] == ["b"]
@@ -124,3 +131,17 @@ def test_copy_to_a_file_is_refused_without_making_it(cli, tmp_path):
     cli.start("echo")
     assert "postgresql://" in cli("copy", "--from", "signoff.db", "--to", "new.db").refusal()
     assert not (tmp_path / "new.db").exists()
+
+
+def test_the_inbox_is_searched_and_ordered_by_deadline(cli, tmp_path):
+    saver = SqliteSaver(tmp_path / "lists.db")
+    with saver:
+        for thread, timeout in [("later", 900), ("sooner", 600)]:
+            input = {"args": {"to": f"张三 {thread}"}, "terms": {"timeout": timeout, "message": "Broken on arrival"}}
+            refund_graph(saver).invoke(input, {"configurable": {"thread_id": thread}})
+    inbox = ("inbox", "--db", str(tmp_path / "lists.db"))
+    assert [one["thread_id"] for one in cli.json(*inbox, "--search", "张", "--by-deadline")] == ["sooner", "later"]
+    first = cli(*inbox, "--search", "BROKEN", "--limit", "1")
+    assert "Broken on arrival" in first.out and "2 in all" in first.err
+    assert "No open questions match" in cli(*inbox, "--search", "李").ok()
+    assert "takes no --decided" in cli(*inbox, "--by-deadline", "--decided").refusal()

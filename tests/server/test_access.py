@@ -62,6 +62,7 @@ TABLE = {
     "POST /api/questions/{id}/reject": (DECIDERS, None),
     "POST /api/questions/{id}/answer": ((401, 404, 422, 422), body(value=True)),
     "GET /api/audit": (operators(), None),
+    "GET /api/threads": (operators(), None),
     f"POST /api{THREAD}/cancel": (operators(204), None),
     f"POST /api{THREAD}/retry": (operators(409), None),
     "GET /info": (SIGNED_IN, None),

@@ -144,3 +144,38 @@ def test_metrics_count_what_waits_and_what_failed_and_a_failed_run_can_be_retrie
     assert found["signoff_recent_decisions", "survey"] == 1
     assert operator.post(f"/api/threads/{failing.thread_id}/retry").status_code == 204
     until(lambda: [event.kind for event in site.inbox.audit(failing.thread_id)].count("failed") == 2)
+
+
+def test_a_search_and_its_count_cover_only_what_the_caller_may_see(site):
+    later = site.ask(args={"to": "Straße 张三"}, terms={"timeout": 900, "quorum": 2})
+    sooner = site.ask("refund", "Zhang-张三", terms={"timeout": 600, "requester": "outsider"})
+    site.ask("survey")
+    ana, outsider = site.client("ana"), site.client("outsider")
+    found = ana.get("/api/questions", params={"search": "张三", "order": "deadline", "limit": 1})
+    assert (ids(found), found.json()["count"], found.json()["next"]) == ([sooner.id], 2, sooner.id)
+    assert ids(ana.get("/api/questions", params={"search": "STRASSE"})) == [later.id]
+    hidden = outsider.get("/api/questions", params={"search": "张三"})
+    assert (ids(hidden), hidden.json()["count"]) == ([], 0)
+    assert ids(outsider.get("/api/questions?role=requester")) == [sooner.id]
+    decide(ana, later, "approve")
+    assert ids(ana.get("/api/questions?role=voter")) == [later.id]
+    decide(ana, sooner, "reject")
+    assert ana.get("/api/questions?status=decided").json()["fates"] == {sooner.id: "not_carried_out"}
+    for wrong in ("status=decided&order=deadline", f"search={'x' * 501}"):
+        assert refusal(ana.get(f"/api/questions?{wrong}")) == (422, "InvalidRequest")
+
+
+def test_an_operator_lists_threads_newest_first_with_why_they_failed(site):
+    operator = site.client("operator")
+    site.ask("refund", "paused")
+    site.inbox.answer(site.ask("survey", "Paint-1").id, "fail", actor="ana")
+    site.inbox.join("Paint-1", timeout=60)
+    first = operator.get("/api/threads?limit=1").json()
+    (failed,), (paused,) = first["threads"], operator.get(f"/api/threads?after={first['next']}").json()["threads"]
+    assert (failed["status"], failed["error"], paused["status"]) == (
+        "failed",
+        "RuntimeError: the paint ran out",
+        "paused",
+    )
+    assert "running.py" in failed["place"]
+    assert operator.get("/api/threads?search=paint&status=failed").json() == {"threads": [failed], "next": None}

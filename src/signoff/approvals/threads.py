@@ -7,18 +7,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from signoff.approvals.access import Access, reads
+from signoff.engine import records
 from signoff.errors import UnknownThread
 from signoff.model import ids, keys, rules
 from signoff.model.fates import FATE_KINDS, Fate, fate_of
 from signoff.model.people import Actor, as_actor
-from signoff.model.questions import Event, Question, Refusal, StoredQuestion
+from signoff.model.questions import Event, Question, Refusal, Role, StoredQuestion
 from signoff.model.text import checked_name, moment
-from signoff.model.threads import ThreadOutcome, ThreadRow
+from signoff.model.threads import Standing, ThreadOutcome, ThreadRow
 from signoff.storage.db import schema
 from signoff.storage.encoding import codec
 from signoff.storage.tables import audit, checkpoints, question_lists, questions, stats, thread_lists, threads
 from signoff.storage.tables.checkpoints import Checkpoint
-from signoff.storage.tables.question_lists import Role, Wanted
+from signoff.storage.tables.question_lists import Wanted
 
 
 class Step(NamedTuple):
@@ -41,6 +42,34 @@ class Step(NamedTuple):
 
     def values(self) -> dict[str, Any]:
         return {key: self.value(key) for key in self.encoded}
+
+
+class Result(NamedTuple):
+    """What a node wrote, as plain data, while others of its step have yet to finish."""
+
+    node: str
+    writes: list[tuple[str, Any]]
+
+
+class ThreadSummary(NamedTuple):
+    """How a thread stands. `reason` says why it is stuck; None there means that no worker has come for it."""
+
+    thread_id: str
+    graph: str
+    status: Standing
+    updated_at: datetime
+    reason: str | None
+    error: str | None
+    failed_node: str | None
+    causes: list[str]
+    place: str | None
+
+
+def summary_of(listed: thread_lists.Listed) -> ThreadSummary:
+    thread, standing, reason = listed
+    failure = threads.failure_of(thread) if standing == "failed" else None
+    why = (failure.error, failure.node, failure.causes or [], failure.place) if failure else (None, None, [], None)
+    return ThreadSummary(thread.thread_id, thread.graph, standing, moment(thread.updated_at), reason, *why)
 
 
 def _step(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> Step:
@@ -90,7 +119,7 @@ def _timestamp(when: datetime | None, what: str) -> float | None:
 class ThreadReader(Access):
     """What front ends read besides the `Inbox`'s lists. It changes nothing."""
 
-    find, failed = reads(threads.find), reads(question_lists.failed)
+    find = reads(threads.find)
     questions_on, stored_question = reads(questions.all_on), reads(question_lists.resolve)
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
     search, standing = reads(thread_lists.search), reads(thread_lists.listed)
@@ -182,14 +211,27 @@ class ThreadReader(Access):
             return None
         return ThreadOutcome(thread_id, thread.status, failure.error if (failure := self.failure_of(thread)) else None)
 
+    def state(self, thread_id: str, ns: str) -> dict[str, Any]:
+        """The latest state of the top-level graph or of a subgraph, as plain data."""
+        point = self._db.read(checkpoints.latest, thread_id, ns)
+        blobs = point.blobs if point else {}
+        return {key: codec.loads_plain(blob) for key, blob in blobs.items() if key != checkpoints.META}
+
     def states(self, thread_id: str, most: int = 8) -> dict[str, dict[str, Any]]:
-        """The latest state, as plain data, of the top-level graph and of the subgraphs that ran last, by namespace."""
-        found = {}
-        for ns in dict.fromkeys(["", *self._db.read(checkpoints.namespaces, thread_id)[:most]]):
-            if point := self._db.read(checkpoints.latest, thread_id, ns):
-                found[ns] = {
-                    key: codec.loads_plain(blob) for key, blob in point.blobs.items() if key != checkpoints.META
-                }
+        """That of the top-level graph and those of the subgraphs that ran last, by namespace."""
+        spaces = dict.fromkeys(["", *self._db.read(checkpoints.namespaces, thread_id)[:most]])
+        return {ns: self.state(thread_id, ns) for ns in spaces}
+
+    def early_results(self, thread_id: str) -> list[Result]:
+        """Those of the top-level step that is unfinished."""
+        if (point := self._db.read(checkpoints.latest, thread_id, "")) is None:
+            return []
+        bodies, found = self._db.read(checkpoints.records, thread_id, point.round), []
+        for number, node, _ in point.tasks:
+            key = keys.task(point.owner, point.round, number)
+            record = records.decode(key, bodies[key]) if key in bodies else None
+            if isinstance(record, records.TaskRecord) and record.routes is not None:
+                found.append(Result(node, [(name, codec.loads_plain(blob)) for name, blob in record.writes or ()]))
         return found
 
     def events(

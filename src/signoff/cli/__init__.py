@@ -61,7 +61,7 @@ def _signoff(
 for _command in (
     *(demos.demo, graphs.run),
     *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
-    *(threads.cancel, threads.retry, threads.history, audit.audit),
+    *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
     *(graphs.worker, serve.serve, deploys.check, graphs.draw, upkeep.prune, upkeep.copy),
 ):
     app.command()(_command)

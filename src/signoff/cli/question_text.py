@@ -40,7 +40,10 @@ def summary(question: Question) -> str:
 def _gist(question: Question) -> str:
     value = question.value
     if question.kind == "approval":
-        return clip(f"{value['action']} {glimpse(value['args'] or '')}", 60)
+        message = f" {clip(glimpse(value['message']), 40)}" if value.get("message") else ""
+        return clip(f"{value['action']} {glimpse(value['args'] or '')}", 60).rstrip() + message
+    if question.actions:
+        return clip("; ".join(f"{action.name} {glimpse(action.args)}" for action in question.actions), 60)
     if question.kind == "breakpoint":
         return clip(_stop(question), 60)
     if isinstance(value, dict):
@@ -81,6 +84,9 @@ def differences(changes: Iterable[Change]) -> list[str]:
 def subject(question: Question) -> Iterator[Field]:
     """What is asked, or what will happen."""
     value = question.value
+    for label, said in zip(("User said", "Model said"), question.context or (), strict=False):
+        if said:
+            yield label, _lines(said)
     if question.changes:
         yield "Changed", differences(question.changes)
     if question.kind == "approval":
@@ -134,7 +140,7 @@ def commands(question: Question) -> list[str]:
     """The commands that decide an open question."""
     name = short(question.id)
     if question.kind == "interrupt":
-        verbs = ["approve", "reject"] if question.takes_yes_or_no else []
+        verbs = ["approve", "reject"] if question.takes_yes_or_no or question.actions else []
         return [*(f"signoff {verb} {name}" for verb in verbs), f"signoff answer {name} VALUE"]
     approve = f"signoff approve {name}" + (f" --revision {question.revision}" if question.revision else "")
     if question.kind == "breakpoint":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -14,12 +14,14 @@ from signoff.cli import output, parsing, question_text, threads
 from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_inbox
 from signoff.cli.output import Refusal, clip
 from signoff.cli.question_text import short, span, summary
+from signoff.constants import MAX_COUNTED
 from signoff.errors import NotAllowed, QuestionEdited
 from signoff.model import values
 from signoff.model.people import GROUP
 
 if TYPE_CHECKING:
     from signoff.approvals.inbox import Inbox
+    from signoff.model.fates import Fate
     from signoff.model.questions import Question
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its first digits.")]
@@ -60,7 +62,7 @@ def pending_table(questions: Sequence[Question]) -> None:
     output.table(["ID", "THREAD", "AGE", "DEADLINE", "WAITS FOR", "QUESTION"], rows)
 
 
-def _decided_table(questions: Sequence[Question]) -> None:
+def _decided_table(questions: Sequence[Question], fates: Mapping[str, Fate]) -> None:
     rows = (
         [
             short(question.id),
@@ -68,11 +70,12 @@ def _decided_table(questions: Sequence[Question]) -> None:
             output.when(question.closed_at or question.asked_at),
             question_text.status(question),
             clip(", ".join(v.actor or "-" for v in question.votes if v.verdict == question.votes[-1].verdict), 30),
+            fates[question.id].replace("_", " "),
             summary(question),
         ]
         for question in questions
     )
-    output.table(["ID", "THREAD", "CLOSED", "OUTCOME", "BY", "QUESTION"], rows)
+    output.table(["ID", "THREAD", "CLOSED", "OUTCOME", "BY", "RESULT", "QUESTION"], rows)
 
 
 def inbox(
@@ -80,6 +83,8 @@ def inbox(
     groups: Groups = None,
     thread: Annotated[str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's.")] = None,
     graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
+    search: threads.Search = None,
+    by_deadline: Annotated[bool, typer.Option("--by-deadline", help="Put the nearest deadline first.")] = False,
     decided: Annotated[bool, typer.Option("--decided", help="List closed questions, latest first.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="List the threads that wait for `retry`.")] = False,
     limit: Limit = 100,
@@ -88,29 +93,35 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the open questions, oldest first."""
+    from signoff.approvals.threads import wanted
+
     graph = graph and graph.strip()
+    if by_deadline and (decided or failed):
+        raise Refusal("--by-deadline orders open questions, so it takes no --decided or --failed.")
     if failed:
         if decided or groups or name is not None or thread is not None:
             raise Refusal("--failed lists threads, so it takes no --decided, --as, --group or --thread.")
-        threads.list_failed(db, graph, limit, after, as_json)
+        threads.threads(search, "failed", graph, limit, after, db, as_json)
         return
     actor = actor_of(name, groups) if groups or name is not None else None
-    with open_inbox(db) as (opened, _):
-        found = (opened.decided if decided else opened.pending)(
-            actor=actor,
-            thread_id=thread and thread.strip(),
-            graph=graph,
-            limit=limit + 1,
-            after=after and parsing.folded(after),
-        )
-    if as_json:
-        output.print_json(found[:limit])
-    elif found:
-        (_decided_table if decided else pending_table)(found[:limit])
-    else:
-        output.say("No closed questions." if decided else "No open questions.")
-    if len(found) > limit:
-        output.note(f"There are more. Add --after {found[limit - 1].id} for the next page.")
+    which, after = wanted(actor, thread and thread.strip(), graph, search), after and parsing.folded(after)
+    with open_inbox(db) as (_, reader):
+        if decided:
+            found = reader.closed_questions(which, limit + 1, after)
+        else:
+            found = reader.open_questions(which, "deadline" if by_deadline else "oldest", limit + 1, after)
+        if as_json:
+            output.print_json(found[:limit])
+        elif not found:
+            output.say(f"No {'closed' if decided else 'open'} questions{' match' if search else ''}.")
+        elif decided:
+            _decided_table(found[:limit], reader.fates(found[:limit]))
+        else:
+            pending_table(found[:limit])
+        if len(found) > limit:
+            count = 0 if decided else reader.count_open(which, MAX_COUNTED)
+            total = f", {count:,}{'+' if count == MAX_COUNTED else ''} in all" if count else ""
+            output.note(f"There are more{total}. Add --after {found[limit - 1].id} for the next page.")
 
 
 def show(id: Id, db: Db = None, as_json: Json = False) -> None:
@@ -152,6 +163,14 @@ def _unseen_edit(question: Question, options: list[str], db: str | None) -> Refu
     )
 
 
+def _unseen_state(question: Question, db: str | None) -> Refusal:
+    history = shlex.join(["signoff", "history", question.thread_id, "--json"])
+    return Refusal(
+        f"The state at breakpoint {question.id} has been edited. It is still open. Read the state with "
+        f"`{history}{db_flag(db)}`. To go on with it: {question_text.commands(question)[0]}{db_flag(db)}"
+    )
+
+
 def approve(
     id: Id,
     name: As = None,
@@ -177,9 +196,11 @@ def approve(
         try:
             question = opened.approve(id, actor=actor_of(name, groups), args=edit, comment=comment, revision=revision)
         except QuestionEdited:
+            if (edited := opened.get(id)).kind == "breakpoint":
+                raise _unseen_state(edited, db) from None
             given = [("--as", name), *(("--group", g) for g in groups or ()), ("--comment", comment), ("--args", args)]
             options = [word for flag, value in given if value is not None for word in (flag, value)]
-            raise _unseen_edit(opened.get(id), options, db) from None
+            raise _unseen_edit(edited, options, db) from None
     _report(question, as_json)
 
 

@@ -1,24 +1,30 @@
-"""`cancel`, `retry` and `history`, and the list of failed threads."""
+"""`threads`, `cancel`, `retry` and `history`."""
 
 from __future__ import annotations
 
 from collections import Counter
-from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from signoff.cli import output
 from signoff.cli.options import As, Db, Json, Limit, actor_of, open_inbox
-from signoff.cli.output import clip, glimpse, when
+from signoff.cli.output import Refusal, clip, glimpse, when
 from signoff.errors import UnknownThread
 from signoff.model.text import checked_name, moment
+from signoff.model.threads import Standing
 
 if TYPE_CHECKING:
-    from signoff.approvals.threads import Step, ThreadReader
+    from signoff.approvals.threads import Step, ThreadReader, ThreadSummary
     from signoff.model.threads import ThreadRow
 
 Thread = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's whole id.")]
+Search = Annotated[str | None, typer.Option("--search", metavar="TEXT", help="Only those that have all these words.")]
+
+_STATUSES = ", ".join(get_args(Standing))
+_BATCH = 500
 
 
 def find_thread(reader: ThreadReader, given: str) -> ThreadRow | None:
@@ -43,27 +49,54 @@ def standing(reader: ThreadReader, thread: ThreadRow) -> dict[str, Any]:
         "updated_at": moment(thread.updated_at),
         "error": failure and failure.error,
         "failed_node": failure and failure.node,
+        "causes": (failure and failure.causes) or [],
+        "place": failure and failure.place,
     }
 
 
-def list_failed(db: str | None, graph: str | None, limit: int, after: str | None, as_json: bool) -> None:
-    graph = None if graph is None else checked_name(graph, "--graph")
-    after = "" if after is None else checked_name(after, "--after")
+def _found(reader: ThreadReader, search: str | None, status: str | None, graph: str | None) -> Iterator[ThreadSummary]:
+    from signoff.approvals.threads import summary_of
+
+    for offset in count(0, _BATCH):
+        batch = reader.search(search, status, graph, _BATCH, offset)
+        yield from map(summary_of, batch)
+        if len(batch) < _BATCH:
+            return
+
+
+def _trouble(thread: ThreadSummary) -> str:
+    if thread.status == "stuck":
+        return clip(thread.reason or f"no worker of graph {thread.graph!r} has come for it", 160)
+    return clip(f"{thread.failed_node}: {thread.error}" if thread.failed_node else thread.error or "-", 100)
+
+
+def threads(
+    search: Search = None,
+    status: Annotated[str | None, typer.Option("--status", metavar="STATUS", help=f"One of {_STATUSES}.")] = None,
+    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
+    limit: Limit = 100,
+    after: Annotated[str | None, typer.Option("--after", metavar="THREAD", help="Go on after this row.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """List threads, the latest changed first."""
+    graph = None if graph is None else checked_name(graph.strip(), "--graph")
+    status = None if status is None else status.strip().lower()
     with open_inbox(db) as (_, reader):
-        rows = reader.failed(graph, limit + 1, after)
-    failed = [standing(reader, row) for row in rows[:limit]]
+        found = _found(reader, search, status, graph)
+        if after is not None and not any(thread.thread_id == after for thread in found):
+            raise Refusal(f"Thread {after!r:.80} is not in this list, or no longer. Leave out --after to start again.")
+        page = list(islice(found, limit))
+        has_more = next(found, None) is not None
     if as_json:
-        output.print_json(failed)
-    elif failed:
-        cells = (
-            [one["thread_id"], one["graph"], when(one["updated_at"]), one["failed_node"] or "-", clip(one["error"], 80)]
-            for one in failed
-        )
-        output.table(["THREAD", "GRAPH", "FAILED", "NODE", "ERROR"], cells)
+        output.print_json([thread._asdict() | {"due": thread.status in ("running", "stuck")} for thread in page])
+    elif page:
+        cells = ([one.thread_id, one.graph, one.status, when(one.updated_at), _trouble(one)] for one in page)
+        output.table(["THREAD", "GRAPH", "STATUS", "CHANGED", "WHY"], cells)
     else:
-        output.say("No failed threads.")
-    if len(rows) > limit:
-        output.note(f"There are more. Add --after {failed[-1]['thread_id']!r} for the next page.")
+        output.say(f"No {status} threads." if status else "No threads.")
+    if has_more:
+        output.note(f"There are more. Add --after {page[-1].thread_id!r} for the next page.")
 
 
 def _act(verb: str, thread: str, name: str | None, db: str | None, as_json: bool, done: str) -> None:
@@ -119,7 +152,8 @@ def history(thread: Thread, limit: Limit = 50, db: Db = None, as_json: Json = Fa
         else:
             due = ", with work due" if head["due"] and row.status != "running" else ""
             error = f": {head['error']}" if head["error"] else "."
-            output.say(f"Thread {row.thread_id!r} of graph {row.graph!r} is {row.status}{due}{error}", "")
+            output.say(f"Thread {row.thread_id!r} of graph {row.graph!r} is {row.status}{due}{error}")
+            output.say(*(f"Caused by {cause}" for cause in head["causes"]), *filter(None, [head["place"]]), "")
             output.table(["STEP", "AT", "RAN", "NEXT", "CHANGED"], list(map(_row, steps))[::-1])
         if next(lineage, None):
             output.note(f"These are the latest {limit} steps. Raise --limit for earlier ones.")

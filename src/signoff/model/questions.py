@@ -15,6 +15,7 @@ Kind = Literal["interrupt", "approval", "breakpoint"]
 Status = Literal["pending", "answered", "expired", "cancelled", "superseded"]
 Verdict = Literal["approve", "reject", "answer"]
 Outcome = Literal["approved", "rejected", "expired"]
+Role = Literal["decider", "voter", "requester"]
 
 
 class NewEvent(NamedTuple):

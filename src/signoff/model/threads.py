@@ -3,6 +3,8 @@
 from typing import Literal, NamedTuple
 
 ThreadStatus = Literal["running", "paused", "done", "failed", "cancelled"]
+Standing = Literal["running", "paused", "stuck", "done", "failed", "cancelled"]
+"""The status that operators see. A thread with work due is running, or stuck if no worker can do it."""
 
 
 class ThreadRow(NamedTuple):

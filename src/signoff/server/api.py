@@ -1,5 +1,6 @@
 """The HTTP API. It says who is calling and what they may see; every decision is the `Inbox`'s."""
 
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
 
@@ -7,17 +8,24 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from signoff.constants import MAX_COMMENT_LENGTH
-from signoff.model.questions import Event, Question
+from signoff.approvals.threads import summary_of, wanted
+from signoff.constants import MAX_COMMENT_LENGTH, MAX_COUNTED
+from signoff.model.fates import Fate
+from signoff.model.questions import Event, Question, Role
+from signoff.model.search import MAX_SEARCH_LENGTH
 from signoff.model.text import checked_name
+from signoff.model.threads import Standing
 from signoff.server.auth import Operator, SignedIn, csrf_token
 from signoff.server.problems import Json, Problem
 from signoff.server.services import Served
+from signoff.server.visibility import history_of
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]
 Comment = Annotated[str | None, Field(max_length=MAX_COMMENT_LENGTH)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+Search = Annotated[str, Field(max_length=MAX_SEARCH_LENGTH)]
 
 
 class Strict(BaseModel):
@@ -45,8 +53,19 @@ class QuestionFilter(Strict):
     graph: Name | None = None
     thread_id: Name | None = None
     mine: bool = Field(False, description="Show an operator only their own questions, as it is for an approver.")
+    search: Search = Field("", description="Words that must each be in a question's value or thread id.")
+    order: Literal["oldest", "deadline"] | None = Field(None, description="For pending questions; oldest by default.")
+    role: Role = Field("decider", description="Pending ones that wait for the caller, have their vote, or are theirs.")
     limit: Limit = 100
     after: str | None = Field(None, description="The `next` of the page before.")
+
+
+class ThreadFilter(Strict):
+    search: Search = Field("", description="Words that must each be in a thread's id, or in one of its questions.")
+    status: Standing | None = None
+    graph: Name | None = None
+    limit: Limit = 100
+    after: Offset = Field(0, description="The `next` of the page before.")
 
 
 class AuditFilter(Strict):
@@ -65,6 +84,25 @@ class Me(BaseModel):
 class QuestionPage(BaseModel):
     questions: list[Question]
     next: str | None
+    count: int | None = Field(description=f"How many are pending on all pages, up to {MAX_COUNTED}.")
+    fates: dict[str, Fate] = Field(description="What came of each decided question, by its id.")
+
+
+class Thread(BaseModel):
+    thread_id: str
+    graph: str
+    status: Standing
+    updated_at: datetime
+    reason: str | None = Field(description="Why it is stuck; null if no worker has come for it.")
+    error: str | None
+    failed_node: str | None
+    causes: list[str] = Field(description="The errors that led to `error`, the nearest first.")
+    place: str | None = Field(description="The file and line of the application's code where it failed.")
+
+
+class ThreadPage(BaseModel):
+    threads: list[Thread]
+    next: int | None
 
 
 class EventPage(BaseModel):
@@ -106,18 +144,27 @@ async def me(request: Request, who: SignedIn) -> Me:
 
 
 @router.get("/questions", response_model=QuestionPage)
-def list_questions(who: SignedIn, services: Served, wanted: Annotated[QuestionFilter, Query()]) -> Json:
+def list_questions(who: SignedIn, services: Served, terms: Annotated[QuestionFilter, Query()]) -> Json:
     """What waits for the caller, oldest first, or what was decided, latest first. An operator sees everybody's."""
-    inbox = services.inbox
-    found = (inbox.pending if wanted.status == "pending" else inbox.decided)(
-        actor=None if who.is_operator and not wanted.mine else who.actor,
-        thread_id=wanted.thread_id,
-        graph=wanted.graph,
-        limit=wanted.limit + 1,
-        after=None if wanted.after is None else services.threads.visible_question(who.actor, wanted.after),
+    reader, is_open = services.threads, terms.status == "pending"
+    if not is_open and (terms.order or terms.role != "decider"):
+        raise Problem(422, "InvalidRequest", "`order` and `role` are for pending questions. Leave them out.")
+    everybody = who.is_operator and not terms.mine and terms.role == "decider"
+    which = wanted(None if everybody else who.actor, terms.thread_id, terms.graph, terms.search, terms.role)
+    after = None if terms.after is None else reader.visible_question(who.actor, terms.after)
+    if is_open:
+        found = reader.open_questions(which, terms.order or "oldest", terms.limit + 1, after)
+    else:
+        found = reader.closed_questions(which, terms.limit + 1, after)
+    page = found[: terms.limit]
+    return Json(
+        {
+            "questions": page,
+            "next": page[-1].id if len(found) > len(page) else None,
+            "count": reader.count_open(which, MAX_COUNTED) if is_open else None,
+            "fates": {} if is_open else reader.fates(page),
+        }
     )
-    page = found[: wanted.limit]
-    return Json({"questions": page, "next": page[-1].id if len(found) > len(page) else None})
 
 
 @router.get("/questions/{id}", response_model=Question)
@@ -154,16 +201,23 @@ def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
 def question_audit(id: str, who: SignedIn, services: Served) -> Json:
     """What happened to one question."""
     question = services.threads.visible_question(who.actor, id)
-    events = [event for event in services.inbox.audit(question.thread_id) if event.question_id == question.id]
-    return Json({"events": events, "next": None})
+    return Json({"events": history_of(services, who, question), "next": None})
 
 
 @router.get("/audit", response_model=EventPage)
-def whole_audit(who: Operator, services: Served, wanted: Annotated[AuditFilter, Query()]) -> Json:
+def whole_audit(who: Operator, services: Served, terms: Annotated[AuditFilter, Query()]) -> Json:
     """The audit trail of one thread or of all, in order. For operators."""
-    found = list(islice(services.threads.events(wanted.thread_id, wanted.after, wanted.limit + 1), wanted.limit + 1))
-    page = found[: wanted.limit]
+    found = list(islice(services.threads.events(terms.thread_id, terms.after, terms.limit + 1), terms.limit + 1))
+    page = found[: terms.limit]
     return Json({"events": [event for _, event in page], "next": page[-1][0] if len(found) > len(page) else None})
+
+
+@router.get("/threads", response_model=ThreadPage)
+def list_threads(who: Operator, services: Served, terms: Annotated[ThreadFilter, Query()]) -> Json:
+    """Threads, the latest changed first. For operators."""
+    found = services.threads.search(terms.search, terms.status, terms.graph, terms.limit + 1, terms.after)
+    page = [summary_of(each)._asdict() for each in found[: terms.limit]]
+    return Json({"threads": page, "next": terms.after + len(page) if len(found) > len(page) else None})
 
 
 def _known_thread(thread_id: ThreadId, who: Operator, services: Served) -> str:

@@ -45,20 +45,27 @@ def _refuse(what: str, why: str, way_out: str = "Decide its questions, cancel it
     raise Problem(403, "ApprovalRequired", f"{what} could get round an approval: {why}. Nothing was changed. {way_out}")
 
 
-def _first_approval(services: Services, thread_id: str) -> StoredQuestion | None:
+def _first_approval(services: Services, thread_id: str, reviewing: str | None = None) -> StoredQuestion | None:
     asked = services.threads.questions_on(thread_id)
+    if reviewing is not None:  # An edit that leads elsewhere puts a new breakpoint in the place of the one reviewed.
+        asked = [q for q in asked if q.id != reviewing and (q.kind, q.status) != ("breakpoint", "superseded")]
     return next((each for each in asked if each.kind == "approval" or each.policy.approvers is not None), None)
 
 
-def check_edit(services: Services, thread: ThreadRow, graph: Graph) -> None:
-    """Raise unless a client may edit this thread's state. It reads the database.
+def edit_obstacle(services: Services, thread: ThreadRow, graph: Graph, reviewing: str | None = None) -> str | None:
+    """Why a client may not edit this thread's state, if not. It reads the database.
 
     No edit of a guarded thread is safe: a node or an edge may have waived the approval on the values that it saw.
+    `reviewing` is the open breakpoint whose own approver edits.
     """
-    if first := _first_approval(services, thread.thread_id):
-        _refuse("A state edit", f"this thread has asked for one (question {first.id})")
-    if graph.name not in services.settings.allow_steering:
-        _refuse("A state edit", _unless_allowed(graph))
+    if first := _first_approval(services, thread.thread_id, reviewing):
+        return f"this thread has asked for one (question {first.id})"
+    return None if graph.name in services.settings.allow_steering else _unless_allowed(graph)
+
+
+def check_edit(services: Services, thread: ThreadRow, graph: Graph, reviewing: str | None = None) -> None:
+    if why := edit_obstacle(services, thread, graph, reviewing):
+        _refuse("A state edit", why)
 
 
 def _unless_allowed(graph: Graph) -> str:

@@ -73,7 +73,7 @@ def decided(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
 
 @router.get("/failed")
 def failed(request: Request, who: Operator, services: Served, wanted: Wanted) -> Response:
-    found = services.threads.failed(wanted.graph, PAGE_SIZE + 1, wanted.after or "")
+    found = [each.thread for each in services.threads.search(None, "failed", wanted.graph, PAGE_SIZE, 0)]
     page = found[:PAGE_SIZE]
     return render(
         request,

@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from heapq import merge
 from itertools import groupby, islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
 from signoff.model import rules
 from signoff.model.people import Actor, principals
-from signoff.model.questions import StoredQuestion
-from signoff.model.threads import ThreadRow
+from signoff.model.questions import Role, StoredQuestion
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.tables import question_index, questions, threads
+from signoff.storage.tables import question_index, questions
 from signoff.storage.tables.question_index import requester, voter
-
-Role = Literal["decider", "voter", "requester"]
 
 
 def unknown(question_id: str) -> UnknownQuestion:
@@ -178,9 +175,3 @@ def closed(tx: Tx, wanted: Wanted, limit: int, after: str | None) -> list[Stored
     edge = (tx.db.now() + 1e9 if closed_at is None else closed_at, number)
     where = "({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL"
     return _paged(tx, wanted, _closed_sources(wanted), where, edge, "{t}.closed_at DESC, {t}.n DESC", limit)
-
-
-def failed(tx: Tx, graph: str | None, limit: int, after: str) -> list[ThreadRow]:
-    """Threads that have failed and wait for a retry, in the order of their ids."""
-    where = "status = 'failed' AND due_at IS NULL AND graph = coalesce(?, graph) AND thread_id > ?"
-    return threads.select(tx, f"{where} ORDER BY thread_id LIMIT ?", graph, after, limit)

@@ -1,13 +1,12 @@
 """Finding threads for operators, and saying how each stands."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
-from signoff.model.threads import ThreadRow
+from signoff.model.threads import Standing, ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Tx
 from signoff.storage.tables import question_index, threads
 
-Standing = Literal["running", "paused", "stuck", "done", "failed", "cancelled"]
 STUCK_SECONDS = 60
 """A thread that has been due for so long, and that no run holds, has no worker that can run it."""
 
