@@ -21,8 +21,8 @@ from tests.durability.payments import FINISHED, Payments
 from tests.fleet.support import sql, unfinished
 
 
-def causes(graphs, saver):
-    return {fault.thread_id: fault.cause for fault in unresumable(graphs, database_of(saver))}
+def causes(graphs, saver, *ignored):
+    return {fault.thread_id: fault.cause for fault in unresumable(graphs, database_of(saver), ignored)}
 
 
 def asking_at(saver, node, name="job"):
@@ -65,7 +65,8 @@ def test_the_check_lists_the_waiting_threads_that_new_code_could_not_resume(db_u
         ask(asking_at(saver, "old", name="another"), thread("another"))
         trail = inbox.audit()
         stuck = causes([new], saver)
-        assert set(stuck) == {"paused", "decided"} and "'old'" in stuck["paused"]
+        assert set(stuck) == {"paused", "decided", "another"} and "'old'" in stuck["paused"]
+        assert set(causes([new], saver, "another")) == {"paused", "decided"}
         assert inbox.audit() == trail
 
 

@@ -16,6 +16,10 @@ class Upkeep(Access):
         """Remove the threads that ended before a time, yielding the ids of each batch."""
         return pruning.prune(self._db, before, keep_audit=keep_audit, dry_run=dry_run)
 
+    def prune_trails(self, before: float, *, dry_run: bool) -> Iterator[list[str]]:
+        """Likewise remove the trails that have outlived their threads."""
+        return pruning.prune_trails(self._db, before, dry_run=dry_run)
+
     def copy_to(self, target: "Upkeep") -> Iterator[tuple[str, int, int]]:
         """Copy every table, yielding its name, the rows done and their total after each batch."""
         return copying.copy(self._db, target._db)

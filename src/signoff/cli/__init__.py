@@ -62,7 +62,8 @@ for _command in (
     *(demos.demo, graphs.run),
     *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
-    *(graphs.worker, serve.serve, deploys.check, graphs.draw, upkeep.prune, upkeep.copy),
+    *(graphs.worker, serve.serve, graphs.draw),
+    *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
     app.command()(_command)
 app.add_typer(users.users, name="users")

@@ -6,20 +6,21 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from signoff.cli import output
-from signoff.cli.options import Db, Json, open_inbox
+from signoff.cli.options import Db, Json, actor_of, open_inbox
 from signoff.cli.output import Refusal, clip, glimpse
-from signoff.cli.parsing import folded
+from signoff.cli.parsing import folded, period
 from signoff.cli.question_text import short
 from signoff.cli.threads import find_thread, known_thread
+from signoff.model.text import checked_name
 
 if TYPE_CHECKING:
+    from signoff.approvals.threads import ThreadReader
     from signoff.model.questions import Event
 
 _CONVERTED = re.compile(r"[=+@-].*|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/e -]*")
@@ -55,8 +56,23 @@ def _row(event: Event) -> list[str]:
     ]
 
 
+def trail_id(reader: ThreadReader, given: str) -> str:
+    """The id that was meant, with or without its stray spaces. A trail may have outlived its thread."""
+    if next(reader.events(checked_name(given, "A thread's id"), page_size=1), None):
+        return given
+    return found.thread_id if (found := find_thread(reader, given)) else given.strip()
+
+
 def audit(
     thread: Annotated[str | None, typer.Argument(metavar="[THREAD]", help="A thread's id; by default all.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--since", metavar="WHEN", help="From 2030-01-05, or a time; local unless it says.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--until", metavar="WHEN", help="Through this day, or up to this time.")
+    ] = None,
+    actor: Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Only what this person did.")] = None,
+    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's threads.")] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
     db: Db = None,
     as_json: Json = False,
@@ -64,15 +80,19 @@ def audit(
     """Print who was asked what, who decided, and what then ran."""
     if as_csv and as_json:
         raise Refusal("Give --csv or --json, not both.")
+    start = None if since is None else period(since, "--since")[0]
+    end = None if until is None else period(until, "--until")[1]
+    if start and end and start >= end:
+        raise Refusal(f"--since {since} is not before --until {until}, so nothing lies between them.")
+    actor = None if actor is None else actor_of(actor).name
+    graph = None if graph is None else checked_name(graph, "--graph").strip()
     with open_inbox(db) as (_, reader):
-        if thread is not None:
-            found = find_thread(reader, thread)
-            thread = found.thread_id if found else thread.strip()  # A pruned thread's trail outlives it.
-        trail: Iterator[Event] = (event for _, event in reader.events(thread))
-        if first := next(trail, None):
-            trail = chain([first], trail)
-        elif thread is not None:
+        thread = None if thread is None else trail_id(reader, thread)
+        if thread is not None and not next(reader.events(thread, page_size=1), None):
             known_thread(reader, thread)
+        if bounds := [f"{word} {output.when(at)}" for word, at in (("from", start), ("before", end)) if at]:
+            output.note(f"Events {' and '.join(bounds)}.")
+        trail = (event for _, event in reader.events(thread, since=start, until=end, actor=actor, graph=graph))
         if as_csv:
             _write_csv(trail)
         elif as_json:

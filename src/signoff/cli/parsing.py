@@ -1,4 +1,4 @@
-"""Reading what people type as arguments: JSON, answers and ages."""
+"""Reading what people type as arguments: JSON, answers, ages and dates."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import re
 import sys
 import unicodedata
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from signoff.cli.output import Refusal
@@ -24,6 +25,10 @@ _SECONDS = {
     **dict.fromkeys(["d", "day", "days"], 86_400),
     **dict.fromkeys(["w", "week", "weeks"], 7 * 86_400),
 }
+_DATE = re.compile(
+    r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?) ?[-/.月] ?(?P<day>\d\d?) ?[日号]?"
+    r"(?:(?:t|\s+|(?<=[日号]))(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<zone>z|utc|[+-][\d:]+)?)?"
+)
 _TOO_DEEP = f"it is nested more than {MAX_QUESTION_DEPTH} levels deep"
 
 
@@ -155,3 +160,20 @@ def age(given: str, option: str) -> float:
             "Nothing was changed."
         )
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def period(given: str, option: str) -> tuple[datetime, datetime]:
+    """The start and end of a typed day, or twice the moment of a typed time. Local, unless it names an offset."""
+    text, today = folded(given), datetime.now().date()
+    days_ago = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
+    text = str(today - timedelta(days_ago[text])) if text in days_ago else text
+    if found := _DATE.fullmatch(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)):
+        zone = "Z" if found["zone"] in ("z", "utc") else found["zone"] or ""
+        time = f"T{int(found['hour']):02}{found['rest']}{zone}" if found["hour"] else ""
+        with suppress(ValueError, OverflowError):
+            start = datetime.fromisoformat(f"{found['year']}-{int(found['month']):02}-{int(found['day']):02}{time}")
+            return start.astimezone(), (start if time else start + timedelta(days=1)).astimezone()
+    raise Refusal(
+        f"{option} takes a date that exists, with the year first, as in 2030-01-05, '2030-01-05 09:30' or "
+        f"2030-01-05T09:30+08:00; not {given!r:.80}."
+    )

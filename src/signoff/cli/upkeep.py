@@ -1,12 +1,15 @@
-"""`prune` and `copy`."""
+"""`prune`, `erase` and `copy`."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from signoff.cli import output, parsing
-from signoff.cli.options import Db, Json, open_db
+from signoff.cli.audit import trail_id
+from signoff.cli.options import As, Db, Json, actor_of, open_db
 from signoff.cli.output import Refusal, counted
+from signoff.model.yes_no import meaning
 
 
 def prune(
@@ -14,14 +17,16 @@ def prune(
         str, typer.Option("--older-than", metavar="AGE", help="How long ago they ended: 30d, 12h, 90min.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them and remove nothing.")] = False,
-    delete_audit: Annotated[bool, typer.Option("--delete-audit", help="Remove their audit trail too.")] = False,
+    delete_audit: Annotated[
+        bool, typer.Option("--delete-audit", help="Remove their audit trails too, and old ones that have no thread.")
+    ] = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Remove threads that finished or were cancelled long ago."""
     from signoff.approvals.upkeep import Upkeep
 
-    age, done = parsing.age(older_than, "--older-than"), 0
+    age, done, trails = parsing.age(older_than, "--older-than"), 0, 0
     with open_db(db) as saver, output.progress() as report:
         upkeep = Upkeep(saver)
         before = upkeep.now() - age
@@ -32,11 +37,50 @@ def prune(
                 report("Pruning", done, max(done, total))
             elif not as_json:
                 output.say(*batch)
+        for batch in upkeep.prune_trails(before, dry_run=dry_run) if delete_audit else ():
+            trails += len(batch)
+            if dry_run and not as_json:
+                output.say(*batch)
     if as_json:
-        output.print_json({"threads": done, "dry_run": dry_run, "audit_kept": not delete_audit})
+        output.print_json(
+            {
+                "threads": done,
+                **({"trails": trails} if delete_audit else {}),
+                "dry_run": dry_run,
+                "audit_kept": not delete_audit,
+            }
+        )
     else:
         trail = "along with their audit trail" if delete_audit else "keeping the audit trail"
-        output.say(f"{'Would remove' if dry_run else 'Removed'} {counted(done, 'thread')}, {trail}.")
+        more = f", and the audit trail of {counted(trails, 'thread')} removed earlier" if trails else ""
+        output.say(f"{'Would remove' if dry_run else 'Removed'} {counted(done, 'thread')}, {trail}{more}.")
+
+
+def erase(
+    threads: Annotated[list[str], typer.Argument(metavar="THREAD...", help="Whole ids.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    person: As = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Remove all of these threads' content for good, their audit trail too."""
+    from signoff.approvals.threads import ThreadReader
+    from signoff.approvals.upkeep import Upkeep
+
+    actor = actor_of(person).name
+    with open_db(db) as saver:
+        reader = ThreadReader(saver)
+        thread_ids = list(dict.fromkeys(trail_id(reader, given) for given in threads))
+        what = f"{counted(len(thread_ids), 'thread')} ({', '.join(map(repr, thread_ids))})"
+        if not yes and sys.stdin.isatty():
+            output.note(f"Erase {what} from {reader.location} as {actor}? This cannot be undone. Type yes or no.")
+            if not meaning(sys.stdin.readline()):
+                raise Refusal("Nothing was erased.")
+        Upkeep(saver).erase(thread_ids, actor)
+    if as_json:
+        output.print_json({"erased": thread_ids, "actor": actor})
+    else:
+        output.say(f"Erased {what}. The audit trail keeps only the id, the time and that {actor} did it.")
 
 
 def copy(

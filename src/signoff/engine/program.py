@@ -96,6 +96,8 @@ class Blueprint:
     context_schema: Any = None
     waits: bool = False
     """It has joins or deferred nodes."""
+    required_keys: Sequence[str] = ()
+    """What any of its schemas requires. The keys of a subgraph that is a node have a `|` in front for each level."""
 
 
 class Program:

@@ -27,6 +27,8 @@ class View:
     """The dataclass or pydantic model to hand over in place of a dict."""
     managed: tuple[tuple[str, Callable[[int], Any]], ...] = ()
     """Keys worked out from the number of steps that remain."""
+    required: frozenset[str] = frozenset()
+    """The keys that its schema neither marks as optional nor gives a default."""
 
     def pick(self, values: Values) -> Any:
         if self.single is not None:

@@ -1,11 +1,12 @@
 """Checking a builder's graph and turning it into the engine's blueprint."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import fields
 from typing import Any
 
 from signoff.constants import END, ROOT_KEY, START
-from signoff.engine.program import Blueprint, Node, Router, Work
+from signoff.engine.program import Blueprint, Node, Program, Router, Work
 from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
@@ -51,6 +52,15 @@ def _check(builder: GraphSpec) -> None:
         raise ValueError(f"Graph must have an entrypoint: add an edge from START to its first node. {known}")
 
 
+def _required_keys(state: View, nodes: Iterable[Node]) -> list[str]:
+    keys = set(state.required)
+    for node in nodes:
+        keys |= node.view.required
+        if node.work and isinstance(node.work.source, Program):
+            keys |= {f"|{key}" for key in node.work.source.blueprint.required_keys}
+    return sorted(keys)
+
+
 def blueprint_of(builder: GraphSpec) -> Blueprint:
     _check(builder)
     state, input, output = map(builder._view, (builder.state_schema, builder.input_schema, builder.output_schema))
@@ -77,4 +87,5 @@ def blueprint_of(builder: GraphSpec) -> Blueprint:
     whole = View(single=ROOT_KEY) if ROOT_KEY in layout.reducers else View(tuple(layout.reducers))
     classes = Classes(schema for schema, _ in builder._views)
     waits = bool(joins) or any(node.defer for node in nodes.values())
-    return Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, builder.context_schema, waits)
+    context, required = builder.context_schema, _required_keys(state, nodes.values())
+    return Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, context, waits, required)

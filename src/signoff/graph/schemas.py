@@ -3,9 +3,9 @@
 import inspect
 from collections import abc
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin, get_type_hints
 from uuid import uuid4
 
 from signoff.constants import ROOT_KEY
@@ -133,6 +133,17 @@ def _empty(hint: Any) -> Callable[[], Any] | None:
     return None if make is object else make
 
 
+def _required(cls: Any, hints: dict[str, Any]) -> list[str]:
+    if hasattr(cls, "model_fields"):
+        return [key for key, field in cls.model_fields.items() if field.is_required()]
+    if is_dataclass(cls):
+        return [f.name for f in fields(cls) if f.init and f.default is MISSING and f.default_factory is MISSING]
+    # A TypedDict's own list overlooks the marks in annotations that are strings.
+    marks = {key: get_origin(get_args(h)[0] if get_origin(h) is Annotated else h) for key, h in hints.items()}
+    listed = getattr(cls, "__required_keys__", ())
+    return [key for key, mark in marks.items() if mark is Required or (key in listed and mark is not NotRequired)]
+
+
 def add_schema(layout: Layout, schema: Any) -> View:
     """Add a schema's keys to a layout. Returns how the state looks through it."""
     hints = hints_of(schema)
@@ -148,4 +159,5 @@ def add_schema(layout: Layout, schema: Any) -> View:
         _add_key(layout, key, hint, notes)
     if not is_record:
         return View(single=ROOT_KEY)
-    return View(tuple(keys), None, cls if hasattr(cls, "model_fields") or is_dataclass(cls) else None, tuple(managed))
+    build = cls if hasattr(cls, "model_fields") or is_dataclass(cls) else None
+    return View(tuple(keys), None, build, tuple(managed), frozenset(_required(cls, hints)).intersection(keys))

@@ -60,7 +60,7 @@ def _for_workers(settings: Settings, earlier: ThreadRow | None) -> bytes:
     if options.loop is not None:
         kept["async"] = True
     # So that `signoff check` can tell a key that newer code has added from one that no node has written yet.
-    kept["keys"] = known.get("keys") or [*settings.program.blueprint.layout.reducers]
+    kept["keys"] = known.get("keys", settings.program.blueprint.required_keys)
     return codec.pack(kept)
 
 

@@ -45,15 +45,16 @@ def _batch(tx: Tx, before: float, after: str, keep_audit: bool, dry_run: bool) -
 
 
 def prune(db: Database, before: float, *, keep_audit: bool = True, dry_run: bool = False) -> Iterator[list[str]]:
-    """Remove those threads, a short transaction at a time, yielding the ids of each batch.
-
-    Without `keep_audit`, the old trails of threads that were removed before go too.
-    """
+    """Remove those threads, a short transaction at a time, yielding the ids of each batch."""
     after: str | None = ""
     while after is not None:
         found, after = (db.read if dry_run else db.write)(_batch, before, after, keep_audit, dry_run)
         if found:
             yield found
+
+
+def prune_trails(db: Database, before: float, *, dry_run: bool = False) -> Iterator[list[str]]:
+    """Likewise remove the old trails of threads that were pruned or deleted before."""
     found = [""]
-    while not keep_audit and (found := (db.read if dry_run else db.write)(_trails, before, found[-1], dry_run)):
+    while found := (db.read if dry_run else db.write)(_trails, before, found[-1], dry_run):
         yield found
