@@ -111,7 +111,10 @@ def test_each_button_gives_the_answer_that_its_asker_expects(quick, value, butto
     page = opened(quick, "ana", question)
     for button in buttons:
         page = page.press(button, typed)
-    assert ("Answered by ana" in page.text, quick.finished(question)["result"]) == (True, answer)
+    said = {"Ignore": "Rejected", "Send reply": "Answered"}.get(
+        buttons[-1], "Answered" if value is TOOL else "Approved"
+    )
+    assert (f"{said} by ana" in page.text, quick.finished(question)["result"]) == (True, answer)
 
 
 def test_any_value_can_be_read_and_answered(quick):
@@ -152,7 +155,7 @@ def test_an_action_that_json_cannot_carry_is_decided_without_an_edit(quick, args
     assert list(page.buttons) == ["Approve", "Reject"]
     assert page.press("Approve").status == 200
     assert quick.finished(question)["result"] == {"decisions": [{"type": "approve"}]}
-    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Yes", "No", "Send answer"]
+    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Send answer"]
 
 
 def test_a_breakpoint_can_be_let_go(saver, serve):
