@@ -140,7 +140,8 @@ def test_any_value_can_be_read_and_answered(quick):
         question = quick.ask("survey", value=value)
         pages = [visit(quick.client("operator"), path) for path in ("/", f"/thread?id={question.thread_id}")]
         pages.append(opened(quick, "ana", question).press("Send answer", {"Your answer": "ok"}))
-        assert ([page.status for page in pages], quick.finished(question)["result"]) == ([200] * 3, "ok")
+        assert [page.status for page in pages] == [200] * 3
+        assert quick.finished(question)["result"] == "ok"
 
 
 @pytest.mark.parametrize("depth", [0, 55])
@@ -161,8 +162,8 @@ def test_an_action_that_json_cannot_carry_is_decided_without_an_edit(quick, args
 def test_a_breakpoint_can_be_let_go(saver, serve):
     site = serve(one_node(lambda state: {"result": "ran"}, saver, interrupt_before=["work"]))
     question = site.ask("job")
-    assert "Paused before work" in visit(site.client("ana"), "/").text
-    opened(site, "ana", question).press("Continue the run")
+    assert "Paused before work" in visit(site.client("operator"), "/").text
+    opened(site, "operator", question).press("Continue the run")
     assert site.finished(question)["result"] == "ran"
 
 
