@@ -41,7 +41,10 @@ def test_a_webhook_verifies_with_the_standard_library(graph, saver, endpoint):
     question = ask(graph, args={"客户": "张伟"})
     Inbox(saver).approve(question, actor="ana", comment="好")
     worker.run_until_idle()
-    asked, approved = (standardwebhooks.Webhook(SECRET).verify(call.body, call.headers) for call in endpoint.calls)
+    asked, approved, finished = (
+        standardwebhooks.Webhook(SECRET).verify(call.body, call.headers) for call in endpoint.calls
+    )
+    assert finished["type"] == "thread.finished"
     assert (asked["type"], approved["type"]) == ("question.asked", "question.approved")
     assert approved["data"] == {
         "thread_id": "t1",

@@ -11,10 +11,10 @@ from signoff.storage.encoding import codec
 
 _OPENING = ("asked", "reopened", "reminded", "escalated")
 _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
-NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed"])
-
 FINISHED = "finished"
 """A run that followed a decision has ended. Its row only waits to become a notice, and is no part of the trail."""
+NOTIFIABLE = frozenset([*_OPENING, *_CLOSING, "failed", FINISHED])
+
 _WAIT_SECONDS = 1.0
 _STALL_SECONDS = 60.0
 """Longer than the server lets a writer stay idle."""
@@ -29,17 +29,7 @@ def event_rows(thread_id: str, question_id: str | None, events: Iterable[NewEven
     rows = []
     for kind, actor, detail in events:
         detail = {name: codec.masked(value) if type(value) is bytes else value for name, value in detail.items()}
-        rows.append(
-            (
-                thread_id,
-                question_id,
-                kind,
-                actor,
-                now,
-                codec.pack(detail),
-                1 if kind in NOTIFIABLE or kind == FINISHED else None,
-            )
-        )
+        rows.append((thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None))
     return rows
 
 

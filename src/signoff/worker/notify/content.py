@@ -17,7 +17,7 @@ MAX_FIELD_BYTES = 64 * 1024
 
 @dataclass(frozen=True)
 class NoticeContent:
-    """An event with the question that it is about. For a failure, `requester` is that of the thread's last question."""
+    """An event with the question that it is about. For a run's end, `requester` is that of the last question."""
 
     event: Event
     question: StoredQuestion | None

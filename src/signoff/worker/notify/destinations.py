@@ -17,7 +17,7 @@ from signoff.model.audience import WITHDRAWING, is_told
 from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
 from signoff.model.text import checked_name
-from signoff.storage.tables.audit import NOTIFIABLE
+from signoff.storage.tables.audit import FINISHED, NOTIFIABLE
 from signoff.worker.notify import messages, redaction, robots
 from signoff.worker.notify.content import NoticeContent
 
@@ -69,6 +69,8 @@ def web_address(url: object, what: str) -> httpx.URL:
 
 
 class Destination(ABC):
+    _default_events = NOTIFIABLE
+
     def __init__(self, url: str, name: str | None, events: Names, graphs: Names) -> None:
         if not isinstance(url, str) or not (scheme := re.match(r"\s*([A-Za-z0-9]{1,20})://", url)):
             raise ValueError("A destination's URL must start with a scheme, such as mailto://, slack:// or https://.")
@@ -80,7 +82,7 @@ class Destination(ABC):
         self.is_gone = False
         """It has asked for no more notices, so this process sends it none."""
         self._graphs, kinds = _limit(graphs, "graphs"), _limit(events, "events")
-        self._events = NOTIFIABLE if kinds is None else frozenset(map(_keyword, kinds))
+        self._events = self._default_events if kinds is None else frozenset(map(_keyword, kinds))
         if unknown := sorted(self._events - NOTIFIABLE):
             raise ValueError(f"There is no event {unknown[0]!r}. Choose from {', '.join(sorted(NOTIFIABLE))}.")
 
@@ -118,8 +120,11 @@ class Channel(Destination):
     """An Apprise URL: a mailbox, a chat room, a phone.
 
     With `to`, a name or `group:NAME` or several, it gets only what concerns those people. `events` and `graphs` limit
-    it further. With a `name`, its waiting notices outlast a change of the URL.
+    it further. With a `name`, its waiting notices outlast a change of the URL. It gets `finished` only if `events`
+    names it.
     """
+
+    _default_events = NOTIFIABLE - {FINISHED}
 
     def __init__(
         self,

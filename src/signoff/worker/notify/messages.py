@@ -24,6 +24,7 @@ _TITLES = {
     "cancelled": Phrase("Withdrawn"),
     "superseded": Phrase("Withdrawn"),
     "failed": Phrase("Run failed"),
+    "finished": Phrase("Run finished"),
 }
 _MAX_FIELDS, _MAX_NAME, _MAX_TEXT = 8, 60, 200
 _MAX_BODY_BYTES = 1500
@@ -108,4 +109,6 @@ def compose(notice: dict[str, Any], t: Language, escape: Callable[[str], str]) -
         if kind in WITHDRAWING:
             parts.insert(0, t("This question no longer needs a decision."))
         parts.append(question["url"] or _field(t, t("Id"), question["id"]))
+    else:
+        parts.append(data["url"])
     return escape(title), "\n\n".join(filter(None, parts))

@@ -5,6 +5,7 @@ import logging
 import queue
 import random
 import threading
+from urllib.parse import urlencode
 
 from signoff.errors import StorageError
 from signoff.storage.db.database import Database
@@ -69,6 +70,9 @@ class Outbox:
         content = json.loads(notice.body)
         if question := content["data"]["question"]:
             question["url"] = self._public_url and f"{self._public_url}/questions/{question['id']}"
+        else:
+            query = urlencode({"id": content["data"]["thread_id"]})
+            content["data"]["url"] = self._public_url and f"{self._public_url}/thread?{query}"
 
         def send() -> None:
             try:
