@@ -3,69 +3,71 @@
 import argparse
 import sys
 import time
-from functools import partial
+from collections.abc import Callable
 
-from bench import backlog, chat, commits, growth, report, serving, speed, workers
-from bench.probes import BenchError, Effort
+from bench import commits, inbox, publishing, report, speed, workers
+from bench.probes import ROOT, BenchError, Effort
+from bench.turns import MIN_TURNS, Turns
 
-GROUPS = {
-    "speed": speed.group,
-    "commits": commits.group,
-    "chat": chat.group,
-    "scale": growth.scale_group,
-    "memory": growth.memory_group,
-    "backlog": backlog.sqlite_group,
-    "pickup": workers.pickup_group,
-    "http": serving.group,
-    "pg_speed": speed.postgres_group,
-    "pg_backlog": backlog.postgres_group,
-    "pg_fleet": workers.fleet_group,
+PARTS: dict[str, Callable[[Effort], report.Table | Turns]] = {
+    **{name: comparison.measure for name, comparison in speed.COMPARISONS.items()},
+    "chat_growth": speed.chat_growth,
+    "commits": commits.count_commits,
+    "in_flight": workers.in_flight,
+    "fleet": workers.fleet,
+    "pickup": workers.pickup,
+    "inbox_sqlite": inbox.on_sqlite,
+    "inbox_postgres": inbox.on_postgres,
 }
-DEFAULT = ["speed", "commits"]
+GROUPS = {"all": list(PARTS), "speed": list(speed.COMPARISONS)}
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    choices = f"all, a group ({', '.join(GROUPS)}) or one workload of speed ({', '.join(speed.WORKLOADS)})"
-    names_help = f"{choices}; the default is {' '.join(DEFAULT)}"
-    parser.add_argument("names", nargs="*", metavar="NAME", type=str.lower, default=DEFAULT, help=names_help)
+    choices = f"all (the default), speed (every comparison with LangGraph), or any of {', '.join(PARTS)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", type=str.lower, default=["all"], help=choices)
     parser.add_argument("--quick", action="store_true", help="tiny sizes: checks the results, and times mean nothing")
-    parser.add_argument("--repeats", type=int, metavar="N", help="runs behind a comparison's median (3; 1 if quick)")
-    parser.add_argument("--write", action="store_true", help="put each group's table into docs/performance.md")
-    given = parser.parse_args()
+    parser.add_argument("--turns", type=int, metavar="N", help="turns behind a ratio (9; 1 if quick)")
+    parser.add_argument("--write", action="store_true", help="put the figures into docs/performance.md and the READMEs")
+    given = parser.parse_intermixed_args()
+    if given.turns is None:
+        given.turns = 1 if given.quick else 9
     for name in given.names:
-        if name not in ("all", *GROUPS, *speed.WORKLOADS):
+        if name not in (*GROUPS, *PARTS):
             parser.error(f"there is no {name!r}. Choose {choices}.")
-        if given.write and name in speed.WORKLOADS:
-            parser.error(f"--write replaces a whole group's table, so name `speed` and not `{name}`.")
     if given.write and given.quick:
         parser.error("--write would publish figures that --quick makes meaningless.")
-    if given.repeats is not None and given.repeats < 1:
-        parser.error("--repeats is at least 1.")
+    if given.write and given.turns < MIN_TURNS:
+        parser.error(f"--write needs at least {MIN_TURNS} turns to tell whether the machine is quiet.")
+    if given.turns < 1:
+        parser.error("--turns is at least 1.")
     return given
+
+
+def run(name: str, effort: Effort, write: bool) -> None:
+    print(f"\n{name}", flush=True)
+    started = time.monotonic()
+    result = PARTS[name](effort)
+    spread = f", spread {result.spread:.0%}" if isinstance(result, Turns) else ""
+    print(f"{publishing.table_of(name, result).markdown()}\n({time.monotonic() - started:.0f} s{spread})", flush=True)
+    if write:
+        publishing.publish(ROOT, name, result)
 
 
 def main() -> int:
     given = arguments()
-    effort = Effort(given.quick, given.repeats or (1 if given.quick else 3))
-    chosen = dict(GROUPS) if "all" in given.names else {name: GROUPS[name] for name in given.names if name in GROUPS}
-    if "speed" not in chosen and (only := [name for name in speed.WORKLOADS if name in given.names]):
-        chosen = {"speed": partial(speed.group, only=only), **chosen}
     print(report.setting(), "Quick: the sizes are tiny and the figures mean nothing." * given.quick, flush=True)
-    failed = False
-    for name, group in chosen.items():
-        print(f"\n{name}", flush=True)
-        started = time.monotonic()
+    failed = []
+    for name in dict.fromkeys(part for each in given.names for part in GROUPS.get(each, [each])):
         try:
-            table = group(effort)
+            run(name, Effort(given.quick, given.turns), given.write)
         except BenchError as error:
-            print(f"{name} failed: {error}", file=sys.stderr)
-            failed = True
-            continue
-        print(f"{table.markdown()}\n({time.monotonic() - started:.0f} s)", flush=True)
-        if given.write:
-            report.publish(report.DOCS, name, table)
-    return int(failed)
+            print(f"{name} failed. {error}", file=sys.stderr)
+            failed.append(name)
+    if failed:
+        again = " ".join(failed + ["--write"] * given.write + ["--quick"] * given.quick)
+        print(f'\nTo run only what failed: make bench ARGS="{again}"', file=sys.stderr)
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

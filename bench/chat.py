@@ -1,11 +1,30 @@
-"""A chat of real LangChain messages through `add_messages`, which pauses and is resumed by another process."""
+"""Chats of real LangChain messages through `add_messages`, which both libraries run unchanged."""
 
 import time
 from typing import Any
 
-from bench.probes import Effort, bytes_beside, compared, expect, fresh, sqlite_file
-from bench.programs import Library, config, kilobyte
-from bench.report import Table, duration, size, times
+from bench.probes import expect
+from bench.programs import Library, config, kilobyte, work
+
+
+def whole(library: str, count: int, db: str | None) -> float:
+    """Seconds for a conversation of `count` messages, one a step."""
+    from langchain_core.messages import AIMessage, HumanMessage
+
+    def turn(state: dict[str, Any]) -> dict[str, Any]:
+        number = len(state["messages"])
+        return {"messages": [(AIMessage if number % 2 else HumanMessage)(work(kilobyte(number)))]}
+
+    lib = Library(library)
+    builder, end = lib.graph.StateGraph(lib.graph.MessagesState).add_node(turn), lib.graph.END
+    builder.add_conditional_edges("turn", lambda state: "turn" if len(work(state["messages"])) < count else end)
+    with lib.saver(db) as saver:
+        graph = builder.add_edge(lib.graph.START, "turn").compile(checkpointer=saver)
+        started = time.perf_counter()
+        done = graph.invoke({"messages": []}, config(), durability="sync")
+        took = time.perf_counter() - started
+    expect([each.content for each in done["messages"]] == list(map(kilobyte, range(count))), "every message is there")
+    return took
 
 
 def _message(number: int) -> Any:
@@ -24,45 +43,28 @@ def _message(number: int) -> Any:
             return AIMessage(text, id=id, usage_metadata={"input_tokens": 9, "output_tokens": 1, "total_tokens": 10})
 
 
-def _graph(lib: Library, saver: Any, count: int) -> Any:
+def _pausing(lib: Library, saver: Any, count: int) -> Any:
+    """Talks until there are `count` messages, and from then on asks before each one."""
     builder = lib.graph.StateGraph(lib.graph.MessagesState)
     builder.add_node("talk", lambda state: {"messages": [_message(len(state["messages"]))]})
     builder.add_node("ask", lambda state: {"messages": [_message(lib.types.interrupt("Which message is next?"))]})
-    builder.add_conditional_edges("talk", lambda state: "talk" if len(state["messages"]) < count else "ask")
-    return builder.add_edge(lib.graph.START, "talk").compile(checkpointer=saver)
+    builder.add_conditional_edges("talk", lambda state: "talk" if len(work(state["messages"])) < count else "ask")
+    return builder.add_edge(lib.graph.START, "talk").add_edge("ask", "ask").compile(checkpointer=saver)
 
 
-def talk(library: str, count: int, db: str) -> float:
-    """Seconds to add `count` messages, one a step, and pause."""
+def talk_and_pause(library: str, count: int, db: str) -> None:
     with (lib := Library(library)).saver(db) as saver:
-        graph, first = _graph(lib, saver, count), _message(0)
-        started = time.perf_counter()
-        paused = graph.invoke({"messages": [first]}, config(), durability="sync")
-        took = time.perf_counter() - started
+        paused = _pausing(lib, saver, count).invoke({"messages": [_message(0)]}, config(), durability="sync")
     expect(paused["__interrupt__"] and len(paused["messages"]) == count, "the chat pauses after its last message")
-    return took
 
 
 def resume(library: str, count: int, db: str) -> float:
+    """Seconds to load a paused chat of `count` messages, add one and pause again."""
     expected = [_message(number) for number in range(count + 1)]
     with (lib := Library(library)).saver(db) as saver:
-        graph = _graph(lib, saver, count)
+        graph = _pausing(lib, saver, count)
         started = time.perf_counter()
-        done = graph.invoke(lib.types.Command(resume=count), config(), durability="sync")
+        paused = graph.invoke(lib.types.Command(resume=count), config(), durability="sync")
         took = time.perf_counter() - started
-    expect(done["messages"] == expected, "a new process loads the same messages, of the same classes")
+    expect(paused["messages"] == expected, "a new process loads the same messages, of the same classes")
     return took
-
-
-def group(effort: Effort) -> Table:
-    count = effort.size(500, 8)
-
-    def measure(library: str) -> list[float]:
-        with sqlite_file() as db:
-            return [fresh(talk, library, count, db) / count, bytes_beside(db), fresh(resume, library, count, db)]
-
-    table = Table(f"{count} LangChain messages", "signoff", "LangGraph", "ratio")
-    rows = [("adding one", duration), ("on disk", size), ("resuming in a new process", duration)]
-    for (name, shown), (ours, theirs) in zip(rows, compared(measure, effort.repeats), strict=True):
-        table.add(name, shown(ours), shown(theirs), times(theirs / ours))
-    return table

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from bench import programs, seeding
+from bench import programs
+from bench.desk import Desk
 from bench.probes import LIBRARIES, Effort, expect, fresh, sqlite_file
 from bench.programs import Library
 from bench.report import Table
-from bench.workers import Desk
 
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 
@@ -39,8 +39,7 @@ def with_inbox(db: str, count: int) -> float:
 
     def round_trips() -> None:
         for number in range(count):
-            desk.graph.invoke({"amount": seeding.AMOUNT, "team": seeding.TEAMS[0]}, seeding.config(number))
-            desk.approve(desk.question(number))
+            desk.approve(desk.ask(number))
             Worker(desk.graph).run_until_idle()
             desk.result(number)
 
@@ -48,7 +47,7 @@ def with_inbox(db: str, count: int) -> float:
         return commits_during(db, round_trips) / count
 
 
-def group(effort: Effort) -> Table:
+def count_commits(effort: Effort) -> Table:
     count, found = effort.size(20, 2), []
     for library in LIBRARIES:
         with sqlite_file() as db:

@@ -1,4 +1,4 @@
-"""Running one measurement in a process of its own."""
+"""Processes and databases to measure in."""
 
 import json
 import os
@@ -7,18 +7,22 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 ROOT = Path(__file__).parent.parent
 LIBRARIES = ("signoff", "langgraph")
-_CALL = """
+_SERVE = """
 import importlib, json, sys
-module, name, args = sys.argv[1:]
-print(json.dumps(getattr(importlib.import_module(module), name)(*json.loads(args))))
+replies, sys.stdout = sys.stdout, sys.stderr
+for line in sys.stdin:
+    module, name, args = json.loads(line)
+    print(json.dumps(getattr(importlib.import_module(module), name)(*args)), file=replies, flush=True)
 """
+
+Place = Callable[[], AbstractContextManager[str | None]]
+"""Makes an empty database and gives its address, or None for a saver in memory."""
 
 
 class BenchError(Exception):
@@ -27,7 +31,7 @@ class BenchError(Exception):
 
 class Effort(NamedTuple):
     quick: bool
-    repeats: int
+    turns: int
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -44,25 +48,41 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
 
 
-def python(script: str, *args: str) -> Any:
-    """Run a script in a fresh process, and return the JSON on its last line."""
-    command = [sys.executable, "-c", script, *args]
-    ran = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, encoding="utf-8")
-    if ran.returncode:
-        raise BenchError(f"{' '.join(args)} ended with status {ran.returncode}:\n{ran.stderr}")
-    return json.loads(ran.stdout.splitlines()[-1])
+class Child:
+    """A Python process that calls functions on request, and sleeps in between. Values travel as JSON."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _SERVE],
+            cwd=ROOT,
+            env=environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            encoding="utf-8",
+        )
+
+    def call(self, probe: Callable[..., Any], *args: Any) -> Any:
+        print(json.dumps([probe.__module__, probe.__name__, args]), file=self._process.stdin, flush=True)
+        if reply := self._process.stdout.readline():
+            return json.loads(reply)
+        status = self._process.wait()
+        self._log.seek(0)
+        raise BenchError(f"{probe.__name__}{args} ended with status {status}:\n{self._log.read().decode()[-4000:]}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._log, self._process:
+            self._process.kill()
 
 
 def fresh(probe: Callable[..., Any], *args: Any) -> Any:
-    """Call a module's function in a fresh process. Its arguments and result travel as JSON."""
-    return python(_CALL, probe.__module__, probe.__name__, json.dumps(args))
-
-
-def compared(measure: Callable[[str], list[float]], repeats: int) -> list[tuple[float, float]]:
-    """For each figure that `measure(library)` gives, signoff's median and LangGraph's. The two take turns."""
-    rounds = [[measure(library) for library in LIBRARIES] for _ in range(repeats)]
-    ours, theirs = (map(median, zip(*runs, strict=True)) for runs in zip(*rounds, strict=True))
-    return list(zip(ours, theirs, strict=True))
+    """Call a module's function in a process of its own."""
+    with Child() as child:
+        return child.call(probe, *args)
 
 
 def timed(work: Callable[..., object], *args: Any, **kwargs: Any) -> float:
@@ -84,6 +104,10 @@ def wait_until(condition: Callable[[], Any], what: str, seconds: float = 120) ->
     return found
 
 
+def in_memory() -> AbstractContextManager[None]:
+    return nullcontext()
+
+
 @contextmanager
 def sqlite_file() -> Iterator[str]:
     """The path for a new database, alone in a folder that is removed afterwards."""
@@ -96,10 +120,10 @@ def bytes_beside(path: str) -> int:
 
 
 @contextmanager
-def postgres() -> Iterator[Any]:
+def postgres() -> Iterator[Place]:
     """A throwaway server that syncs to disk."""
     from tests.postgres import Server, find_programs
 
     expect(find_programs(), "PostgreSQL's initdb and pg_ctl are installed")
     with Server(fsync=True) as server:
-        yield server
+        yield lambda: nullcontext(server.new_database())

@@ -1,4 +1,7 @@
-"""The programs that both libraries run, unchanged. Each checks its result and returns the seconds that it took."""
+"""The programs that both libraries run, unchanged. Each checks its result.
+
+A workload takes a library's name, a size and a database, and returns seconds.
+"""
 
 import asyncio
 import operator
@@ -44,77 +47,125 @@ def config(number: int = 0) -> dict[str, Any]:
     return {"configurable": {"thread_id": f"t{number}"}, "recursion_limit": 1_000_000}
 
 
+def work(value: Any) -> Any:
+    """Stands for the application's own code, which every real node calls."""
+    time.monotonic()
+    return value
+
+
 def kilobyte(number: int) -> str:
     return f"{number:08d}" * 128
-
-
-def no_entry(number: int) -> list[Any]:
-    return []
-
-
-def one_message(number: int) -> list[Any]:
-    return [{"role": "assistant", "content": kilobyte(number)}]
 
 
 def payments(lib: Library, saver: Any) -> Any:
     """Three nodes in a row, of which the second asks."""
     builder, interrupt = lib.graph.StateGraph(Payment), lib.types.interrupt
-    builder.add_node("draft", lambda state: {"amount": state["amount"] + 1})
-    builder.add_node("confirm", lambda state: {"answer": interrupt({"amount": state["amount"]})})
-    builder.add_node("pay", lambda state: {"paid": state["amount"] if state["answer"] == "yes" else 0})
+    builder.add_node("draft", lambda state: {"amount": work(state["amount"] + 1)})
+    builder.add_node("confirm", lambda state: {"answer": interrupt(work({"amount": state["amount"]}))})
+    builder.add_node("pay", lambda state: {"paid": work(state["amount"]) if state["answer"] == "yes" else 0})
     builder.add_edge(lib.graph.START, "draft").add_edge("draft", "confirm").add_edge("confirm", "pay")
     return builder.add_edge("pay", lib.graph.END).compile(checkpointer=saver)
 
 
-def round_trips(lib: Library, graph: Any, threads: range, durability: str = "sync") -> float:
+def round_trips(lib: Library, graph: Any, threads: range) -> float:
     """On each thread: start, pause, resume, finish."""
     started = time.perf_counter()
     for number in threads:
-        paused = graph.invoke({"amount": number}, config(number), durability=durability)
-        done = graph.invoke(lib.types.Command(resume="yes"), config(number), durability=durability)
+        paused = graph.invoke({"amount": number}, config(number), durability="sync")
+        done = graph.invoke(lib.types.Command(resume="yes"), config(number), durability="sync")
         expect(paused["__interrupt__"] and done["paid"] == number + 1, "the run pauses and then pays")
     return time.perf_counter() - started
 
 
-def async_round_trips(lib: Library, graph: Any, threads: range) -> float:
-    async def run() -> float:
+def approvals(library: str, count: int, db: str | None) -> float:
+    """Seconds for one round trip."""
+    with (lib := Library(library)).saver(db) as saver:
+        return round_trips(lib, payments(lib, saver), range(count)) / count
+
+
+def async_approvals(library: str, count: int, db: str | None) -> float:
+    """Seconds for one round trip with `ainvoke`."""
+
+    async def run(graph: Any) -> float:
         started = time.perf_counter()
-        for number in threads:
+        for number in range(count):
             paused = await graph.ainvoke({"amount": number}, config(number))
             done = await graph.ainvoke(lib.types.Command(resume="yes"), config(number))
             expect(paused["__interrupt__"] and done["paid"] == number + 1, "the run pauses and then pays")
         return time.perf_counter() - started
 
-    return asyncio.run(run())
+    with (lib := Library(library)).saver(db) as saver:
+        return asyncio.run(run(payments(lib, saver))) / count
 
 
-def looping(lib: Library, saver: Any, steps: int, entry: Callable[[int], list[Any]]) -> Any:
-    """One node that runs `steps` times, and each time adds `entry(n)` to a list."""
+def agent_approvals(library: str, count: int, db: str | None) -> float:
+    """Seconds for one round trip of LangChain's own agent and approval middleware."""
+    if library == "signoff":
+        import_module(library).install()
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langchain_core.language_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools: Any, **_: Any) -> Any:
+            return self
+
+    def refund(amount: int) -> str:
+        """Refund an order."""
+        return f"refunded {amount}"
+
+    asks = [AIMessage("", tool_calls=[{"name": "refund", "args": {"amount": n}, "id": "c"}]) for n in range(count)]
+    model = Model(messages=iter([reply for ask in asks for reply in (ask, "Done.")]))
+    middleware, yes = [HumanInTheLoopMiddleware({"refund": True})], {"decisions": [{"type": "approve"}]}
+    with (lib := Library(library)).saver(db) as saver:
+        agent = create_agent(model, [refund], middleware=middleware, checkpointer=saver)
+        expect(type(agent).__module__.startswith(library), f"the agent runs on {library}")
+        started = time.perf_counter()
+        for number in range(count):
+            paused = agent.invoke({"messages": ["go"]}, config(number), durability="sync")
+            done = agent.invoke(lib.types.Command(resume=yes), config(number), durability="sync")
+            refunded = done["messages"][2].content == f"refunded {number}"
+            expect(paused["__interrupt__"] and refunded, "the agent pauses and then refunds")
+        return (time.perf_counter() - started) / count
+
+
+def _loop(library: str, count: int, db: str | None, entry: Callable[[int], list[Any]]) -> float:
+    """Seconds for one step of a loop that adds `entry(n)` to a list."""
+    lib = Library(library)
     builder, end = lib.graph.StateGraph(Journal), lib.graph.END
     builder.add_node("turn", lambda state: {"n": state["n"] + 1, "log": entry(state["n"])})
-    builder.add_conditional_edges("turn", lambda state: "turn" if state["n"] < steps else end)
-    return builder.add_edge(lib.graph.START, "turn").compile(checkpointer=saver)
+    builder.add_conditional_edges("turn", lambda state: "turn" if work(state["n"]) < count else end)
+    with lib.saver(db) as saver:
+        graph = builder.add_edge(lib.graph.START, "turn").compile(checkpointer=saver)
+        started = time.perf_counter()
+        done = graph.invoke({"n": 0}, config(), durability="sync")
+        took = time.perf_counter() - started
+        stored = graph.get_state(config()).values["log"]
+    expect(done["n"] == count, "every step runs")
+    expect(stored == [item for number in range(count) for item in entry(number)], "every entry is stored")
+    return took / count
 
 
-def loop(lib: Library, saver: Any, steps: int, entry: Callable[[int], list[Any]]) -> float:
-    graph = looping(lib, saver, steps, entry)
-    started = time.perf_counter()
-    done = graph.invoke({"n": 0}, config(), durability="sync")
-    took = time.perf_counter() - started
-    expect(done["n"] == steps, "every step runs")
-    stored = graph.get_state(config()).values["log"]
-    expect(stored == [item for number in range(steps) for item in entry(number)], "every entry is stored")
-    return took
+def steps(library: str, count: int, db: str | None) -> float:
+    return _loop(library, count, db, lambda number: [])
 
 
-def fan_out(lib: Library, saver: Any, branches: int) -> float:
-    """Every branch pauses, and one resume answers them all."""
+def plain_messages(library: str, count: int, db: str | None) -> float:
+    return _loop(library, count, db, lambda number: [{"role": "assistant", "content": kilobyte(number)}])
+
+
+def fan_out(library: str, count: int, db: str | None) -> float:
+    """Seconds for one branch, of many that all pause and are answered in one call."""
+    lib = Library(library)
     builder, interrupt, send = lib.graph.StateGraph(Journal), lib.types.interrupt, lib.types.Send
-    builder.add_node("ask", lambda number: {"log": [interrupt(number)]})
+    builder.add_node("ask", lambda number: {"log": [interrupt(work(number))]})
     builder.add_conditional_edges(lib.graph.START, lambda state: [send("ask", number) for number in range(state["n"])])
-    graph = builder.compile(checkpointer=saver)
-    started = time.perf_counter()
-    answers = {asked.id: asked.value + 1 for asked in graph.invoke({"n": branches}, config())["__interrupt__"]}
-    done = graph.invoke(lib.types.Command(resume=answers), config())
-    expect(done["log"] == list(range(1, branches + 1)), "each branch gets its own answer")
-    return time.perf_counter() - started
+    with lib.saver(db) as saver:
+        graph = builder.compile(checkpointer=saver)
+        started = time.perf_counter()
+        answers = {asked.id: asked.value + 1 for asked in graph.invoke({"n": count}, config())["__interrupt__"]}
+        done = graph.invoke(lib.types.Command(resume=answers), config())
+        took = time.perf_counter() - started
+    expect(done["log"] == list(range(1, count + 1)), "each branch gets its own answer")
+    return took / count

@@ -1,112 +1,98 @@
-"""The same graph code on signoff and on LangGraph."""
+"""The same graph code on signoff and on LangGraph, and a long chat against a short one."""
 
-from collections.abc import Callable, Iterable
+import itertools
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from bench import programs
-from bench.probes import LIBRARIES, Effort, bytes_beside, compared, fresh, postgres, python, sqlite_file
-from bench.programs import Library
-from bench.report import Bar, Table, duration, size, times
+from bench import chat, programs
+from bench.probes import LIBRARIES, Child, Effort, Place, bytes_beside, fresh, in_memory, postgres, sqlite_file
+from bench.report import duration, size
+from bench.turns import MIN_TURNS, Turns, take_turns
 
-# The standard modules that nearly any application has loaded already are not counted.
-_IMPORT = """
-import asyncio, importlib, operator, pathlib, sys, tempfile, time, typing
-started = time.perf_counter()
-graph, types = (importlib.import_module(f"{sys.argv[1]}.{name}") for name in ("graph", "types"))
-print(time.perf_counter() - started)
-graph.StateGraph, types.interrupt
-"""
+Workload = Callable[[str, int, str | None], float]
+_TINY = 4
 
 
-def steps(library: str, count: int, db: str | None) -> float:
-    with (lib := Library(library)).saver(db) as saver:
-        return programs.loop(lib, saver, count, programs.no_entry) / count
+def _turn(child: Child, workload: Workload, place: Place, library: str, count: int) -> float:
+    with place() as db:
+        return child.call(workload, library, count, db)
 
 
-def approvals(library: str, count: int, db: str | None) -> float:
-    with (lib := Library(library)).saver(db) as saver:
-        return programs.round_trips(lib, programs.payments(lib, saver), range(count)) / count
+def _compare(workload: Workload, place: Place, count: int, effort: Effort) -> Turns:
+    """Each library has one process for all its turns. A tiny run comes first, so that no import is timed."""
+    with Child() as ours, Child() as theirs:
+        sides = [partial(_turn, ours, workload, place, "signoff"), partial(_turn, theirs, workload, place, "langgraph")]
+        for side in sides:
+            side(_TINY)
+        return take_turns(*(partial(side, effort.size(count, _TINY)) for side in sides), effort.turns)
 
 
-def async_approvals(library: str, count: int, db: str | None) -> float:
-    with (lib := Library(library)).saver(db) as saver:
-        return programs.async_round_trips(lib, programs.payments(lib, saver), range(count)) / count
+def _on_postgres(effort: Effort) -> Turns:
+    with postgres() as place:
+        return _compare(programs.approvals, place, 150, effort)
 
 
-def messages(library: str, count: int, db: str | None) -> float:
-    with (lib := Library(library)).saver(db) as saver:
-        return programs.loop(lib, saver, count, programs.one_message) / count
+def _bytes_of_chat(effort: Effort) -> Turns:
+    def measure(library: str) -> float:
+        with sqlite_file() as db:
+            fresh(programs.plain_messages, library, effort.size(500, _TINY), db)
+            return bytes_beside(db)
+
+    return take_turns(*(partial(measure, library) for library in LIBRARIES), 1)
 
 
-def branches(library: str, count: int, db: str | None) -> float:
-    with (lib := Library(library)).saver(db) as saver:
-        return programs.fan_out(lib, saver, count) / count
+def _resuming(effort: Effort) -> Turns:
+    count = effort.size(500, _TINY)
+
+    def paused(library: str, db: str) -> Callable[[], float]:
+        fresh(chat.talk_and_pause, library, count, db)
+        lengths = itertools.count(count)
+        return lambda: fresh(chat.resume, library, next(lengths), db)
+
+    with sqlite_file() as ours, sqlite_file() as theirs:
+        return take_turns(paused("signoff", ours), paused("langgraph", theirs), effort.turns)
 
 
-def _in_memory(probe: Callable[..., float], library: str, count: int) -> float:
-    return fresh(probe, library, count, None)
+def importing(library: str) -> float:
+    started = time.perf_counter()
+    programs.Library(library)
+    return time.perf_counter() - started
 
 
-def _on_file(probe: Callable[..., float], library: str, count: int) -> float:
-    with sqlite_file() as db:
-        return fresh(probe, library, count, db)
+def _import_time(effort: Effort) -> Turns:
+    sides = [partial(fresh, importing, library) for library in LIBRARIES]
+    for side in sides:
+        side()  # Fills the bytecode cache.
+    return take_turns(*sides, effort.turns)
 
 
-def _bytes_of_chat(library: str, count: int) -> float:
-    with sqlite_file() as db:
-        fresh(messages, library, count, db)
-        return bytes_beside(db)
+def chat_growth(effort: Effort) -> Turns:
+    """signoff alone: 300 messages, then 3,000. The long chat is slow, so it gets no more turns than it needs."""
+    count = effort.size(300, _TINY)
+    with Child() as child:
+        talk = partial(_turn, child, chat.whole, sqlite_file, "signoff")
+        talk(_TINY)
+        return take_turns(partial(talk, count), partial(talk, 10 * count), min(effort.turns, MIN_TURNS))
 
 
-def _import_time(library: str, count: int) -> float:
-    return python(_IMPORT, library)
-
-
-class Workload(NamedTuple):
-    measure: Callable[[str, int], float]
-    count: int
-    must_reach: int
-    goal: int
+class Comparison(NamedTuple):
+    measure: Callable[[Effort], Turns]
+    """signoff is first and LangGraph second."""
     shown: Callable[[float], str] = duration
 
 
-WORKLOADS = {
-    "step": Workload(partial(_in_memory, steps), 2000, 20, 40),
-    "approval_memory": Workload(partial(_in_memory, approvals), 300, 15, 25),
-    "approval_async": Workload(partial(_in_memory, async_approvals), 200, 10, 20),
-    "approval_sqlite": Workload(partial(_on_file, approvals), 150, 5, 7),
-    "chat_time": Workload(partial(_on_file, messages), 500, 5, 10),
-    "chat_bytes": Workload(_bytes_of_chat, 500, 100, 150, size),
-    "fan_out": Workload(partial(_in_memory, branches), 1000, 20, 50),
-    "import_time": Workload(_import_time, 1, 10, 20),
+COMPARISONS = {
+    "approval_agent": Comparison(partial(_compare, programs.agent_approvals, sqlite_file, 100)),
+    "approval_sqlite": Comparison(partial(_compare, programs.approvals, sqlite_file, 150)),
+    "approval_postgres": Comparison(_on_postgres),
+    "chat_300": Comparison(partial(_compare, chat.whole, sqlite_file, 300)),
+    "chat_resume": Comparison(_resuming),
+    "chat_bytes": Comparison(_bytes_of_chat, size),
+    "step": Comparison(partial(_compare, programs.steps, in_memory, 2000)),
+    "approval_memory": Comparison(partial(_compare, programs.approvals, in_memory, 300)),
+    "approval_async": Comparison(partial(_compare, programs.async_approvals, in_memory, 200)),
+    "fan_out": Comparison(partial(_compare, programs.fan_out, in_memory, 1000)),
+    "import_time": Comparison(_import_time),
 }
-
-
-def _costs(workload: Workload, effort: Effort) -> tuple[float, float]:
-    count = effort.size(workload.count, 10)
-    return compared(lambda library: [workload.measure(library, count)], effort.repeats)[0]
-
-
-def group(effort: Effort, only: Iterable[str] = WORKLOADS) -> Table:
-    table = Table("workload", "signoff", "LangGraph", "ratio", "must reach", "goal", "reached")
-    for library in LIBRARIES:
-        python(_IMPORT, library)  # Fills the bytecode cache.
-    for name in only:
-        workload = WORKLOADS[name]
-        ours, theirs = _costs(workload, effort)
-        ratio, must, goal = theirs / ours, workload.must_reach, workload.goal
-        reached = "goal" if ratio >= goal else "must reach" if ratio >= must else "neither"
-        table.add(name, workload.shown(ours), workload.shown(theirs), times(ratio), f"{must}x", f"{goal}x", reached)
-        table.bars.append(Bar(name, ratio, must, goal))
-    return table
-
-
-def postgres_group(effort: Effort) -> Table:
-    with postgres() as server:
-        workload = Workload(lambda library, count: fresh(approvals, library, count, server.new_database()), 150, 3, 3)
-        ours, theirs = _costs(workload, effort)
-    table, ratio = Table("workload", "signoff", "LangGraph", "ratio", "must reach", "reached"), theirs / ours
-    reached = "yes" if ratio >= workload.must_reach else "no"
-    table.add("approval_postgres", duration(ours), duration(theirs), times(ratio), f"{workload.must_reach}x", reached)
-    return table
