@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated, Any, TypedDict
 
-from bench.probes import expect
+from bench.probes import expect, timed
 
 
 class Payment(TypedDict):
@@ -41,6 +41,11 @@ class Library:
         else:
             with import_module(f"{self.name}.checkpoint.sqlite").SqliteSaver.from_conn_string(db) as saver:
                 yield saver
+
+
+def importing(library: str) -> float:
+    """Meant for a new process, which has loaded only what this module imports."""
+    return timed(Library, library)
 
 
 def config(number: int = 0) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The same graph code on signoff and on LangGraph, and a long chat against a short one."""
 
 import itertools
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -55,14 +54,8 @@ def _resuming(effort: Effort) -> Turns:
         return take_turns(paused("signoff", ours), paused("langgraph", theirs), effort.turns)
 
 
-def importing(library: str) -> float:
-    started = time.perf_counter()
-    programs.Library(library)
-    return time.perf_counter() - started
-
-
 def _import_time(effort: Effort) -> Turns:
-    sides = [partial(fresh, importing, library) for library in LIBRARIES]
+    sides = [partial(fresh, programs.importing, library) for library in LIBRARIES]
     for side in sides:
         side()  # Fills the bytecode cache.
     return take_turns(*sides, effort.turns)
