@@ -2,12 +2,15 @@
 
 import copy
 import random
+from collections import OrderedDict
 from typing import TypedDict
 
 import pytest
+from langchain_core.messages import HumanMessage
 
 from signoff.checkpoint.sqlite import SqliteSaver
-from signoff.graph import END, MessagesState
+from signoff.graph import END, START, MessagesState, StateGraph
+from signoff.model.yes_no import TypedNo
 from tests.graph.kit import THREAD, Trip, line
 
 
@@ -171,3 +174,32 @@ def test_a_node_that_returns_the_whole_state_does_not_store_it_again_at_every_st
         assert graph.invoke({"turn": 0, "text": chart, "rows": [chart]}, THREAD)["turn"] == 50
 
     assert growth("whole", run) < 3 * 2 * len(chart)
+
+
+IN_PLACE = {
+    "true for 1": lambda m: m.additional_kwargs.update(n=True),
+    "order of keys": lambda m: m.additional_kwargs.update(n=m.additional_kwargs.pop("n")),
+    "equal subclass": lambda m: setattr(m, "content", TypedNo(m.content)),
+    "equal container": lambda m: setattr(m, "response_metadata", OrderedDict()),
+    "was empty": lambda m: m.response_metadata.update(seen=0.0),
+    "extra": lambda m: setattr(m, "mood", "calm"),
+    "set to its default": lambda m: setattr(m, "name", None),
+}
+
+
+@pytest.mark.parametrize("change", IN_PLACE)
+def test_a_change_in_place_to_an_old_message_of_a_long_chat_is_stored_exactly(memory, change):
+    def turn(state):
+        if len(state["messages"]) == 105:
+            IN_PLACE[change](state["messages"][3])
+        return {"messages": [HumanMessage("hi", additional_kwargs={"n": 1, "m": 2})]}
+
+    def exactly(messages):
+        return [repr((vars(m), type(m.content), m.model_extra, sorted(m.model_fields_set))) for m in messages]
+
+    builder = StateGraph(MessagesState).add_node(turn).add_edge(START, "turn")
+    graph = builder.add_conditional_edges("turn", lambda s: "turn" if len(s["messages"]) < 110 else END).compile(memory)
+    config = {"configurable": {"thread_id": "chat"}}
+    live = graph.invoke({"messages": []}, config)["messages"]
+    assert exactly(graph.get_state(config).values["messages"]) == exactly(live)
+    assert exactly(live[3:4])[0].replace(live[3].id, "") != exactly(live[4:5])[0].replace(live[4].id, "")

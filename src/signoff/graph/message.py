@@ -94,11 +94,14 @@ def add_messages(left: Any = None, right: Any = None, *, format: Literal["langch
         return partial(add_messages, format=format)
     if right is None:
         raise InvalidUpdateError("None is not a message. Nothing was stored. Write [] to add none.")
-    merged = {message.id: message for message in left} if _are_settled(left) else {None: left}
-    if None in merged:
-        merged = {message.id: message for message in _as_messages([] if left is None else left, [])}
-    removed = set()
-    for message in _as_messages(right, list(merged.values())):
+    if not (_are_settled(left) and all(ids := [message.id for message in left])):
+        left = _as_messages([] if left is None else left, [])
+        ids = [message.id for message in left]
+    right = _as_messages(right, left)
+    if len(right) == 1 and not format and not isinstance(right[0], RemoveMessage) and right[0].id not in ids:
+        return left + right  # By far the most common, and a long chat needs no index for it.
+    merged, removed = dict(zip(ids, left, strict=True)), set()
+    for message in right:
         if not isinstance(message, RemoveMessage):
             merged[message.id] = message
             removed.discard(message.id)

@@ -101,7 +101,10 @@ class Task:
         frame, handler = self.frame, self.node.handler
         if handler is None or (failure := handlers.recorded_failure(frame)) is None:
             try:
-                result, self.cached = yield from run_cached(frame, work, (state,))
+                if work.cache is None:
+                    result = yield from run_work(frame, work, (state,))
+                else:
+                    result, self.cached = yield from run_cached(frame, work, (state,))
             except ParentCommand as signal:
                 result = HandedUp(replace(command, graph=None) for command in as_list(signal.args[0]))
             except Exception as error:

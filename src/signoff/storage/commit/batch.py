@@ -7,6 +7,7 @@ from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model import rules
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow, ThreadStatus
+from signoff.storage.commit.claims import LEASE_MARGIN
 from signoff.storage.db.database import Row, Tx
 from signoff.storage.tables import audit, checkpoints, questions, runs, threads
 from signoff.storage.tables.threads import Failure
@@ -46,8 +47,8 @@ class Batch:
         self.at = 0.0
         """When it was sealed."""
 
-    def is_empty(self) -> bool:
-        return not (self.checkpoints or self.events or self.records or self.dropped or self.changes or self.decided)
+    def has_only_checkpoints(self) -> bool:
+        return not (self.events or self.records or self.dropped or self.changes or self.decided)
 
 
 def lost(thread_id: str) -> ThreadBusy:
@@ -61,6 +62,10 @@ _INSERT_THREAD = (
     "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
     " thread_id, nonce, created_at, fence, stamp, batch, woken)"
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
+)
+_STEP = (
+    "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads WHERE thread_id = ? AND holder = ?"
+    " AND status = 'running' AND (lease_until IS NULL OR lease_until > ?)"
 )
 _CLAIM = (
     "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
@@ -104,6 +109,11 @@ def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     The first batch takes the claim, provided that the thread is still as it was `seen`.
     """
     thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
+    if ending is None and number > 1 and len(batch.checkpoints) == 1 and batch.has_only_checkpoints():
+        # A plain step leaves the thread's row alone, unless its lease is nearly out: a takeover notices only that row.
+        step = f"{_STEP}{tx.db.for_update} ON CONFLICT DO NOTHING"
+        if tx.count(step, (*batch.checkpoints[0], thread_id, holder, tx.db.now() + LEASE_MARGIN)):
+            return False
     mine = (number, thread_id, holder)
     # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
     if number == 1:

@@ -29,7 +29,7 @@ class Claim(Protocol):
 UNREAD_SECONDS = 0.25
 """A stream counts as left by its reader after waiting this long, and not while the reader handles a chunk."""
 
-_LEASE_MARGIN = 5.0
+LEASE_MARGIN = 5.0
 
 local: dict[str, Claim] = {}
 """The claims of this process, by holder."""
@@ -77,5 +77,5 @@ def standing(db: Database, thread_id: str, holder: str) -> ThreadRow | None:
     thread = db.read(threads.find, thread_id)
     if thread is None or thread.holder != holder:
         return None
-    nearly_out = thread.lease_until is not None and thread.lease_until < db.now() + _LEASE_MARGIN
+    nearly_out = thread.lease_until is not None and thread.lease_until < db.now() + LEASE_MARGIN
     return None if nearly_out and not db.write(renew, thread_id, holder) else thread

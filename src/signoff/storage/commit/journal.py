@@ -209,7 +209,7 @@ class StoredJournal(Journal):
         with self.lock:
             if self._unsaved and (self.claimed or ending):
                 self.pin()
-            if ending is None and self.claimed and self._open.is_empty():
+            if ending is None and self.claimed and not self._open.checkpoints and self._open.has_only_checkpoints():
                 return
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None

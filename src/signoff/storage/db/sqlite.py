@@ -22,6 +22,8 @@ _LOWEST_VERSION = (3, 24)
 """It brought ON CONFLICT DO UPDATE."""
 _READERS = 16
 _WAL_BYTES = 4 << 20
+_LARGE_WRITE_SECONDS = 0.002
+"""No write of several megabytes is quicker."""
 
 
 class _Connection(sqlite3.Connection):
@@ -161,12 +163,13 @@ class SqliteDatabase(Database):
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._writer.lock:
+            began = time.monotonic()
             try:
                 tx = self._writer.tx or self._connect(self._writer)
                 result = tx.transact(work, *args, **kwargs)
             except sqlite3.Error as error:
                 raise self.failure(error) from error
-            if self.durable:
+            if self.durable and time.monotonic() - began > _LARGE_WRITE_SECONDS:
                 self._shrink_log(tx)
         return result
 

@@ -108,13 +108,19 @@ def _is_model(cls: Any) -> bool:
     return issubclass(cls, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
 
 
+def is_plain_model(cls: type) -> bool:
+    """Whether instances are stored as a pydantic model's fields."""
+    return _is_model(cls) and cls not in _registered
+
+
 def _split_model(model: Any) -> list[Any]:
     return [model.__dict__, sorted(model.__pydantic_fields_set__), model.__pydantic_extra__, model.__pydantic_private__]
 
 
 def _build_model(cls: Any, payload: list[Any]) -> Any:
     fields, given, extra, private = payload
-    for name in cls.__pydantic_fields__.keys() - fields.keys():
+    known = cls.__pydantic_fields__.keys()
+    for name in () if known <= fields.keys() else known - fields.keys():
         if (field := cls.__pydantic_fields__[name]).is_required():
             raise KeyError(name)
         fields[name] = field.get_default(call_default_factory=True, validated_data=fields)

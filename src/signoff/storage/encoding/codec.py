@@ -23,6 +23,8 @@ from signoff.storage.encoding.stdtypes import RECIPES, standard_class, standard_
 T = TypeVar("T")
 
 _STANDARD = 0
+_LONG_LISTS = (0xDC, 0xDD)
+"""The first byte of a list of 16 items or more."""
 _UNORDERED = ("set", "frozenset")
 _NATIVE = (type(None), bool, int, float, str, bytes)
 _ANY_CLASSES = Classes()
@@ -243,12 +245,22 @@ def loads(packed: bytes, known: Classes = _ANY_CLASSES) -> Any:
     try:
         return unpackb(packed, max_ext_len=0, strict_map_key=False)  # Without tags, lists need no look.
     except ValueError:
-        tags: dict[tuple[int, bytes], _Tag] = {}
-
-    def tag(code: int, data: bytes) -> _Tag:
-        return tags.get((code, data)) or tags.setdefault((code, data), _exact_tag(known, code, data))
-
+        tag = lru_cache(None)(partial(_exact_tag, known))
+    if packed[0] in _LONG_LISTS and (items := _flat_instances(packed, tag)) is not None:
+        return items
     return _unpack(packed, ext_hook=tag, list_hook=_untagged)
+
+
+def _flat_instances(packed: bytes, tag: Any) -> list[Any] | None:
+    """A list of instances that hold only plain data, as a chat is, needs no look at the lists inside them."""
+    try:
+        items = _unpack(packed, ext_hook=tag)
+    except TypeError:  # A key has a tag.
+        return None
+    tags = tag.cache_info()
+    if tags.hits + tags.misses != len(items) or not all(type(i) is list and i and type(i[0]) is _Tag for i in items):
+        return None
+    return [item[0].build(item[1]) for item in items]
 
 
 unpack = loads
