@@ -85,6 +85,7 @@ def test_a_closed_pipe_ends_a_command_quietly(cli, process, command):
     [
         *("inbox", "inbox --failed", "show a", "approve a", "reject a", "answer a 1", "cancel t", "retry t"),
         *("history t", "audit", "prune --older-than 1d", f"check {SHOP}:ask", f"run {SHOP}:ask --thread t"),
+        *("erase t", f"migrate {SHOP}:ask --graph old"),
     ],
 )
 def test_a_mistyped_path_makes_no_database(cli, tmp_path, command):

@@ -54,11 +54,11 @@ def test_postgres_pays_and_notifies_once_under_any_defaults(pg_url, monkeypatch,
         with working(graph, notifier=Notifier(Webhook(endpoint.url, secret=SECRET))):
             list(callers.map(lambda name: approved(graph, name, name), names))
             until(lambda: all(row(saver, name).status == "done" for name in names), 20)
-            until(lambda: len(endpoint.calls) >= 24 and not waiting(saver), 20)
+            until(lambda: len(endpoint.calls) >= 36 and not waiting(saver), 20)
         first = Inbox(saver).decided(limit=5)
         assert len({question.id for question in first + Inbox(saver).decided(after=first[-1].id)}) == 12
     assert sorted(paid) == sorted(names)
-    assert len(endpoint.calls) == len({call.id for call in endpoint.calls}) == 24
+    assert len(endpoint.calls) == len({call.id for call in endpoint.calls}) == 36
 
 
 @pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
