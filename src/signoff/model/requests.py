@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from signoff.errors import STILL_OPEN, InvalidAnswer
 from signoff.model.schemas import check_schema
-from signoff.model.values import as_json
+from signoff.model.values import as_json, jsonable
 
 Form = Literal["batch", "call", "inbox"]
 _INBOX_WORDS = {"approve": "accept", "edit": "edit", "reject": "ignore", "respond": "response"}
@@ -62,13 +62,21 @@ def request_in(value: Any, schema: Any = None) -> Request | None:
             request = Request("batch", [*filter(None, (_reviewed(each, configs) for each in asked))])
         case {"type": "tool_approval", "name": str() as name, "args": Mapping() as args} if schema:
             asked, allowed = [value], [*dict.fromkeys(_decision_types(schema))]
-            request = Request("call", [Action(name, as_json(args), allowed)] if allowed else [])
+            request = Request("call", [Action(name, _shown(args), allowed)])
         case {"action_request": _} | [{"action_request": _}, *_]:
             asked = [value] if isinstance(value, Mapping) else value
             request = Request("inbox", [*filter(None, map(_for_inbox, asked))])
         case _:
             return None
-    return request if asked and len(request.actions) == len(asked) else None
+    is_whole = asked and len(request.actions) == len(asked)
+    return request if is_whole and all(action.allowed for action in request.actions) else None
+
+
+def _shown(args: Mapping[str, Any]) -> Any:
+    try:
+        return as_json(args)
+    except ValueError:  # Such as half a surrogate pair. The action can still be approved or rejected.
+        return jsonable(args)
 
 
 def _reviewed(asked: Any, configs: list[Any]) -> Action | None:
@@ -76,14 +84,14 @@ def _reviewed(asked: Any, configs: list[Any]) -> Action | None:
         case {"name": str() as name, "args": Mapping() as args}:
             for config in configs:
                 if config.get("action_name") == name and isinstance(allowed := config.get("allowed_decisions"), list):
-                    return Action(name, as_json(args), as_json(allowed), as_json(config.get("args_schema")))
+                    return Action(name, _shown(args), as_json(allowed), as_json(config.get("args_schema")))
     return None
 
 
 def _for_inbox(asked: Any) -> Action | None:
     match asked:
         case {"action_request": {"action": str() as name, "args": Mapping() as args}, "config": Mapping() as config}:
-            return Action(name, as_json(args), [choice for choice, flag in _INBOX_FLAGS.items() if config.get(flag)])
+            return Action(name, _shown(args), [choice for choice, flag in _INBOX_FLAGS.items() if config.get(flag)])
     return None
 
 

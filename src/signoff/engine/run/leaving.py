@@ -33,7 +33,9 @@ def _ending(run: Run, error: BaseException) -> Ending:
         return Ending("paused", due=found.due_at is not None)
     if isinstance(error, GraphDrained) or isinstance(journal.stop, StorageError):
         return Ending("paused", due=True)
-    if journal.stop is not None or is_stop(error):
+    # A caller may end its run with a BaseException of its own. Under a worker that would come again for ever.
+    is_callers = not isinstance(error, Exception) and not run.settings.options.worker
+    if journal.stop is not None or is_stop(error) or is_callers:
         return Ending("paused", due=journal.owed)
     if isinstance(error, StillFailed):
         return Ending("failed", failure=threads.failure_of(found))
