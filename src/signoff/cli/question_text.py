@@ -101,6 +101,11 @@ def subject(question: Question) -> Iterator[Field]:
             yield "Message", _lines(value["message"])
     elif question.kind == "breakpoint":
         yield "Breakpoint", [f"{_stop(question)}, which runs once this is approved"]
+    elif question.actions:
+        for action in question.actions:
+            yield "Action", [action.name]
+            yield "Arguments", _lines(action.args)
+        yield "Request", [dumps(value)]
     else:
         yield "Question", _lines(value)
         if question.schema is not None:
@@ -125,7 +130,7 @@ def _deadline(question: Question, now: datetime) -> str:
     if question.status != "pending":
         return when(question.deadline)
     then = "the thread is cancelled" if question.kind == "breakpoint" else "the run goes on without an answer"
-    if question.kind == "approval":
+    if question.kind == "approval" or question.actions:
         then = "it is APPROVED without a vote" if question.policy.on_timeout == "approve" else "it expires unapproved"
     return f"{when(question.deadline)} (in {span(question.deadline - now)}); then {then}"
 
