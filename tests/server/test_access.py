@@ -84,6 +84,8 @@ TABLE = {
     f"POST {THREAD}/runs": (DECIDERS, resume),
     f"POST {THREAD}/runs/wait": (DECIDERS, resume),
     f"POST {THREAD}/runs/stream": (DECIDERS, resume),
+    # The stream never ends, so the operator asks for a mode that is refused.
+    f"GET {THREAD}/stream": (operators(422), lambda question: {"params": {"stream_mode": "state_update"}}),
     f"GET {THREAD}/runs": (operators(), None),
     f"GET {RUN}": (operators(), None),
     f"GET {RUN}/join": (operators(), None),

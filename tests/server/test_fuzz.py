@@ -21,6 +21,8 @@ def test_no_request_makes_the_server_fail(saver, serve):
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) > 30
     for operation in operations:
+        if operation.path == "/threads/{thread_id}/stream":
+            continue  # It never ends.
         question = site.ask("survey" if operation.path.endswith("answer") else "refund")
         real = {"id": question.id, "thread_id": question.thread_id, "assistant_id": "refund"}
         fuzz(operation, site, real)

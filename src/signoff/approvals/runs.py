@@ -12,6 +12,7 @@ class Runs(Access):
     find_thread, search_threads = reads(runs.find), reads(runs.search)
     create_thread, label_thread = writes(runs.create), writes(runs.label)
     on_thread, begin, end = reads(runs.runs), writes(runs.begin_run), writes(runs.end_run)
+    record_cancel = writes(runs.record_cancel)
 
     def cancel(self, thread_id: str, actor: str, fence: int) -> bool:
         """Cancel a thread if the run that made claim number `fence` is unfinished. Says whether it did."""

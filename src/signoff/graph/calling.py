@@ -75,11 +75,18 @@ def _options(blueprint: Blueprint, given: CallOptions, loop: Any) -> Options:
 
 
 def prepare(
-    program: Program, input: Any, config: Any, given: CallOptions, debug: bool, modes: Any = None, loop: Any = None
+    program: Program,
+    input: Any,
+    config: Any,
+    given: CallOptions,
+    debug: bool,
+    modes: Any = None,
+    loop: Any = None,
+    listeners: Sequence[Reader] = (),
 ) -> Invocation:
     """A call, ready to be driven. With `modes` it emits chunks."""
     options = _options(program.blueprint, given, loop) if given else Options(loop=loop)
-    readers = []
+    readers = [*listeners]
     subgraphs, version = given.get("subgraphs", False), given.get("version", "v1")
     if modes is not None:
         readers.append(Reader(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))

@@ -26,11 +26,12 @@ from signoff.model.runtime import RunControl
 from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.middleware import Guards
 from signoff.server.principals import Proxy
+from signoff.server.sdk.broadcasts import broadcast_of
 from signoff.server.services import Authenticate, Graph, Services, Settings
 from signoff.server.tracing import HideLinkSecret
 from signoff.server.turns import write_turns
 from signoff.server.web import refusals
-from signoff.worker.worker import Sender, Worker
+from signoff.worker.worker import Sender, Worker, observed
 
 
 def create_app(
@@ -75,7 +76,8 @@ def create_app(
     async def lifespan(_: object) -> AsyncIterator[None]:
         if app.state.services.control.drain_requested:
             app.state.services = replace(app.state.services, control=RunControl())
-        async with _working(new_worker() if worker else None, app.state.services.control):
+        own = observed(new_worker(), partial(broadcast_of, app.state.services.runs)) if worker else None
+        async with _working(own, app.state.services.control):
             yield
 
     # FastAPI's pages for the OpenAPI document load their scripts from a CDN.

@@ -49,7 +49,7 @@ def _first_approval(services: Services, thread_id: str, reviewing: str | None = 
     asked = services.threads.questions_on(thread_id)
     if reviewing is not None:  # An edit that leads elsewhere puts a new breakpoint in the place of the one reviewed.
         asked = [q for q in asked if q.id != reviewing and (q.kind, q.status) != ("breakpoint", "superseded")]
-    return next((each for each in asked if each.kind == "approval" or each.policy.approvers is not None), None)
+    return next((each for each in asked if each.is_approval or each.policy.approvers is not None), None)
 
 
 def edit_obstacle(services: Services, thread: ThreadRow, graph: Graph, reviewing: str | None = None) -> str | None:

@@ -10,7 +10,7 @@ from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.encoding import codec
-from signoff.storage.tables import audit, question_lists, questions, threads
+from signoff.storage.tables import audit, question_lists, questions, runs, threads
 
 
 def _locked(tx: Tx, question_id: str) -> tuple[ThreadRow, StoredQuestion]:
@@ -30,6 +30,7 @@ def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[New
         elif question.kind == "breakpoint" and question.status == "expired":
             _stop(tx, thread.thread_id, "its breakpoint expired", None)
         else:
+            runs.settle_if_at_rest(tx, thread)
             threads.wake(tx, thread)
 
 
@@ -129,6 +130,7 @@ def retry(tx: Tx, thread_id: str, actor: str) -> None:
         raise SignoffError(f"Thread {thread_id!r} is {thread.status}, not failed, so there is nothing to retry.")
     if threads.waits_for_retry(thread):
         audit.record(tx, thread_id, None, [NewEvent("retried", actor, {})])
+        runs.settle_if_at_rest(tx, thread)
         threads.allow_retry(tx, thread)
         threads.wake(tx, thread)
 

@@ -6,15 +6,17 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 
 from signoff.engine.drivers import aio, sync
 from signoff.engine.drivers.effects import is_stop
+from signoff.engine.observe.outlet import Reader
 from signoff.engine.program import NodeMissing, Program, needs_loop
 from signoff.engine.run.entry import Invocation
 from signoff.engine.run.loop import StillFailed
 from signoff.engine.run.opening import crashes_of
 from signoff.engine.run.settings import Options
+from signoff.engine.run.thread import Found
 from signoff.errors import GraphChanged, GraphDrained, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.runtime import RunControl
 from signoff.model.threads import ThreadRow
@@ -30,6 +32,21 @@ MAX_CRASHES = 3
 _SHUN_SECONDS = 60.0
 _BACK_OFF_SECONDS = 1.0
 _WATCH_SECONDS = 0.4
+
+
+class Observer(Protocol):
+    """Listens to one run, as a server does for those who follow its thread."""
+
+    reader: Reader
+
+    def admit(self, found: Found) -> None:
+        """The run is about to claim the thread as it was `found`."""
+
+    def end(self) -> None: ...
+
+
+Observe = Callable[[str], Observer | None]
+"""Is asked, with its thread's id, before each run."""
 
 
 class _Gate:
@@ -60,6 +77,7 @@ class Runner:
 
     def __init__(self, db: Database, graphs: Mapping[str, Program], context: Any, control: RunControl) -> None:
         self.db, self.graphs = db, graphs
+        self.observe: Observe = lambda thread_id: None
         self._context, self._control = context, control
         self._shunned: dict[str, tuple[int, float]] = {}
         """Threads that it could not run: their stamp then, and when to try again."""
@@ -146,18 +164,23 @@ class Runner:
 
     async def _attempt(self, thread: ThreadRow) -> bool:
         """If this is cancelled, the run goes on by itself."""
-        call, error = await with_database(self._prepared, thread)
-        if call is not None and (loop := call.settings.options.loop) is not None:
-            error = await asyncio.shield(
-                asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_error_of_async(call), loop))
-            )
-        elif call is not None:
-            error = await on_thread(_error_of, call)
+        observer = self.observe(thread.thread_id)
+        try:
+            call, error = await with_database(self._prepared, thread, observer)
+            if call is not None and (loop := call.settings.options.loop) is not None:
+                error = await asyncio.shield(
+                    asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_error_of_async(call), loop))
+                )
+            elif call is not None:
+                error = await on_thread(_error_of, call)
+        finally:
+            if observer is not None:
+                observer.end()
         return error is None or await with_database(self._after, thread, error, call is not None and call.claimed)
 
-    def _prepared(self, thread: ThreadRow) -> tuple[Invocation | None, BaseException | None]:
+    def _prepared(self, thread: ThreadRow, observer: Observer | None) -> tuple[Invocation | None, BaseException | None]:
         try:
-            return self._prepare(thread), None
+            return self._prepare(thread, observer), None
         except BaseException as error:
             return None, error
 
@@ -181,9 +204,9 @@ class Runner:
             self._fail(latest if latest.holder is None else thread, f"{type(error).__name__}: {error}")
         return True
 
-    def _prepare(self, thread: ThreadRow) -> Invocation:
+    def _prepare(self, thread: ThreadRow, observer: Observer | None) -> Invocation:
         program, config = self.graphs[thread.graph], threads.settings_of(thread)
-        options = Options(control=self._control, worker=True)
+        options = Options(control=self._control, worker=True, admit=observer.admit if observer else None)
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
         if config.pop("async", False) or needs_loop(program):
             options.loop = self._loop()
@@ -192,7 +215,7 @@ class Runner:
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)
         config["configurable"] = {**config.get("configurable", {}), "thread_id": thread.thread_id}
-        return Invocation(program, None, config, options)
+        return Invocation(program, None, config, options, [observer.reader] if observer else [])
 
     def _shun(self, thread: ThreadRow, seconds: float) -> None:
         now = time.monotonic()

@@ -18,7 +18,7 @@ from signoff.model.runtime import RunControl
 from signoff.storage.db.database import Database
 from signoff.worker.loops import on_thread, shared_loop
 from signoff.worker.polling import Poller
-from signoff.worker.runner import Runner
+from signoff.worker.runner import Observe, Runner
 
 
 class Sender(Protocol):
@@ -150,6 +150,13 @@ class Worker:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def observed(worker: Worker, observe: Observe) -> Worker:
+    """Let a server listen to the runs of its own worker."""
+    for runner in worker._runners:
+        runner.observe = observe
+    return worker
 
 
 def _database(graph: Program) -> Database:

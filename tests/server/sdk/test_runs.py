@@ -249,7 +249,7 @@ def test_an_option_that_signoff_lacks_is_refused_by_name(bank):
         "multitask_strategy": "enqueue",
         "on_completion": "delete",
         "feedback_keys": ["score"],
-        "stream_mode": "events",
+        "stream_mode": "lifecycle",
         "context": {"user": "root"},
         "strict_resume": False,
     }.items():
@@ -273,7 +273,7 @@ def test_a_route_that_signoff_lacks_is_refused_by_name(bank):
         ("store", lambda: client.store.get_item(["a"], "b")),
         ("assistants", lambda: client.assistants.create("letter")),
         ("copying", lambda: client.threads.copy(thread)),
-        ("whole thread", lambda: list(client.threads.join_stream(thread))),
+        ("@langchain/react", lambda: client.http.post(f"/threads/{thread}/commands", json={"method": "run.start"})),
         ("deleting a run", lambda: client.runs.delete(thread, "r")),
     ]:
         with refused(404, words):

@@ -5,7 +5,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from signoff.config import get_stream_writer
 from signoff.func import entrypoint
 from signoff.graph import START, MessagesState, StateGraph
-from signoff.server.sdk import events
+from signoff.server.sdk import events, sending
 from signoff.types import interrupt
 from tests.server.sdk.graphs import sdk
 
@@ -106,7 +106,7 @@ def test_a_reader_that_falls_too_far_behind_is_told_of_the_gap(bank, monkeypatch
 
 
 def test_a_quiet_stream_is_kept_alive(bank, monkeypatch):
-    monkeypatch.setattr(events, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(sending, "HEARTBEAT_SECONDS", 0.01)
     url, body = f"/threads/{bank.fresh()}/runs/stream", {"assistant_id": "slow", "input": {}}
     with bank.site.client("operator").stream("POST", url, json=body) as response:
         assert ": heartbeat" in response.iter_lines()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from signoff.approvals.threads import ThreadReader
 from signoff.errors import UnknownQuestion
 from signoff.model import addressing, rules
-from signoff.model.answers import Reply
+from signoff.model.answers import Reply, as_answer
 from signoff.model.questions import StoredQuestion
 from signoff.server.principals import Principal
 
@@ -62,5 +62,5 @@ def bind(threads: ThreadReader, who: Principal, place: Mapping[str, str], resume
             raise _nothing_open(place["thread_id"])
         if question.typed:
             # The engine leaves such an answer to the node, whose refusal would come after the response has begun.
-            rules.decide(copy(question), Reply("answer", who.actor, value), now)
+            rules.decide(copy(question), as_answer(Reply("answer", who.actor, value), question), now)
     return Bound(answers, guessed)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from signoff.constants import END
 from signoff.model.text import checked_name
 
 MAX_PAGE = 1000
@@ -14,7 +15,9 @@ Offset = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000)]
 Labels = dict[str, Any]
 Order = Literal["asc", "desc"]
-Mode = Literal["values", "updates", "messages", "messages-tuple", "custom", "tasks", "checkpoints", "debug"]
+Mode = Literal[
+    "values", "updates", "messages", "messages-tuple", "custom", "tasks", "checkpoints", "debug", "tools", "events"
+]
 ThreadField = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "values", "interrupts"]
 AssistantField = Literal[
     "assistant_id",
@@ -163,8 +166,8 @@ class CreateRun(Placed):
     checkpoint_during: bool = True
     # Older clients send this with every wait. Either way, the reply holds a failure as `__error__`.
     raise_error: bool = True
+    multitask_strategy: Literal["reject", "interrupt"] | None = None
     # Of these options, signoff has one value each.
-    multitask_strategy: Literal["reject"] = "reject"
     on_completion: Literal["keep"] = "keep"
     after_seconds: Literal[0] = 0
     strict_resume: Literal[True] = True
@@ -179,6 +182,14 @@ class CreateRun(Placed):
     @property
     def resumes(self) -> bool:
         return self.command is not None and self.command.resumes
+
+    @property
+    def resolves(self) -> bool:
+        """It only sends the thread from where it stands to the end, as a front end's "Mark as resolved" does."""
+        command, is_present = self.command, len(self.place("")) == 1
+        return (
+            command is not None and command.goto == [END] and command.update is None and not self.resumes and is_present
+        )
 
     @property
     def starts_anew(self) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
-from signoff.approvals.runs import Ended, RunRow
+from signoff.approvals.runs import Ended, RunRow, Runs
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.run.thread import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
 from signoff.model import addressing
+from signoff.model.control import UNSET, Command
 from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server import steering
@@ -20,9 +21,12 @@ from signoff.server.principals import Principal
 from signoff.server.problems import problem_of
 from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import CreateRun
-from signoff.server.sdk.events import Feed
+from signoff.server.sdk.broadcasts import broadcast_of
+from signoff.server.sdk.events import Cursor, Feed, event
 from signoff.server.sdk.lookup import blaming_the_request
+from signoff.server.sdk.modes import Modes
 from signoff.server.sdk.planning import Plan
+from signoff.server.sdk.state import cancel_thread
 from signoff.server.services import Services
 
 logger = logging.getLogger("signoff.server")
@@ -31,6 +35,8 @@ KEPT_SECONDS = 120.0
 
 running: dict[str, "ActiveRun"] = {}
 """By run id. A resumable run stays for a while after its end."""
+latest: dict[tuple[Runs, str], "ActiveRun"] = {}
+"""The run under way, by application and thread."""
 
 
 class ActiveRun:
@@ -38,12 +44,19 @@ class ActiveRun:
 
     output: Any = None
     error: dict[str, Any] | None = None
+    is_deserted = False
+    """The client that began it has left."""
     _seen: ThreadRow
     """The thread just before this run claimed it."""
 
     def __init__(self, services: Services, who: Principal, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
         self._services, self._who, self._plan, self._body = services, who, plan, body
-        self.feed = Feed(modes if who.is_operator else ())
+        self.feed, self._modes = Feed(), Modes(modes if who.is_operator else ())
+        self.from_start = Cursor(self.feed)
+        """For the client that begins it. Whoever starts the run closes it."""
+        self.last_event_at: dict[str, int] = {}
+        """For each of its checkpoints, the number of the last event that led to it."""
+        self._broadcast = broadcast_of(services.runs, plan.thread_id)
         self._begun: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
         self._cancelled = False
 
@@ -58,30 +71,51 @@ class ActiveRun:
         if (guessed := self._plan.guessed) and guessed.kind != "breakpoint":
             addressing.check_goto(guessed, self._plan.intent.goto)
         self._seen = found.thread
+        if self._broadcast is not None:
+            self._broadcast.admit(found)
 
     def _steps(self, loop: asyncio.AbstractEventLoop) -> Steps[None]:
-        plan, asked = self._plan, self.feed.modes
+        plan, needed = self._plan, self._modes.needed
         # The first chunk of "checkpoints" comes straight after the claim.
-        modes = sorted({"checkpoints", *(mode.removesuffix("-tuple") for mode in asked)})
-        options = plan.options | {"subgraphs": bool(asked) and self._body.stream_subgraphs}
-        call = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop)
+        modes = sorted({"checkpoints", *needed})
+        options = plan.options | {"subgraphs": bool(needed) and self._body.stream_subgraphs}
+        listeners = [self._broadcast.reader] if self._broadcast else []
+        call = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop, listeners)
         call.settings.options.admit, call.settings.options.served = self._admit, True
         result = yield from call.steps()
-        self.output = responses.output_of(calling.returned(call, result, {})) if self._who.is_operator else {}
+        self.output = calling.returned(call, result, {}) if self._who.is_operator else {}
         self._cancelled = result.cancelled
 
-    def _put(self, chunk: Any) -> None:
-        self.feed.put_chunk(chunk[0] if len(chunk) == 3 else (), chunk[-2], chunk[-1])
+    async def _shown(self, values: Any) -> Any:
+        if responses.has_interrupts(values):
+            return await asyncio.to_thread(responses.output_of, self._services.threads, values)
+        return values
+
+    async def _put(self, chunk: Any) -> None:
+        path, source, data = chunk[0] if len(chunk) == 3 else (), chunk[-2], chunk[-1]
+        data = await self._shown(data) if source in ("values", "updates") else data
+        for told, mode in self._modes.events_of(path, source, data):
+            self.feed.put(told, mode)
+        if source == "checkpoints" and not path:
+            self.last_event_at[data["config"]["configurable"]["checkpoint_id"]] = self.feed.count - 1
 
     async def _run(self) -> None:
         chunks: Any = aio.stream(self._steps)
+        place, kept = (self._services.runs, self._plan.thread_id), False
         try:
             if await self._begin(chunks):
+                latest[place], kept = self, self._body.stream_resumable
                 await self._finish(await self._follow(chunks))
         finally:
             self.feed.end()
-            kept = KEPT_SECONDS if self._body.stream_resumable else 0
-            asyncio.get_running_loop().call_later(kept, running.pop, self._plan.run_id)
+            if self._broadcast is not None:
+                self._broadcast.end()
+            if latest.get(place) is self:
+                del latest[place]
+            if kept:
+                asyncio.get_running_loop().call_later(KEPT_SECONDS, running.pop, self._plan.run_id)
+            else:
+                del running[self._plan.run_id]
             await chunks.aclose()
 
     async def _begin(self, chunks: AsyncIterator[Any]) -> bool:
@@ -91,8 +125,8 @@ class ActiveRun:
                 first = await anext(chunks)
             metadata = without_secrets(self._body.metadata)
             row = await asyncio.to_thread(self._services.runs.begin, self._seen, run_id, metadata)
-            self.feed.put("metadata", {"run_id": run_id, "attempt": 1})
-            self._put(first)
+            self.feed.put(event("metadata", {"run_id": run_id, "attempt": 1}))
+            await self._put(first)
         except Exception as refusal:
             self._begun.set_exception(refusal)
             return False
@@ -103,7 +137,8 @@ class ActiveRun:
         """None if the rest of the run is left to a worker."""
         try:
             async for chunk in chunks:
-                self._put(chunk)
+                await self._put(chunk)
+            self.output = await self._shown(self.output)
         except ThreadCancelled:
             self.output = {}
             return Ended("interrupted")
@@ -119,7 +154,7 @@ class ActiveRun:
 
     def _tell(self, error: BaseException, message: str) -> None:
         self.error = {"error": type(error).__name__, "message": message[:2000]}
-        self.feed.put("error", self.error)
+        self.feed.put(event("error", self.error))
 
     async def _finish(self, ended: Ended | None) -> None:
         # If this is not stored, the run's status is inferred from its thread.
@@ -129,11 +164,35 @@ class ActiveRun:
                 await asyncio.to_thread(self._services.runs.end, plan.thread_id, plan.run_id, ended)
 
     def client_left(self) -> None:
-        """Cancel the run if its client asked for that. One that carries a decision is always carried out."""
-        if self._body.on_disconnect == "cancel" and not self._body.resumes and not self.feed.ended.is_set():
-            asyncio.get_running_loop().run_in_executor(None, self._cancel)
+        self.is_deserted = True
+        if self._body.on_disconnect == "cancel":
+            self.interrupt(self._who)
 
-    def _cancel(self) -> None:
+    def interrupt(self, who: Principal) -> None:
+        """Cancel the run, unless it carries a decision: that is always carried out."""
+        decides = isinstance(self._plan.input, Command) and self._plan.input.resume is not UNSET
+        if not self.feed.ended.is_set() and not decides and self._seen.due_at is None:
+            asyncio.get_running_loop().run_in_executor(None, self._cancel, who)
+
+    def _cancel(self, who: Principal) -> None:
         with suppress(UnknownThread):
-            if self._seen.due_at is None:
-                self._services.runs.cancel(self._plan.thread_id, self._who.name, fence=self._seen.fence + 1)
+            self._services.runs.cancel(self._plan.thread_id, who.name, fence=self._seen.fence + 1)
+
+
+class Resolution(ActiveRun):
+    """`goto: "__end__"` alone. It cancels the thread, so its questions close and no node runs."""
+
+    async def start(self) -> RunRow:
+        row = await asyncio.to_thread(self._resolve)
+        self.feed.put(event("metadata", {"run_id": row.run_id, "attempt": 1}))
+        for told, mode in self._modes.events_of((), "values", self.output):
+            self.feed.put(told, mode)
+        self.feed.end()
+        return row
+
+    def _resolve(self) -> RunRow:
+        services, thread_id = self._services, self._plan.thread_id
+        thread = services.threads.get(thread_id)
+        cancel_thread(services, self._who, thread_id)
+        self.output = responses.present_values(services, thread_id)
+        return services.runs.record_cancel(thread, self._plan.run_id, without_secrets(self._body.metadata))

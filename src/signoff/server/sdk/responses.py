@@ -7,12 +7,13 @@ from typing import Any
 from signoff.approvals.runs import Listed, RunRow
 from signoff.approvals.threads import ThreadReader
 from signoff.constants import INTERRUPT
-from signoff.errors import GraphChanged
+from signoff.errors import GraphChanged, UnknownQuestion
 from signoff.model import ids, keys
 from signoff.model.control import Interrupt
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.server.problems import Problem
+from signoff.server.sdk.lookup import thread_named
 from signoff.server.services import Services
 
 Shape = dict[str, Any]
@@ -22,45 +23,69 @@ def time_of(timestamp: float) -> str:
     return moment(timestamp).isoformat()
 
 
-def interrupts_of(interrupts: Iterable[Interrupt]) -> list[Shape]:
+def _with_buttons(threads: ThreadReader, question_id: str, value: Any) -> Any:
+    """An approval's value, made a `HITLRequest` too, which is what LangChain's front ends show buttons for.
+
+    A plain question that only looks like an approval stays as it is: its code could take their "reject" for a yes.
+    """
+    if isinstance(value, dict) and value.keys() >= {"action", "args"}:
+        with suppress(UnknownQuestion):
+            if (question := threads.stored_question(question_id)).kind == "approval":
+                name, args = question.action, value["args"]
+                editable = question.policy.editable and isinstance(args, Mapping)
+                action = {
+                    "name": name,
+                    "args": args if isinstance(args, Mapping) else {"value": args} if args is not None else {},
+                }
+                action["description"] = value.get("description") or value.get("message") or ""
+                review = {"action_name": name, "allowed_decisions": ["approve", *["edit"] * editable, "reject"]}
+                return value | {"action_requests": [action], "review_configs": [review]}
+    return value
+
+
+def interrupts_of(threads: ThreadReader, interrupts: Iterable[Interrupt]) -> list[Shape]:
+    """It reads the database."""
     return [
-        {"id": each.id, "value": each.value} | ({"response_schema": schema} if (schema := each.response_schema) else {})
+        {"id": each.id, "value": _with_buttons(threads, each.id, each.value)}
+        | ({"response_schema": schema} if (schema := each.response_schema) else {})
         for each in interrupts
     ]
 
 
-def output_of(values: Any) -> Any:
-    """A run's output, or a chunk of its stream, which may hold interrupts."""
-    if isinstance(values, dict) and INTERRUPT in values:
-        return {**values, INTERRUPT: interrupts_of(values[INTERRUPT])}
-    return values
+def has_interrupts(values: Any) -> bool:
+    return isinstance(values, dict) and INTERRUPT in values
+
+
+def output_of(threads: ThreadReader, values: Any) -> Any:
+    """A run's output, or a chunk of its stream. If that holds interrupts, it reads the database."""
+    return {**values, INTERRUPT: interrupts_of(threads, values[INTERRUPT])} if has_interrupts(values) else values
 
 
 def checkpoint_of(config: Mapping[str, Any] | None) -> Shape | None:
     return {"checkpoint_ns": "", "checkpoint_id": None, **config["configurable"]} if config else None
 
 
-def _task_of(task: PregelTask) -> Shape:
+def _task_of(threads: ThreadReader, task: PregelTask) -> Shape:
     inner = task.state if isinstance(task.state, StateSnapshot) else None
     return {
         "id": task.id,
         "name": task.name,
         "path": task.path,
         "error": task.error,
-        "interrupts": interrupts_of(task.interrupts),
+        "interrupts": interrupts_of(threads, task.interrupts),
         "checkpoint": checkpoint_of(task.state if inner is None else inner.config),
-        "state": inner and state_of(inner),
+        "state": inner and state_of(threads, inner),
         "result": task.result,
     }
 
 
-def state_of(snapshot: StateSnapshot) -> Shape:
+def state_of(threads: ThreadReader, snapshot: StateSnapshot) -> Shape:
     checkpoint, parent = checkpoint_of(snapshot.config), checkpoint_of(snapshot.parent_config)
     return {
         "values": snapshot.values,
         "next": snapshot.next,
-        "tasks": list(map(_task_of, snapshot.tasks)),
-        "interrupts": interrupts_of(snapshot.interrupts),
+        "tasks": [_task_of(threads, task) for task in snapshot.tasks],
+        "interrupts": interrupts_of(threads, snapshot.interrupts),
         "metadata": snapshot.metadata or {},
         "created_at": snapshot.created_at,
         "checkpoint": checkpoint,
@@ -92,7 +117,8 @@ def _without_code(threads: ThreadReader, thread_id: str) -> Shape:
     for question in threads.questions_on(thread_id):
         if question.status == "pending" and question.kind != "breakpoint":
             task = ids.task_id(thread.nonce, question.round, int(keys.top_task(question.key).partition(".")[2]))
-            waiting.setdefault(task, []).append({"id": question.id, "value": threads.as_question(question).value})
+            value = _with_buttons(threads, question.id, threads.as_question(question).value)
+            waiting.setdefault(task, []).append({"id": question.id, "value": value})
     return {"values": head.values(), "interrupts": waiting}
 
 
@@ -101,9 +127,18 @@ def contents_of(services: Services, thread: Listed) -> Shape:
     if graph := services.graphs.get(thread.graph or ""):
         with suppress(GraphChanged):
             state = graph.get_state({"configurable": {"thread_id": thread.thread_id}})
-            waiting = {task.id: interrupts_of(task.interrupts) for task in state.tasks if task.interrupts}
+            waiting = {
+                task.id: interrupts_of(services.threads, task.interrupts) for task in state.tasks if task.interrupts
+            }
             return {"values": state.values, "interrupts": waiting}
     return _without_code(services.threads, thread.thread_id)
+
+
+def present_values(services: Services, thread_id: str) -> Any:
+    """A thread's values as they are now, with its open questions. It reads the database."""
+    contents = contents_of(services, thread_named(services, thread_id))
+    values, waiting = contents["values"], [each for task in contents["interrupts"].values() for each in task]
+    return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 
 
 def thread_of(services: Services, thread: Listed, select: Collection[str] | None = None) -> Shape:

@@ -1,26 +1,23 @@
 """Starting, following and cancelling runs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import suppress
+from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
 from signoff.approvals.runs import RunRow
-from signoff.constants import INTERRUPT
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Json, Problem
-from signoff.server.sdk import events, execution, responses
+from signoff.server.sdk import execution, responses
 from signoff.server.sdk.bodies import CreateRun, Limit, Mode, Name, Offset
-from signoff.server.sdk.execution import ActiveRun
+from signoff.server.sdk.events import GAP, Cursor, Event, event
 from signoff.server.sdk.lookup import thread_named
-from signoff.server.sdk.planning import plan
+from signoff.server.sdk.sending import EventStream, unless_client_leaves
+from signoff.server.sdk.starting import start
 from signoff.server.services import Served, Services
 
 router = APIRouter(prefix="/threads/{thread_id:path}/runs")
@@ -28,70 +25,44 @@ router = APIRouter(prefix="/threads/{thread_id:path}/runs")
 _POLL_SECONDS = 0.2
 
 
-async def _start(
-    services: Services, who: Principal, thread_id: str, body: CreateRun, modes: Collection[str]
-) -> tuple[ActiveRun, RunRow]:
-    run = ActiveRun(services, who, await asyncio.to_thread(plan, services, who, thread_id, body), body, modes)
-    return run, await run.start()
+def _headers(row: RunRow, who: Principal, rejoin: str | None = None) -> dict[str, str]:
+    """The client reads the run's id from the first, and goes to the second if its connection drops.
 
-
-def _headers(row: RunRow) -> dict[str, str]:
-    """The client reads the run's id from the first. The second keeps nginx from holding events back."""
+    Clients put their own base URL before both, so neither names the path that the application is mounted at.
+    """
     place = f"/threads/{quote(row.thread_id, safe='')}/runs/{row.run_id}"
-    return {"Content-Location": place, "X-Accel-Buffering": "no"}
+    return {"Content-Location": place} | ({"Location": f"{place}/{rejoin}"} if rejoin and who.is_operator else {})
 
 
-async def _unless_client_leaves(receive: Receive, work: Awaitable[Any]) -> Any:
-    """What `work` gives, or None as soon as nobody waits for it."""
-
-    async def leaving() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    tasks = [asyncio.ensure_future(work), asyncio.ensure_future(leaving())]
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        return tasks[0].result() if tasks[0].done() else None
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-class _Events(StreamingResponse):
-    """Calls `left` when its client goes away or has read it all, but not when the server cuts it short."""
-
-    media_type = "text/event-stream"
-    left: Callable[[], None] | None = None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(OSError):  # Some servers tell of a disconnect by failing the next write.
-            await _unless_client_leaves(receive, self.stream_response(send))
-        if self.left is not None:
-            self.left()
+def _refuse_to_cancel(cancel_on_disconnect: bool) -> None:
+    if cancel_on_disconnect:
+        raise Problem(422, "NotSupported", "signoff does not support cancel_on_disconnect. Cancel the run instead.")
 
 
 @router.post("")
-async def create_run(thread_id: Name, body: CreateRun, services: Served, who: SignedIn) -> Json:
+async def create_run(thread_id: Name, body: CreateRun, request: Request, services: Served, who: SignedIn) -> Json:
     """Start a run in the background. An approver may send `command.resume` only."""
-    _, row = await _start(services, who, thread_id, body, body.stream_mode)
-    return Json(responses.run_of(row, body.assistant_id), headers=_headers(row))
+    run, row = await start(request, services, who, thread_id, body, body.stream_mode)
+    run.from_start.close()
+    return Json(responses.run_of(row, body.assistant_id), headers=_headers(row, who))
 
 
 @router.post("/wait")
 async def wait_for_run(thread_id: Name, body: CreateRun, request: Request, services: Served, who: SignedIn) -> Json:
     """Start a run, and give its output when it has paused or ended."""
-    run, row = await _start(services, who, thread_id, body, ())
-    if not await _unless_client_leaves(request.receive, run.feed.ended.wait()):
+    run, row = await start(request, services, who, thread_id, body, ())
+    run.from_start.close()
+    if not await unless_client_leaves(request.receive, run.feed.ended.wait()):
         run.client_left()
-    return Json({"__error__": run.error} if run.error else run.output, headers=_headers(row))
+    return Json({"__error__": run.error} if run.error else run.output, headers=_headers(row, who, "join"))
 
 
-@router.post("/stream", response_class=_Events)
-async def stream_run(thread_id: Name, body: CreateRun, services: Served, who: SignedIn) -> Response:
+@router.post("/stream", response_class=EventStream)
+async def stream_run(thread_id: Name, body: CreateRun, request: Request, services: Served, who: SignedIn) -> Response:
     """Start a run, and send its events. A refusal is a status, and comes before any event."""
-    run, row = await _start(services, who, thread_id, body, body.stream_mode)
-    response = _Events(run.feed.read(), headers=_headers(row))
-    response.left = run.client_left
+    run, row = await start(request, services, who, thread_id, body, body.stream_mode)
+    response = EventStream(run.from_start, _headers(row, who, "stream"))
+    response.left, response.close = run.client_left, run.from_start.close
     return response
 
 
@@ -113,7 +84,7 @@ def list_runs(
     status: Literal["pending", "running", "error", "success", "timeout", "interrupted"] | None = None,
     select: Annotated[list[str] | None, Query()] = None,
 ) -> Json:
-    """The runs that were started over HTTP, newest first."""
+    """The runs that clients and workers have made, newest first."""
     graph = thread_named(services, thread_id).graph
     rows = [row for row in services.runs.on_thread(thread_id) if status in (None, row.status)]
     return Json([responses.selected(responses.run_of(row, graph), select) for row in rows[offset : offset + limit]])
@@ -137,32 +108,31 @@ async def _ended(services: Services, thread_id: str, run_id: UUID) -> RunRow:
 
 def _outcome(services: Services, row: RunRow) -> Any:
     """A run's error, or else its thread's values as they are now."""
-    if row.error:
-        return {"__error__": row.error}
-    contents = responses.contents_of(services, thread_named(services, row.thread_id))
-    values, waiting = contents["values"], [each for task in contents["interrupts"].values() for each in task]
-    return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
+    return {"__error__": row.error} if row.error else responses.present_values(services, row.thread_id)
 
 
 @router.get("/{run_id:uuid}/join")
-async def join_run(thread_id: Name, run_id: UUID, request: Request, services: Served, who: Operator) -> Json:
+async def join_run(
+    thread_id: Name, run_id: UUID, request: Request, services: Served, who: Operator, cancel_on_disconnect: bool = False
+) -> Json:
     """Wait until the run has paused or ended, and give the thread's values."""
-    row = await _unless_client_leaves(request.receive, _ended(services, thread_id, run_id))
+    _refuse_to_cancel(cancel_on_disconnect)
+    row = await unless_client_leaves(request.receive, _ended(services, thread_id, run_id))
     return Json(row and await asyncio.to_thread(_outcome, services, row))
 
 
-async def _aftermath(services: Services, thread_id: str, run_id: UUID) -> AsyncIterator[bytes]:
+async def _aftermath(services: Services, thread_id: str, run_id: UUID) -> AsyncIterator[Event]:
     """All that can be told of a run whose events are not in this process."""
-    yield events.GAP
+    yield GAP
     try:
         row = await _ended(services, thread_id, run_id)
         values = await asyncio.to_thread(_outcome, services, row)
-        yield events.encoded("error", row.error) if row.error else events.encoded("values", values)
+        yield event("error", row.error) if row.error else event("values", values)
     except Problem as problem:
-        yield events.encoded("error", {"error": problem.error, "message": problem.detail})
+        yield event("error", {"error": problem.error, "message": problem.detail})
 
 
-@router.get("/{run_id:uuid}/stream", response_class=_Events)
+@router.get("/{run_id:uuid}/stream", response_class=EventStream)
 async def join_stream(
     thread_id: Name,
     run_id: UUID,
@@ -170,19 +140,26 @@ async def join_stream(
     who: Operator,
     stream_mode: Annotated[list[Mode | Literal[""]] | None, Query()] = None,
     cancel_on_disconnect: bool = False,
+    checkpoint_id: str | None = None,
     last_event_id: Annotated[int, Header(ge=-1)] = -1,
 ) -> Response:
-    """A run's events, from the one after `Last-Event-ID`."""
-    if cancel_on_disconnect:
-        raise Problem(422, "NotSupported", "signoff does not support cancel_on_disconnect. Cancel the run instead.")
-    headers = _headers(await asyncio.to_thread(_run_named, services, thread_id, run_id))
-    if run := execution.running.get(str(run_id)):
-        return _Events(run.feed.read(last_event_id, [mode for mode in stream_mode or () if mode]), headers=headers)
-    return _Events(_aftermath(services, thread_id, run_id), headers=headers)
+    """A run's events: those after `Last-Event-ID`, or else after `checkpoint_id` if that is one of the run's."""
+    _refuse_to_cancel(cancel_on_disconnect)
+    modes = [mode for mode in stream_mode or () if mode]
+    again = f"stream?{urlencode({'stream_mode': modes}, doseq=True)}" if modes else "stream"
+    headers = _headers(await asyncio.to_thread(_run_named, services, thread_id, run_id), who, again)
+    if (run := execution.running.get(str(run_id))) is None:
+        return EventStream(_aftermath(services, thread_id, run_id), headers)
+    after = run.last_event_at.get(checkpoint_id or "", -1) if last_event_id == -1 else last_event_id
+    response = EventStream(cursor := Cursor(run.feed, after, modes), headers)
+    response.close = cursor.close
+    return response
 
 
 def _cancel(services: Services, who: Principal, thread_id: str, run_id: UUID) -> None:
     thread, row = services.threads.find(thread_id), _run_named(services, thread_id, run_id)
+    if thread is not None and thread.status == "cancelled" and not row.is_over:
+        return  # A chat's Stop may cancel twice: by leaving the stream, and here.
     if thread is None or row.is_over or not services.runs.cancel(thread_id, who.name, fence=thread.fence):
         detail = f'Run {run_id} has paused or ended. Nothing was changed. To cancel its thread, use as_node="__end__".'
         raise Problem(409, "RunEnded", detail)
@@ -201,4 +178,4 @@ async def cancel_run(
     """Cancel the run's thread. The running node finishes, and nothing further starts."""
     await asyncio.to_thread(_cancel, services, who, thread_id, run_id)
     if wait:
-        await _unless_client_leaves(request.receive, _ended(services, thread_id, run_id))
+        await unless_client_leaves(request.receive, _ended(services, thread_id, run_id))

@@ -46,7 +46,7 @@ def _snapshot(services: Services, place: dict[str, str], subgraphs: bool = False
 @router.post("/threads/{thread_id:path}/state/checkpoint")
 def find_state(thread_id: Name, body: ReadState, services: Served, who: Operator) -> Json:
     snapshot = _snapshot(services, body.place(thread_id), body.subgraphs)
-    return Json(responses.selected(responses.state_of(snapshot), body.select))
+    return Json(responses.selected(responses.state_of(services.threads, snapshot), body.select))
 
 
 @router.get("/threads/{thread_id:path}/state")
@@ -76,7 +76,9 @@ def find_history(thread_id: Name, body: ReadHistory, services: Served, who: Oper
     before = {"configurable": inner if isinstance(inner := edge.get("configurable"), dict) else edge}
     config = {"configurable": body.place(thread_id)}
     history = graph.get_state_history(config, filter=body.metadata, before=before, limit=body.limit)
-    return Json([responses.selected(responses.state_of(snapshot), body.select) for snapshot in history])
+    return Json(
+        [responses.selected(responses.state_of(services.threads, snapshot), body.select) for snapshot in history]
+    )
 
 
 @router.get("/threads/{thread_id:path}/history")
@@ -84,7 +86,7 @@ def get_history(thread_id: Name, services: Served, who: Operator, limit: Limit =
     return find_history(thread_id, ReadHistory(limit=limit, before=before), services, who)
 
 
-def _cancel(services: Services, who: Principal, thread_id: str) -> Any:
+def cancel_thread(services: Services, who: Principal, thread_id: str) -> Any:
     """Cancel what is unfinished. Returns the config of where the thread stands."""
     config = _snapshot(services, {"thread_id": thread_id}).config
     if (thread := services.threads.find(thread_id)) and thread.status != "done":
@@ -104,7 +106,7 @@ def _graph_to_edit(services: Services, thread_id: str) -> Graph:
 async def post_state(thread_id: Name, body: EditState, services: Served, who: Operator) -> Json:
     """Edit the state, unless that could stand in for an approval. `as_node="__end__"` with no values cancels."""
     if body.as_node == END and body.values is None:
-        config = await asyncio.to_thread(_cancel, services, who, thread_id)
+        config = await asyncio.to_thread(cancel_thread, services, who, thread_id)
     else:
         graph, place = await asyncio.to_thread(_graph_to_edit, services, thread_id), body.place(thread_id)
         intent = steering.Intent(place, edits=True, values=body.values, as_node=body.as_node)

@@ -22,10 +22,9 @@ _ROUTES = {
     "copying a thread": ["POST /threads/{thread:path}/copy"],
     "pruning over HTTP": ["POST /threads/prune"],
     "patching a state's metadata": ["PATCH /threads/{thread}/state"],
-    "streams of a whole thread": [
-        "GET /threads/{thread}/stream",
-        "POST /threads/{thread}/stream/events",
-        "POST /threads/{thread}/commands",
+    "the protocol of @langchain/react; use useStream from @langchain/langgraph-sdk/react": [
+        "POST /threads/{thread:path}/stream/events",
+        "POST /threads/{thread:path}/commands",
     ],
 }
 

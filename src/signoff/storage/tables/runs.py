@@ -120,6 +120,8 @@ class RunRow(NamedTuple):
     error: Labels | None
     created_at: float
     updated_at: float
+    fence: int
+    """The number of its first claim on the thread."""
 
     @property
     def is_over(self) -> bool:
@@ -146,6 +148,12 @@ def settle(tx: Tx, thread: ThreadRow) -> None:
     _end_runs(tx, thread.thread_id, _ending_of(thread), "outcome IS NULL AND fence <= ?", thread.fence)
 
 
+def settle_if_at_rest(tx: Tx, thread: ThreadRow) -> None:
+    """For a locked thread that is about to become due: a run that left no word of its end must not come back."""
+    if thread.due_at is None:
+        settle(tx, thread)
+
+
 def begin_run(tx: Tx, seen: ThreadRow, run_id: str, metadata: Labels) -> RunRow:
     """Record the run that has just claimed a thread, which was as `seen` before. Earlier runs are over."""
     settle(tx, seen)
@@ -154,7 +162,17 @@ def begin_run(tx: Tx, seen: ThreadRow, run_id: str, metadata: Labels) -> RunRow:
         "INSERT INTO signoff_runs VALUES (?, ?, ?, ?, NULL, NULL, ?, ?)",
         (seen.thread_id, run_id, seen.fence + 1, json.dumps(metadata), now, now),
     )
-    return RunRow(seen.thread_id, run_id, metadata, "running", None, now, now)
+    return RunRow(seen.thread_id, run_id, metadata, "running", None, now, now, seen.fence + 1)
+
+
+def record_cancel(tx: Tx, thread: ThreadRow, run_id: str, metadata: Labels) -> RunRow:
+    """Record a run that did nothing but cancel its thread, and so made no claim."""
+    now = tx.db.now()
+    tx.run(
+        "INSERT INTO signoff_runs VALUES (?, ?, ?, ?, 'interrupted', NULL, ?, ?)",
+        (thread.thread_id, run_id, thread.fence, json.dumps(metadata), now, now),
+    )
+    return RunRow(thread.thread_id, run_id, metadata, "interrupted", None, now, now, thread.fence)
 
 
 def begin_for_worker(tx: Tx, seen: ThreadRow) -> None:
@@ -177,8 +195,8 @@ def runs(tx: Tx, thread_id: str, run_id: str | None = None) -> list[RunRow]:
     """
     where, params = ("", ()) if run_id is None else (" AND run_id = ?", (run_id,))
     rows = tx.rows(
-        "SELECT run_id, metadata, outcome, error, created_at, updated_at FROM signoff_runs"
-        f" WHERE thread_id = ?{where} ORDER BY fence DESC",
+        "SELECT run_id, metadata, outcome, error, created_at, updated_at, fence FROM signoff_runs"
+        f" WHERE thread_id = ?{where} ORDER BY fence DESC, created_at DESC",
         (thread_id, *params),
     )
     if (thread := threads.find(tx, thread_id)) is None:
@@ -189,8 +207,8 @@ def runs(tx: Tx, thread_id: str, run_id: str | None = None) -> list[RunRow]:
     elif thread.due_at is not None:
         unsaid = Ended("pending")
     found = []
-    for key, metadata, outcome, error, created_at, updated_at in rows:
+    for key, metadata, outcome, error, created_at, updated_at, fence in rows:
         ended = Ended(outcome, error and json.loads(error)) if outcome else unsaid
         updated_at = updated_at if outcome else max(updated_at, thread.updated_at)
-        found.append(RunRow(thread_id, key, json.loads(metadata), *ended, created_at, updated_at))
+        found.append(RunRow(thread_id, key, json.loads(metadata), *ended, created_at, updated_at, fence))
     return found

@@ -1,0 +1,83 @@
+"""Handing the tokens and values of this process's runs to those who follow their thread."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from signoff.approvals.runs import Runs
+from signoff.engine.observe.outlet import Reader
+from signoff.engine.run.thread import Found
+from signoff.server.sdk.events import Cursor, Event, Feed
+from signoff.server.sdk.modes import Modes
+from signoff.server.sdk.responses import has_interrupts
+
+_MAX_WAITING = 4
+"""Of the runs that come while a follower is this many behind, it gets each step's values and no tokens."""
+
+
+class Live(NamedTuple):
+    """The events of the run that made a thread's claim number `fence`."""
+
+    fence: int
+    events: Cursor
+
+
+class Subscription:
+    """Until it is closed, it is given each run that this application begins on a thread."""
+
+    def __init__(self, runs: Runs, thread_id: str) -> None:
+        self.loop, self.arrived = asyncio.get_running_loop(), asyncio.Event()
+        self.waiting: deque[Live] = deque()
+        self._key = runs, thread_id
+        _subscriptions[self._key] = (*_subscriptions.get(self._key, ()), self)
+
+    def close(self) -> None:
+        if others := tuple(each for each in _subscriptions[self._key] if each is not self):
+            _subscriptions[self._key] = others
+        else:
+            del _subscriptions[self._key]
+        while self.waiting:
+            self.waiting.pop().events.close()
+
+
+_subscriptions: dict[tuple[Runs, str], tuple[Subscription, ...]] = {}
+"""By application and thread. The worker's threads read it too, so a value is replaced and never changed."""
+
+
+class Broadcast:
+    """Listens to one run. Its methods may be called on any thread."""
+
+    def __init__(self, key: tuple[Runs, str], loop: asyncio.AbstractEventLoop) -> None:
+        self._key, self._loop, self._fence = key, loop, 0
+        self._modes, self._feed = Modes(["values", "messages-tuple"]), Feed()
+        modes = sorted(self._modes.needed)
+        self.reader = Reader(modes, several=True, subgraphs=True, version="v1", listener=self._hear)
+
+    def admit(self, found: Found) -> None:
+        self._fence = found.thread.fence + 1
+
+    def end(self) -> None:
+        with suppress(RuntimeError):  # The server's loop has closed.
+            self._loop.call_soon_threadsafe(self._feed.end)
+
+    def _hear(self, path: tuple[str, ...], source: str, data: Any) -> None:
+        # Followers read a pause from the database, as they do that of another process.
+        if source != "values" or not (path or has_interrupts(data)):
+            for told, _ in self._modes.events_of(path, source, data):
+                with suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(self._put, told)
+
+    def _put(self, told: Event) -> None:
+        # Only its first chunk shows that the run has got its claim.
+        for subscription in () if self._feed.count else _subscriptions.get(self._key, ()):
+            if len(subscription.waiting) < _MAX_WAITING:
+                subscription.waiting.append(Live(self._fence, Cursor(self._feed)))
+            subscription.arrived.set()
+        self._feed.put(told)
+
+
+def broadcast_of(runs: Runs, thread_id: str) -> Broadcast | None:
+    """For a run that is about to begin. None if nobody follows its thread, so that it costs the run nothing."""
+    subscriptions = _subscriptions.get((runs, thread_id))
+    return Broadcast((runs, thread_id), subscriptions[0].loop) if subscriptions else None
