@@ -27,7 +27,8 @@ def one_run(parts):
 
 
 def tokens(parts):
-    return [part.data[0]["content"] for part in parts if part.event == "messages" and part.data[0]["type"] != "tool"]
+    chunks = [part.data[0] for part in parts if part.event == "messages"]
+    return [chunk["content"] for chunk in chunks if chunk["type"] == "AIMessageChunk" and chunk["content"]]
 
 
 def last_said(parts):
@@ -78,8 +79,9 @@ def test_it_follows_run_after_run_with_their_questions_whoever_starts_them(saver
         assert next(parts).data == {}
         question = waiting(site)
         assert sdk(site, "ana").runs.wait("t", "agent", command=APPROVE) == {}
-        one_run(parts)
-        assert tokens(one_run(parts)) == ["heard ", "paid ", "5"]
+        first, second = one_run(parts), one_run(parts)
+        assert first[0].data["run_id"] == first[-1].data["run_id"] != second[-1].data["run_id"]
+        assert tokens(second) == ["heard ", "paid ", "5"]
         site.graphs["agent"].invoke(saying("pay"), {"configurable": {"thread_id": "t"}})
         paused = next(part for part in parts if "__interrupt__" in part.data)
         assert paused.data["__interrupt__"][0]["id"] == site.inbox.pending()[0].id != question.id

@@ -15,6 +15,7 @@ from tests.server.sdk.chat import agent
 def project(pytestconfig):
     """A copy of js/ with its packages, which are kept in pytest's cache."""
     need(shutil.which("node") and shutil.which("npm"), "Node (node and npm)")
+    need(int(subprocess.check_output(["node", "--print", "parseInt(process.versions.node)"])) >= 20, "Node 20 or later")
     source, folder = Path(__file__).with_name("js"), pytestconfig.cache.mkdir("javascript")
     shutil.copytree(source, folder, dirs_exist_ok=True)
     installed, wanted = folder / "installed.json", (source / "package.json").read_bytes()

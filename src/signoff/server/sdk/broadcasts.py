@@ -46,16 +46,22 @@ _subscriptions: dict[tuple[Runs, str], tuple[Subscription, ...]] = {}
 
 
 class Broadcast:
-    """Listens to one run. Its methods may be called on any thread."""
+    """Listens to one run. Its public methods may be called on any thread."""
 
-    def __init__(self, key: tuple[Runs, str], loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, key: tuple[Runs, str], loop: asyncio.AbstractEventLoop, is_listed: bool) -> None:
         self._key, self._loop, self._fence = key, loop, 0
+        self._is_listed, self._is_offered = is_listed, False
         self._modes, self._feed = Modes(["values", "messages-tuple"]), Feed()
         modes = sorted(self._modes.needed)
         self.reader = Reader(modes, several=True, subgraphs=True, version="v1", listener=self._hear)
 
     def admit(self, found: Found) -> None:
         self._fence = found.thread.fence + 1
+
+    def listed(self) -> None:
+        """The run is now among its thread's runs, where followers learn of its start."""
+        self._is_listed = True
+        self._loop.call_soon_threadsafe(self._offer)
 
     def end(self) -> None:
         with suppress(RuntimeError):  # The server's loop has closed.
@@ -69,15 +75,23 @@ class Broadcast:
                     self._loop.call_soon_threadsafe(self._put, told)
 
     def _put(self, told: Event) -> None:
-        # Only its first chunk shows that the run has got its claim.
-        for subscription in () if self._feed.count else _subscriptions.get(self._key, ()):
-            if len(subscription.waiting) < _MAX_WAITING:
-                subscription.waiting.append(Live(self._fence, Cursor(self._feed)))
-            subscription.arrived.set()
         self._feed.put(told)
+        self._offer()
+
+    def _offer(self) -> None:
+        # Only a chunk shows that a worker's run has got its claim.
+        if self._is_listed and self._feed.count and not self._is_offered:
+            self._is_offered = True
+            for subscription in _subscriptions.get(self._key, ()):
+                if len(subscription.waiting) < _MAX_WAITING:
+                    subscription.waiting.append(Live(self._fence, Cursor(self._feed)))
+                subscription.arrived.set()
 
 
-def broadcast_of(runs: Runs, thread_id: str) -> Broadcast | None:
-    """For a run that is about to begin. None if nobody follows its thread, so that it costs the run nothing."""
+def broadcast_of(runs: Runs, thread_id: str, *, is_listed: bool = True) -> Broadcast | None:
+    """For a run that is about to begin. None if nobody follows its thread, so that it costs the run nothing.
+
+    A worker's run is listed with its claim. Any other says when it is.
+    """
     subscriptions = _subscriptions.get((runs, thread_id))
-    return Broadcast((runs, thread_id), subscriptions[0].loop) if subscriptions else None
+    return Broadcast((runs, thread_id), subscriptions[0].loop, is_listed) if subscriptions else None

@@ -56,7 +56,7 @@ class ActiveRun:
         """For the client that begins it. Whoever starts the run closes it."""
         self.last_event_at: dict[str, int] = {}
         """For each of its checkpoints, the number of the last event that led to it."""
-        self._broadcast = broadcast_of(services.runs, plan.thread_id)
+        self._broadcast = broadcast_of(services.runs, plan.thread_id, is_listed=False)
         self._begun: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
         self._cancelled = False
 
@@ -125,6 +125,8 @@ class ActiveRun:
                 first = await anext(chunks)
             metadata = without_secrets(self._body.metadata)
             row = await asyncio.to_thread(self._services.runs.begin, self._seen, run_id, metadata)
+            if self._broadcast is not None:
+                self._broadcast.listed()
             self.feed.put(event("metadata", {"run_id": run_id, "attempt": 1}))
             await self._put(first)
         except Exception as refusal:

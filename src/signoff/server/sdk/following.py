@@ -44,6 +44,8 @@ class _Follower:
         """The checkpoints up to this one have been told."""
         self._paused = 0
         """The last claim whose pause has been told."""
+        self._listed = 0
+        """How many of the subscription's waiting runs were there before the thread's runs were last read."""
         self._over: set[str] = set()
         self._current: str | None = None
         """The run whose start has been told, and not yet its end."""
@@ -64,7 +66,7 @@ class _Follower:
         subscription = self.subscription
         while not self._services.control.drain_requested:
             subscription.arrived.clear()
-            before = self._seen
+            before, self._listed = self._seen, len(subscription.waiting)
             if news := await asyncio.to_thread(self._look):
                 if before is None or before.fence != news[0].fence:
                     await self._check_reader()
@@ -83,9 +85,11 @@ class _Follower:
             return None
         if thread == before and self._current is None and not self.subscription.waiting:
             return None
-        self._seen = thread
         runs = [run for run in self._services.runs.on_thread(self._thread_id) if run.run_id not in self._over]
-        return thread, runs[::-1]
+        if (after := self._services.threads.get(self._thread_id)).fence != thread.fence:
+            return None  # Its steps could be taken for those of the run before.
+        self._seen = thread
+        return after, runs[::-1]
 
     async def _catch_up(self, thread: ThreadRow, runs: list[RunRow]) -> AsyncIterator[tuple[Event, bool]]:
         for run, following in zip(runs, [*runs[1:], None], strict=False):
@@ -94,11 +98,9 @@ class _Follower:
                     yield told, False
                 self._current = run.run_id
                 yield event("metadata", {"run_id": run.run_id, "attempt": 1}), True
-            # A run that is over and was read after the thread may have ended under a later claim.
-            thread = await asyncio.to_thread(self._services.threads.get, self._thread_id) if run.is_over else thread
             async for told in self._claims_before(thread, following.fence if following else thread.fence + 1):
                 yield told, False
-            if not run.is_over:
+            if not run.is_over or self._has_yet_to_hear(following.fence if following else thread.fence + 1):
                 return
             if run.error:
                 yield event("error", run.error), False
@@ -110,27 +112,30 @@ class _Follower:
         if not runs:  # Calls from Python and edits of the state make no run.
             async for told in self._claims_before(thread, thread.fence + 1):
                 yield told, False
-            if pause := await self._pause(thread):
+            if not self._has_yet_to_hear(thread.fence + 1) and (pause := await self._pause(thread)):
                 yield pause, False
+
+    def _has_yet_to_hear(self, fence: int) -> bool:
+        waiting = self.subscription.waiting
+        return bool(waiting) and waiting[0].fence < fence
 
     async def _claims_before(self, thread: ThreadRow, fence: int) -> AsyncIterator[Event]:
         """The events that are still to be told of the claims before number `fence`."""
         waiting = self.subscription.waiting
         while True:
-            live = waiting[0] if waiting and waiting[0].fence < fence else None
+            live = waiting[0] if self._listed and waiting[0].fence < fence else None
             for checkpoint_id in await asyncio.to_thread(self._steps, thread, _start_of(live.fence if live else fence)):
                 seq = self._seq_of(thread, checkpoint_id)
-                if waiting and seq > _start_of(waiting[0].fence):
+                if self._has_yet_to_hear((seq >> 32) + 1):
                     break
                 self._seq = seq
                 yield event("values", await asyncio.to_thread(self._values_at, thread, checkpoint_id))
-            if not waiting or waiting[0].fence >= fence:
+            if live is None:
                 return
-            if live is not None:
-                async for told in live.events:
-                    yield told
-                waiting.popleft().events.close()
-                self._seq = max(self._seq, _start_of(live.fence + 1))
+            async for told in live.events:
+                yield told
+            waiting.popleft().events.close()
+            self._seq, self._listed = max(self._seq, _start_of(live.fence + 1)), self._listed - 1
 
     @staticmethod
     def _seq_of(thread: ThreadRow, checkpoint_id: str) -> int:

@@ -5,6 +5,7 @@ import { JSDOM } from "jsdom";
 
 const { window } = new JSDOM("", { url: "http://localhost/" });
 Object.assign(globalThis, { window, document: window.document });
+globalThis.navigator ??= window.navigator;
 const { createElement, useState } = await import("react");
 const { createRoot } = await import("react-dom/client");
 const { Client } = await import("@langchain/langgraph-sdk");
