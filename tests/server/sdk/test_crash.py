@@ -7,11 +7,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from signoff import Worker
+from signoff import Actor, Worker
 from signoff.checkpoint.base import database_of
 from signoff.storage.tables import users
 from tests.server.running import until
-from tests.server.sdk.graphs import line, sdk, send
+from tests.server.sdk.graphs import gate, line, sdk, send
 
 SERVER = """
 import sys, time
@@ -62,3 +62,28 @@ def test_a_run_whose_server_is_gone_is_pending_until_a_worker_has_finished_it(db
     Worker(graph).run_until_idle()
     assert client.runs.get("t", run)["status"] == "success"
     assert client.runs.join("t", run)["log"] == ["work", "sent None"]
+
+
+WORKER = """
+import os, sys
+from signoff import Worker
+from signoff.checkpoint.base import open_saver
+from tests.server.sdk.graphs import gate, line
+
+def work(state):
+    os._exit(9)
+
+Worker(line(open_saver(sys.argv[1]), "job", gate, work)).run_until_idle()
+"""
+
+
+def test_a_run_whose_worker_died_is_the_same_run_when_another_finishes_it(db_url, saver, serve):
+    graph = line(saver, "job", gate, work)
+    site = serve(graph, worker=False)
+    client = sdk(site)
+    site.inbox.approve(site.ask("job", "t", amount=1).id, actor=Actor("ana", ["finance"]))
+    assert subprocess.run([sys.executable, "-c", WORKER, db_url], cwd=Path(__file__).parents[3]).returncode == 9
+    site.db.skew = 60  # Past the dead worker's lease.
+    (run,) = until(lambda: client.runs.list("t", status="pending"))
+    Worker(graph).run_until_idle()
+    assert [(each["run_id"], each["status"]) for each in client.runs.list("t")] == [(run["run_id"], "success")]

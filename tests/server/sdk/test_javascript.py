@@ -30,5 +30,12 @@ def project(pytestconfig):
 def test_the_javascript_client_and_its_hook_work(project, memory, serve):
     site = serve(agent(memory))
     env = os.environ | {"SIGNOFF_URL": site.url, "SIGNOFF_KEY": site.keys["operator"]}
-    ran = subprocess.run(["node", "clients.test.js"], cwd=project, env=env, capture_output=True, text=True, timeout=240)
+    ran = subprocess.run(
+        ["node", "--test-force-exit", "--test-reporter=spec", "clients.test.js"],
+        cwd=project,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
     assert ran.returncode == 0, ran.stdout + ran.stderr

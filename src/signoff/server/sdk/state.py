@@ -75,7 +75,11 @@ def find_history(thread_id: Name, body: ReadHistory, services: Served, who: Oper
     edge = body.before if isinstance(body.before, dict) else {"checkpoint_id": body.before}
     before = {"configurable": inner if isinstance(inner := edge.get("configurable"), dict) else edge}
     config = {"configurable": body.place(thread_id)}
-    history = graph.get_state_history(config, filter=body.metadata, before=before, limit=body.limit)
+    history = list(graph.get_state_history(config, filter=body.metadata, before=before, limit=body.limit))
+    if history and services.threads.get(thread_id).status == "cancelled":
+        # Chat pages take the newest entry for the present, and would go on showing its closed questions.
+        present = graph.get_state({"configurable": {"thread_id": thread_id}})
+        history[0] = present if present.config == history[0].config else history[0]
     return Json(
         [responses.selected(responses.state_of(services.threads, snapshot), body.select) for snapshot in history]
     )
