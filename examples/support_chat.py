@@ -26,6 +26,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from signoff import Inbox
 from signoff.checkpoint.sqlite import SqliteSaver
 from signoff.config import get_config
+from signoff.errors import ThreadBusy, UnknownThread
 from signoff.prebuilt import create_react_agent
 from signoff.server import Principal, create_app
 
@@ -127,9 +128,12 @@ async def chat(text: Annotated[str, Body(embed=True)], mine: Conversation) -> St
 
     async def tokens() -> AsyncIterator[str]:
         said = {"messages": [("user", text)]}
-        async for message, _ in agent.astream(said, {"configurable": mine}, stream_mode="messages"):
-            if isinstance(message, AIMessageChunk):
-                yield message.text
+        try:
+            async for message, _ in agent.astream(said, {"configurable": mine}, stream_mode="messages"):
+                if isinstance(message, AIMessageChunk):
+                    yield message.text
+        except ThreadBusy:
+            yield "I am still working on your last message. Please send that again in a moment."
 
     return StreamingResponse(tokens(), media_type="text/plain")
 
@@ -141,6 +145,8 @@ async def result(mine: Conversation) -> dict[str, str | None]:
         outcome = await inbox.ajoin(mine["thread_id"], timeout=25)
     except TimeoutError:
         return {"text": None}
+    except UnknownThread:
+        raise HTTPException(404, "Send a message first.") from None
     if outcome.status != "done":
         return {"text": "Sorry, we could not finish that. Please ask again."}
     return {"text": (await agent.aget_state({"configurable": mine})).values["messages"][-1].text}

@@ -166,3 +166,15 @@ def test_a_run_whose_worker_stopped_is_pending_until_it_is_finished_or_cancelled
     assert statuses(sdk(site), "t") == [then]
     sdk(site).runs.wait("t", "g", input={})
     assert statuses(sdk(site), "t") == ["success", then]
+
+
+def test_a_follower_is_not_shown_the_credentials_that_a_run_was_sent(memory, serve):
+    client = sdk(serve(agent(memory)))
+    client.threads.create(thread_id="t")
+    with closing(client.threads.join_stream("t")) as parts:
+        next(parts)
+        config = {"configurable": {"openai_api_key": "sk-one"}}
+        client.runs.wait("t", "agent", input=saying("hi"), config=config, metadata={"accessToken": "sk-two"})
+        told = one_run(parts)
+    assert tokens(told) == ["heard ", "hi"]
+    assert "sk-" not in repr(told)

@@ -8,7 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.server.running import listening
+from tests.server.running import listening, until
+from tests.server.web.test_browser import browser  # noqa: F401
 
 
 @pytest.fixture
@@ -31,6 +32,7 @@ def decide(staff, question, verb):
 
 def test_each_shop_decides_its_own_refunds_and_the_customer_is_told(people):
     carol, ana, dave, gus = people
+    assert carol.get("/result").status_code == 404
     for customer, amount in [(carol, 30), (dave, 70)]:
         with customer.stream("POST", "/chat", json={"text": f"A refund of {amount}, please"}) as reply:
             assert reply.headers["transfer-encoding"] == "chunked"
@@ -47,3 +49,15 @@ def test_each_shop_decides_its_own_refunds_and_the_customer_is_told(people):
         assert (decide(ana, acmes, "approve"), decide(gus, globexs, "reject")) == (200, 200)
         paid, refused = told
     assert (paid, "rejected" in refused) == ("We have refunded 30 to you.", True)
+
+
+def test_the_open_page_shows_the_result(people, browser):  # noqa: F811
+    carol, ana, *_ = people
+    with browser.new_page() as page:
+        page.goto(f"{carol.base_url}/sign-in/carol")
+        page.get_by_label("Your message").fill("请退款 30 元")
+        page.get_by_role("button").click()
+        page.get_by_text("Let me ask a colleague about that.").wait_for()
+        (question,) = until(lambda: ana.get("/approvals/api/questions").json()["questions"])
+        assert decide(ana, question, "approve") == 200
+        page.get_by_text("We have refunded 30 to you.").wait_for()

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from signoff.approvals.runs import Runs
 from signoff.engine.observe.outlet import Reader
 from signoff.engine.run.thread import Found
-from signoff.server.sdk.events import Cursor, Event, Feed
+from signoff.server.problems import logger
+from signoff.server.sdk.events import GAP, Cursor, Event, Feed
 from signoff.server.sdk.modes import Modes
 from signoff.server.sdk.responses import has_interrupts
 
@@ -69,10 +70,16 @@ class Broadcast:
 
     def _hear(self, path: tuple[str, ...], source: str, data: Any) -> None:
         # Followers read a pause from the database, as they do that of another process.
-        if source != "values" or not (path or has_interrupts(data)):
-            for told, _ in self._modes.events_of(path, source, data):
-                with suppress(RuntimeError):
-                    self._loop.call_soon_threadsafe(self._put, told)
+        if source == "values" and (path or has_interrupts(data)):
+            return
+        try:
+            made = [told for told, _ in self._modes.events_of(path, source, data)]
+        except Exception:  # A run must not fail for being watched.
+            logger.exception("A chunk of thread %r cannot be sent to those who follow it.", self._key[1])
+            made = [GAP]
+        with suppress(RuntimeError):
+            for told in made:
+                self._loop.call_soon_threadsafe(self._put, told)
 
     def _put(self, told: Event) -> None:
         self._feed.put(told)

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessageChunk
 
+from signoff.model.secrets import without_secrets
 from signoff.server.sdk.events import Event, event
 
 _MADE_FROM = {"messages-tuple": ("messages",), "events": ("tasks", "messages", "tools")}
@@ -30,7 +31,10 @@ class Modes:
     def events_of(self, path: tuple[str, ...], source: str, data: Any) -> Iterator[tuple[Event, str]]:
         """Each event with its mode."""
         where = "".join(f"|{part}" for part in path)
-        data = self._tool_event(data) if source == "tools" else data
+        if source == "tools":
+            data = self._tool_event(data)
+        elif source == "messages":  # Its metadata has the run's, and others than the sender may be reading.
+            data = data[0], without_secrets(data[1])
         for mode in (mode for mode, sources in self._asked.items() if source in sources):
             if mode == "messages":
                 yield from ((event(name + where, told), mode) for name, told in self._so_far(*data))
