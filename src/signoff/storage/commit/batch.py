@@ -158,7 +158,8 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
     for round in batch.dropped:
         tx.run("DELETE FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
     if batch.decided:
-        questions.update(tx, batch.decided)
+        new = {question.id for question in batch.new}  # An edit may both ask one and change it.
+        questions.update(tx, [question for question in batch.decided if question.id not in new])
     if batch.new:
         questions.insert(tx, batch.new)
     told = 0
