@@ -33,6 +33,10 @@ def form(**fields):
     return lambda question: {"data": fields}
 
 
+def searching(question):
+    return {"params": {"search": SECRET[:12]}}
+
+
 def on_thread(**fields):
     return lambda question: {"params": {"id": question.thread_id}, "data": fields}
 
@@ -44,9 +48,13 @@ TABLE = {
     "GET /sign-in": ((200, 303, 303, 303), None),
     "POST /sign-in": ((401, 401, 401, 401), form(key="not a key")),
     "POST /sign-out": ((303, 303, 303, 303), None),
-    "GET /": ((303, 200, 200, 200), None),
-    "GET /decided": ((303, 200, 200, 200), None),
+    "GET /": ((303, 200, 200, 200), searching),
+    "GET /decided": ((303, 200, 200, 200), searching),
     "GET /failed": ((303, 403, 403, 200), None),
+    "POST /failed": (operators(), lambda question: {"data": {"id": question.thread_id}}),
+    "GET /all-threads": ((303, 403, 403, 200), None),
+    "GET /several": ((303, 200, 200, 200), lambda question: {"params": {"id": question.id}}),
+    "POST /several": (SIGNED_IN, lambda question: {"data": {"verb": "approve", f"revision.{question.id}": "0"}}),
     "GET /questions/{id}": ((303, 404, 200, 200), None),
     "POST /questions/{id}": ((401, 404, 303, 403), form(**{"p0.verb": "approve", "revision": "0"})),
     "GET /thread": ((303, 403, 403, 200), on_thread()),
@@ -55,7 +63,7 @@ TABLE = {
     "GET /healthz": (OPEN, None),
     "GET /metrics": (operators(), None),
     "GET /api/me": (SIGNED_IN, None),
-    "GET /api/questions": (SIGNED_IN, None),
+    "GET /api/questions": (SIGNED_IN, searching),
     "GET /api/questions/{id}": (READERS, None),
     "GET /api/questions/{id}/audit": (READERS, None),
     "POST /api/questions/{id}/approve": (DECIDERS, None),

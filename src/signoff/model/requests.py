@@ -108,7 +108,7 @@ def answer_for(request: Request, choices: Sequence[Choice]) -> Any:
     if request.form == "inbox":
         details = ({"action": c.name, "args": c.args} if c.goes_ahead else c.message for c in choices)
         return [
-            {"type": _INBOX_WORDS[choice.type], "args": None if choice.type == "reject" else detail}
+            {"type": _INBOX_WORDS[choice.type], "args": None if choice.type in ("approve", "reject") else detail}
             for choice, detail in zip(choices, details, strict=True)
         ]
     decisions: list[dict[str, Any]] = [{"type": choice.type} for choice in choices]

@@ -67,6 +67,12 @@ def opened(site, name, question):
     return visit(site.client(name), f"/questions/{question.id}")
 
 
+def press(page, name):
+    """Press a button in Chromium, and wait for the page that follows."""
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
 def agent_graph(saver):
     """A loop, a branch and a node that leads to itself. It pauses in "review"; the answer "fail" makes that raise."""
 

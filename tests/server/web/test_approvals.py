@@ -130,7 +130,7 @@ def test_a_tools_call_is_edited_by_its_schema_with_arguments_that_the_model_left
     page.press("Approve with changes")
     assert replies(site.finished(question))["1"].startswith("5 eur None\n\nA person changed the arguments")
     state = visit(site.client("operator"), "/thread", id=question.thread_id).text
-    assert ("Content 5 eur None" in state, "Additional kwargs" in state) == (True, False)
+    assert ("Tool · pay 5 eur None" in state, "Additional kwargs" in state) == (True, False)
 
 
 def test_arguments_with_a_huge_integer_can_be_approved_but_not_edited(memory, serve):

@@ -1,68 +1,24 @@
 """The inbox in a real Chromium."""
 
 import json
-import shutil
 import subprocess
 import sys
 from datetime import date, time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.conftest import need
 from tests.server.running import refund_graph, survey_graph
-from tests.server.web.pages import agent_graph, hitl
+from tests.server.web.pages import agent_graph, hitl, press
 from tests.server.web.test_typing import Line, order_graph
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARKUP = '"><img src=x onerror="document.title=1"></textarea><b id="injected">{{ 7*7 }}</b>'
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(program, "Chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=OFFLINE) as opened:
-        yield opened
 
 
 @pytest.fixture
 def site(memory, serve):
     return serve(refund_graph(memory), survey_graph(memory), agent_graph(memory), order_graph(memory))
-
-
-@pytest.fixture
-def tab(browser, site):
-    """`tab(name, path)` signs in by keyboard, in a browser of its own. No page may have a script or CSP error."""
-    faults = []
-
-    def sign_in(name, path="/", **options):
-        page = browser.new_context(base_url=site.url, **{"locale": "en-US", **options}).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.goto(path)
-        page.locator("#key").fill(site.keys[name])
-        page.keyboard.press("Enter")
-        page.wait_for_url(site.url + path)
-        return page
-
-    yield sign_in
-    for context in browser.contexts:
-        context.close()
-    assert faults == []
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, tab):

@@ -1,11 +1,16 @@
-"""The style sheet, the script and the icon."""
+"""The style sheet, the scripts and the icon."""
 
 from hashlib import sha256
 from importlib.resources import files
 
 from fastapi import APIRouter, HTTPException, Response
 
-_TYPES = {"inbox.css": "text/css", "inbox.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "inbox.css": "text/css",
+    "inbox.js": "text/javascript",
+    "keys.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 _BODIES = {name: files(__package__).joinpath("static", name).read_bytes() for name in _TYPES}
 
 VERSION = sha256(b"".join(_BODIES.values())).hexdigest()[:12]

@@ -28,6 +28,12 @@ def _units_in(words: Any) -> Units:
     return Units(around=brief(words, _SEARCHED_LENGTH))
 
 
+def revision_in(posted: Mapping[str, str]) -> int:
+    """The revision that a form's page showed, or -1."""
+    revision = posted.get("revision", "")
+    return int(revision) if revision.isdecimal() and len(revision) < 10 else -1
+
+
 class Item:
     """One proposal's part of the form. An edit is no button of its own: it is a yes with changed fields."""
 
@@ -73,8 +79,7 @@ class ReviewForm:
         self.items = [Item(f"p{n}", proposal, posted) for n, proposal in enumerate(review.proposals)]
         self.adds_row = posted.get("preview") == "row"
         self.deciding = bool(posted) and "preview" not in posted
-        revision = posted.get("revision", "")
-        self._revision = int(revision) if revision.isdecimal() and len(revision) < 10 else -1
+        self._revision = revision_in(posted)
         self.is_stale = bool(posted) and question.kind == "approval" and self._revision != question.revision
         """Somebody has edited the arguments since the page that sent this form was shown."""
         self._unseen = posted.get("shown") != self.shown and any(i.changes and i.verb == i.yes for i in self.items)
@@ -88,7 +93,7 @@ class ReviewForm:
         if self.review.answer is None:
             choices = [Choice("edit", "", refusal.value)]
         else:
-            choices = choices_in(replace(self.question, answer=refusal.value), self.review) or []
+            choices = choices_in(replace(self.question, answer=refusal.value)) or []
         for item, choice in zip(self.items, choices, strict=False):
             item.note = choice.note
             if item.edit is not None and choice.verb == "edit":
@@ -179,23 +184,6 @@ class AnswerForm:
         return True
 
 
-class BreakpointForm:
-    refused = False
-
-    def __init__(self, question: Question) -> None:
-        self.question = question
-
-    def mark_misfit(self, typed: bool) -> None:
-        """It has no fields."""
-
-    def send(self, inbox: Inbox, actor: Actor) -> bool:
-        inbox.approve(self.question.id, actor=actor)
-        return True
-
-
-Form = ReviewForm | AnswerForm | BreakpointForm
-
-
 def _offered(proposal: Proposal) -> Proposal:
     """An edit is checked and compared as JSON, so arguments that JSON cannot carry are decided as they stand."""
     if "edit" not in proposal.verbs or fits_json(proposal.args):
@@ -211,11 +199,9 @@ def _review_form(question: Question, posted: Mapping[str, str]) -> ReviewForm | 
     return None
 
 
-def form_for(question: Question, posted: Mapping[str, str]) -> Form:
+def form_for(question: Question, posted: Mapping[str, str]) -> ReviewForm | AnswerForm:
     """The question's form, holding what was `posted`; with nothing posted, a refused answer, if any."""
-    if question.kind == "breakpoint":
-        return BreakpointForm(question)
     made = _review_form(question, posted) or AnswerForm(question, posted)
-    if question.refused is not None and question.status == "pending" and not posted:
+    if question.refused is not None and not posted:
         made.restore(question.refused)
     return made

@@ -1,86 +1,87 @@
-"""The lists: what waits, what was decided, and the threads that failed."""
+"""The lists of questions: what waits, and what was decided."""
 
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, BeforeValidator
 
+from signoff.constants import MAX_COUNTED
+from signoff.model.language import Phrase
 from signoff.model.questions import Question
-from signoff.server.api import Name
-from signoff.server.auth import Operator, SignedIn
+from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.services import Served, Services
+from signoff.server.web.filters import PAGE_SIZE, Filters, Listing
 from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute
 from signoff.server.web.rendering import render
-
-PAGE_SIZE = 25
+from signoff.server.web.several import takes_one_word
 
 router = APIRouter(route_class=PageRoute)
 
-Typed = Annotated[Name | None, BeforeValidator(lambda text: text.strip() or None)]
-
-
-class Filters(BaseModel):
-    graph: Typed = None
-    thread: Typed = None
-    everybody: bool = False
-    """It counts only for an operator."""
-    after: Name | None = None
-
-
 Wanted = Annotated[Filters, Query()]
 
+_VIEWS = [
+    (Phrase("For me"), "decider", False),
+    (Phrase("Waiting for others"), "voter", False),
+    (Phrase("My requests"), "requester", False),
+    (Phrase("Everybody's"), "decider", True),
+]
 
-def _questions(
-    request: Request,
-    who: Principal,
-    services: Services,
-    wanted: Filters,
-    path: str,
-    find: Callable[..., list[Question]],
+
+def _page(
+    request: Request, who: Principal, services: Services, found: list[Question], first: list[Question], **context: Any
 ) -> Response:
-    wanted.everybody &= who.is_operator
-    found = find(
-        actor=None if wanted.everybody else who.actor,
-        thread_id=wanted.thread,
-        graph=wanted.graph,
-        limit=PAGE_SIZE + 1,
-        after=wanted.after and services.threads.visible_question(who.actor, wanted.after),
-    )
     page = found[:PAGE_SIZE]
     return render(
         request,
         "questions.html",
-        path=path,
-        wanted=wanted,
-        rows=[(question, gist_of(question)) for question in page],
+        rows=[(question, gist_of(question)) for question in [*first, *page]],
         graphs=sorted({question.graph for question in page}.union(services.graphs if who.is_operator else ())),
         onward=page[-1].id if len(found) > PAGE_SIZE else None,
+        **context,
     )
+
+
+def _figure(count: int) -> str:
+    return f"{MAX_COUNTED:,}+" if count >= MAX_COUNTED else str(count)
 
 
 @router.get("/")
 def waiting(request: Request, who: SignedIn, services: Served, wanted: Wanted) -> Response:
-    return _questions(request, who, services, wanted, "/", services.inbox.pending)
+    listing, views = Listing(services, who, wanted), []
+    wanted.everybody = listing.is_everybodys
+    found, again = listing.open(PAGE_SIZE + 1), listing.failed_on_answer()
+    for name, role, everybody in _VIEWS:
+        if who.is_operator or not everybody:
+            view = wanted.model_copy(update={"role": role, "everybody": everybody, "after": None})
+            is_current = (role, everybody) == (wanted.role, wanted.everybody)
+            count = Listing(services, who, view).count() + (len(again) if role == "decider" else 0)
+            views.append((name, view.query(), is_current, _figure(count)))
+    is_own = wanted.role == "decider" and not wanted.everybody
+    return _page(
+        request,
+        who,
+        services,
+        found,
+        [] if wanted.after else again,
+        path="/",
+        wanted=wanted,
+        views=views,
+        fates={},
+        selectable=[question.id for question in found[:PAGE_SIZE] if is_own and takes_one_word(question)],
+    )
 
 
 @router.get("/decided")
 def decided(request: Request, who: SignedIn, services: Served, wanted: Wanted) -> Response:
-    return _questions(request, who, services, wanted, "/decided", services.inbox.decided)
-
-
-@router.get("/failed")
-def failed(request: Request, who: Operator, services: Served, wanted: Wanted) -> Response:
-    found = [each.thread for each in services.threads.search(None, "failed", wanted.graph, PAGE_SIZE, 0)]
-    page = found[:PAGE_SIZE]
-    return render(
-        request,
-        "failed.html",
-        path="/failed",
-        wanted=wanted,
-        rows=[(thread, services.threads.failure_of(thread)) for thread in page],
-        graphs=sorted({thread.graph for thread in page}.union(services.graphs)),
-        onward=page[-1].thread_id if len(found) > PAGE_SIZE else None,
+    wanted.role, wanted.everybody = "decider", wanted.everybody and who.is_operator
+    found = Listing(services, who, wanted).closed(PAGE_SIZE + 1)
+    views = [
+        (name, wanted.query(everybody=everybody, after=None), everybody == wanted.everybody, "")
+        for name, everybody in [(Phrase("Mine"), False), (Phrase("Everybody's"), True)]
+        if who.is_operator
+    ]
+    fates = services.threads.fates(found[:PAGE_SIZE])
+    return _page(
+        request, who, services, found, [], path="/decided", wanted=wanted, views=views, fates=fates, selectable=[]
     )

@@ -1,21 +1,30 @@
 """The questions that propose actions, and the answer that each kind expects.
 
-Besides `approve()`, these are LangChain's `HITLRequest` and `tool_approval`, and LangGraph's `HumanInterrupt`.
+Besides `approve()`, these are LangChain's requests, whose forms `model.requests` reads and writes.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from signoff.errors import InvalidAnswer
+from signoff.model import requests
 from signoff.model.language import Phrase, verbatim
 from signoff.model.questions import Question
-from signoff.model.schemas import check_schema
 from signoff.model.values import as_json
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import brief, label
 
 _DECISIONS = ("approve", "edit", "respond", "reject")
-_NOTED = ("respond", "reject")
-_PERMISSIONS = {"accept": "allow_accept", "edit": "allow_edit", "respond": "allow_respond", "ignore": "allow_ignore"}
+_INBOX_VERBS = {"approve": "accept", "reject": "ignore"}
+"""What the buttons of a `HumanInterrupt` say."""
+_TYPES = {verb: kind for kind, verb in _INBOX_VERBS.items()}
+_ANY_DECISION = {"oneOf": [{"properties": {"type": {"const": verb}}} for verb in _DECISIONS]}
+"""For a request about one call that has no schema to narrow them."""
+_FRAMES = {
+    "batch": ("action_requests", "review_configs"),
+    "call": ("type", "tool_call_id", "name", "args", "description"),
+}
 _HEADLINES = ("question", "message", "prompt", "title")
 
 
@@ -53,115 +62,92 @@ def review_of(question: Question) -> Review | None:
         description = value.get("message") or value.get("description")
         proposal = Proposal(value["action"], value["args"], description, verbs, Schema.of(question.schema))
         return Review([proposal], verbs, None)
-    match value:
-        case {"action_requests": [_, *_] as requests, "review_configs": [*configs]}:
-            review = _batch(requests, configs, _besides(value, "action_requests", "review_configs"))
-        case {"type": "tool_approval", "name": str(), "args": Mapping()}:
-            review = _tool_call(value, Schema.of(question.schema))
-        case _:
-            review = _human_interrupts(value if isinstance(value, list | tuple) else [value])
-    return review if review and review.proposals and all(p.verbs for p in review.proposals) else None
+    if (request := _request_of(question)) is None:
+        return None
+    names = _INBOX_VERBS if request.form == "inbox" else {}
+    proposals = [
+        Proposal(
+            action.name,
+            asked.get("action_request", asked)["args"],  # With their types, which an edit keeps.
+            asked.get("description"),
+            [names.get(verb, verb) for verb in _DECISIONS if verb in action.allowed],
+            _edit_schema(Schema.of(question.schema)) if request.form == "call" else Schema.of(action.schema),
+        )
+        for action, asked in zip(request.actions, _parts(request, value), strict=True)
+    ]
+
+    def answer(choices: list[Choice]) -> Any:
+        made = [
+            requests.Choice(_TYPES.get(verb, verb), action.name, args, note or None)
+            for action, (verb, note, args) in zip(request.actions, choices, strict=True)
+        ]
+        as_checked = [each._replace(args=as_json(each.args)) if each.type == "edit" else each for each in made]
+        requests.check_edits(request, as_checked)
+        return requests.answer_for(request, made)
+
+    if not all(proposal.verbs for proposal in proposals):
+        return None
+    if request.form == "inbox":
+        return Review(proposals, ("respond",), answer)
+    return Review(proposals, ("respond", "reject"), answer, _besides(value, *_FRAMES[request.form]))
+
+
+def _request_of(question: Question) -> requests.Request | None:
+    return (
+        requests.request_in(question.value, question.schema or _ANY_DECISION) if question.kind == "interrupt" else None
+    )
+
+
+def _parts(request: requests.Request, value: Any) -> Sequence[Mapping[str, Any]]:
+    """The part of a question's value that is about each action."""
+    parts = value["action_requests"] if request.form == "batch" else value
+    return [parts] if isinstance(parts, Mapping) else parts
+
+
+def _edit_schema(schema: Schema) -> Schema:
+    """What the schema of a decision on one call says of edited arguments."""
+    edits = (part for part in schema.branches or [schema] if "edit" in part.child("type").options)
+    return next(edits, Schema.of(None)).child("edited_action").child("args")
 
 
 def _besides(value: Mapping[str, Any], *known: str) -> dict[str, Any]:
     return {name: item for name, item in value.items() if name not in known}
 
 
-def _decision(proposal: Proposal, choice: Choice) -> dict[str, Any]:
-    if choice.verb == "edit":
-        return {"type": "edit", "edited_action": {"name": proposal.action, "args": choice.args}}
-    return {"type": choice.verb, **({"message": choice.note} if choice.note and choice.verb in _NOTED else {})}
+def _chosen(question: Question) -> list[requests.Choice]:
+    with suppress(InvalidAnswer):
+        if question.answer is not None and (request := _request_of(question)):
+            return requests.choices_in(request, question.answer)
+    return []
 
 
-def _batch(requests: Sequence[Any], configs: Sequence[Any], context: Mapping[str, Any]) -> Review | None:
-    proposals = []
-    for position, request in enumerate(requests):
-        if not isinstance(request, Mapping):
-            return None
-        # LangChain sends one config a request, in order; others send one a tool.
-        candidates = (config for config in [*configs[position : position + 1], *configs] if isinstance(config, Mapping))
-        config = next((config for config in candidates if config.get("action_name") == request.get("name")), None)
-        match request, config:
-            case {"name": str(name), "args": Mapping() as args}, {"allowed_decisions": [*allowed], **rest}:
-                verbs = [verb for verb in _DECISIONS if verb in allowed]
-                schema = Schema.of(rest.get("args_schema"))
-                proposals.append(Proposal(name, args, request.get("description"), verbs, schema))
-            case _:
-                return None
-
-    def answer(choices: list[Choice]) -> Any:
-        # This schema is inside the question's value, where the inbox does not look.
-        for proposal, choice in zip(proposals, choices, strict=True):
-            if choice.verb == "edit":
-                check_schema(dict(proposal.schema.root), as_json(choice.args), "The edited arguments do not fit")
-        return {"decisions": list(map(_decision, proposals, choices))}
-
-    return Review(proposals, _NOTED, answer, context)
-
-
-def _tool_call(value: Mapping[str, Any], schema: Schema) -> Review:
-    """The answer's schema, if there is one, says which decisions are allowed and what an edit must fit."""
-    allowed = {str(verb): part for part in schema.branches or [schema] for verb in part.child("type").options}
-    verbs = [verb for verb in _DECISIONS if verb in allowed or not allowed]
-    edit = allowed.get("edit", Schema.of(None)).child("edited_action").child("args")
-    proposal = Proposal(value["name"], value["args"], value.get("description"), verbs, edit)
-    context = _besides(value, "type", "tool_call_id", "name", "args", "description")
-    return Review([proposal], _NOTED, lambda choices: _decision(proposal, choices[0]), context)
-
-
-def _response(proposal: Proposal, choice: Choice) -> dict[str, Any]:
-    if choice.verb == "respond":
-        return {"type": "response", "args": choice.note}
-    edited = {"action": proposal.action, "args": choice.args}
-    return {"type": choice.verb, "args": edited if choice.verb == "edit" else None}
-
-
-def _human_interrupts(requests: Sequence[Any]) -> Review | None:
-    proposals = []
-    for request in requests:
-        match request:
-            case {"action_request": {"action": str(action), "args": Mapping() as args}, "config": Mapping() as config}:
-                verbs = [verb for verb, permission in _PERMISSIONS.items() if config.get(permission)]
-                proposals.append(Proposal(action, args, request.get("description"), verbs, Schema.of(None)))
-            case _:
-                return None
-    return Review(proposals, ("respond",), lambda choices: list(map(_response, proposals, choices)))
-
-
-def choices_in(question: Question, review: Review) -> list[Choice] | None:
-    """What an interrupt's answer said of each proposal, or None if it has no answer of the expected shape."""
-    answer = question.answer
-    said = answer.get("decisions", [answer]) if isinstance(answer, Mapping) else answer
-    if not isinstance(said, list | tuple) or len(said) != len(review.proposals):
-        return None
-    choices = []
-    for decision in said:
-        match decision:
-            case {"type": "edit", "edited_action": {"args": args}} | {"type": "edit", "args": {"args": args}}:
-                choices.append(Choice("edit", "", args))
-            case {"type": "response", "args": str(note)}:
-                choices.append(Choice("respond", note, None))
-            case {"type": "approve" | "reject" | "respond" | "accept" | "ignore" as verb, **rest}:
-                choices.append(Choice(verb, str(rest.get("message") or ""), None))
-            case _:
-                return None
-    return choices
+def choices_in(question: Question) -> list[Choice] | None:
+    """What a request's answer said of each action, or None if it has no answer of the expected shape."""
+    names = _INBOX_VERBS if (request := _request_of(question)) and request.form == "inbox" else {}
+    return [
+        Choice(names.get(each.type, each.type), each.message or "", each.args if each.type == "edit" else None)
+        for each in _chosen(question)
+    ] or None
 
 
 class Gist(NamedTuple):
-    """A question in a list: a title, and whatever else it says."""
+    """A question in a list: a title, its message, and whatever else it says, with the arguments as decided."""
 
     title: Phrase
     rest: Any
+    message: Any = None
 
 
 def gist_of(question: Question) -> Gist:
     if question.kind == "breakpoint":
         return Gist(Phrase("Paused before {node}", node=", ".join(question.value["next"])), "")
     if review := review_of(question):
-        first = review.proposals[0]
         title = brief(", ".join(label(proposal.action) for proposal in review.proposals))
-        return Gist(verbatim(title), first.args or first.description or "")
+        args = [each.args for each in _chosen(question) or review.proposals]
+        first = review.proposals[0].description
+        if question.kind == "approval":
+            return Gist(verbatim(title), args[0] or first or "", args[0] and question.value.get("message"))
+        return Gist(verbatim(title), [each for each in args if each] or first or "")
     value = question.value
     if isinstance(value, str) and value.strip() and brief(value) == value and "\n" not in value:
         return Gist(verbatim(value), "")

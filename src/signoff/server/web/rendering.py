@@ -14,7 +14,7 @@ from signoff.model.language import preferred
 from signoff.model.text import moment
 from signoff.server import auth
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web import assets, diffs, markup, values
+from signoff.server.web import assets, conversation, diffs, markup, values
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -35,13 +35,14 @@ _TEMPLATES.filters.update(
     columns=values.columns_of,
     word_diff=diffs.word_diff,
     moment=moment,
+    conversation=conversation.conversation_in,
 )
 _TEMPLATES.tests.update(json=markup.fits_json, long_text=diffs.is_long_text)
 
 
 def address(request: Request, path: str, **query: Any) -> str:
     """A link to one of these pages. Parameters without a value are left out."""
-    given = urlencode({name: value for name, value in query.items() if value})
+    given = urlencode({name: value for name, value in query.items() if value}, doseq=True)
     return prefix_of(request) + path + (f"?{given}" if given else "")
 
 

@@ -1,19 +1,23 @@
 """A thread's page, for operators. All but the picture of the whole graph comes from the database."""
 
+from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from signoff.approvals.threads import Step
+from signoff.approvals.threads import Result, Step, summary_of
 from signoff.constants import END, START
 from signoff.errors import SignoffError
+from signoff.model import ids
 from signoff.model.values import jsonable
 from signoff.server.api import Name
 from signoff.server.auth import Operator
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Graph, Served, Services
+from signoff.server.web.conversation import Conversation, conversation_in
+from signoff.server.web.history import entries
 from signoff.server.web.picture import Link, Picture, lay_out
 from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute, alert_of
@@ -31,19 +35,26 @@ def _whole(graph: Graph, current: list[str]) -> Picture | None:
     return lay_out([*drawn.nodes, *current], [Link(edge.source, edge.target, edge.conditional) for edge in drawn.edges])
 
 
-def _trimmed(value: Any) -> Any:
-    """A list of LangChain's messages without their empty fields, which are most of them."""
-    if isinstance(value, list) and all(isinstance(item, dict) and "additional_kwargs" in item for item in value):
-        return [{name: part for name, part in item.items() if part} for item in value]
-    return value
+def _merged(graph: Graph | None, thread_id: str, early: list[Result]) -> dict[str, Any]:
+    """The keys that finished nodes have written, as they will be. That takes the graph's reducers and classes."""
+    with suppress(SignoffError):
+        if (
+            early
+            and graph
+            and isinstance(values := graph.get_state({"configurable": {"thread_id": thread_id}}).values, dict)
+        ):
+            return {key: values[key] for result in early for key, _ in result.writes if key in values}
+    return {}
 
 
-def _state(step: Step) -> dict[str, tuple[int, Any]]:
-    """For each key, 0 and its value; or its size and None, if it is too large to show."""
-    return {
-        key: (len(blob), None) if len(blob) > MAX_SHOWN_BYTES else (0, _trimmed(jsonable(step.value(key))))
-        for key, blob in step.encoded.items()
-    }
+def _conversations(states: dict[str, dict[str, Any]]) -> list[tuple[str, str, Conversation]]:
+    """Each with its subgraph's name and its key. A subgraph's copy of one that is shown already is left out."""
+    found: list[tuple[str, str, Conversation]] = []
+    for ns, state in states.items():
+        for key, value in state.items():
+            if (chat := conversation_in(value)) and all(chat.messages != shown.messages for *_, shown in found):
+                found.append((ids.without_tasks(ns).replace("|", " › "), key, chat))
+    return found
 
 
 def _lineage(steps: list[Step]) -> list[Step]:
@@ -65,22 +76,33 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
     thread = services.threads.get(id)
     latest = list(islice(services.threads.steps(thread), MAX_STEPS + 1))
     steps, events = _lineage(latest[:MAX_STEPS]), services.inbox.audit(id)
-    current, graph = steps[0].next if steps else [], services.graphs.get(thread.graph)
-    failure = services.threads.failure_of(thread)
+    graph, early = services.graphs.get(thread.graph), services.threads.early_results(id)
+    summary, coming = summary_of(services.threads.standing(thread)), latest[0].next if latest else []
+    finished = [result.node for result in early]
+    current = [name for name in dict.fromkeys(coming) if coming.count(name) > finished.count(name)]
+    states, merged = services.threads.states(id), _merged(graph, id, early)
+    states = jsonable(states | {"": states[""] | merged})
     return render(
         request,
         "thread.html",
         problem.status if problem else 200,
         notice=problem and alert_of(problem),
         thread=thread,
-        failure=failure,
-        picture=lay_out(current, _path(steps)) if graph is None else _whole(graph, current),
+        summary=summary,
+        picture=lay_out(coming, _path(steps)) if graph is None else _whole(graph, coming),
         has_code=graph is not None,
-        current=[failure.node] if failure and failure.node in current else current,
-        visited={name for step in steps for name in step.ran},
+        current=[summary.failed_node] if summary.failed_node in current else current,
+        visited={name for step in steps for name in step.ran}.union(finished),
         waiting=[(question, gist_of(question)) for question in services.inbox.pending(thread_id=id)],
-        state=_state(steps[0]) if steps else {},
-        timeline=sorted([*steps[::-1], *events[-MAX_EVENTS:]], key=attrgetter("at"))[::-1],
+        conversations=_conversations(states),
+        state={key: value for key, value in states[""].items() if not conversation_in(value)},
+        too_large={key: len(blob) for key, blob in steps[0].encoded.items() if len(blob) > MAX_SHOWN_BYTES}
+        if steps
+        else {},
+        early=[
+            (result.node, key, jsonable(value)) for result in early for key, value in result.writes if key not in merged
+        ],
+        timeline=sorted([*steps[::-1], *entries(events, technical=True)[-MAX_EVENTS:]], key=attrgetter("at"))[::-1],
         is_cut=len(latest) > MAX_STEPS or len(events) > MAX_EVENTS,
     )
 

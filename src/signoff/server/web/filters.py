@@ -1,0 +1,77 @@
+"""Which questions a list shows. Links carry it to a question's page and back, so a person keeps their place."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator
+
+from signoff.approvals.threads import wanted
+from signoff.constants import MAX_COUNTED
+from signoff.model.questions import Question, Role
+from signoff.model.search import searchable, words_of
+from signoff.server.api import Name, Search
+from signoff.server.principals import Principal
+from signoff.server.services import Services
+
+PAGE_SIZE = 25
+
+Typed = Annotated[Name | None, BeforeValidator(lambda text: text.strip() or None)]
+
+
+class Filters(BaseModel):
+    search: Search = ""
+    graph: Typed = None
+    thread: Typed = None
+    everybody: bool = False
+    """It counts only for an operator."""
+    role: Role = "decider"
+    order: Literal["oldest", "deadline"] = "oldest"
+    after: Name | None = None
+
+    def query(self, **changed: Any) -> dict[str, Any]:
+        """These filters as a link's parameters."""
+        given = self.model_dump(include=set(Filters.model_fields), exclude_defaults=True) | changed
+        return {name: int(value) if isinstance(value, bool) else value for name, value in given.items() if value}
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.search.strip() or self.graph or self.thread)
+
+
+class Listing:
+    """The questions that some filters give one person."""
+
+    def __init__(self, services: Services, who: Principal, filters: Filters) -> None:
+        self._reader, self._who, self._filters = services.threads, who, filters
+        self.is_everybodys = filters.everybody and who.is_operator and filters.role == "decider"
+        actor = None if self.is_everybodys else who.actor
+        self._wanted = wanted(actor, filters.thread, filters.graph, filters.search, filters.role)
+
+    def _after(self) -> Question | None:
+        after = self._filters.after
+        return None if after is None else self._reader.visible_question(self._who.actor, after)
+
+    def open(self, limit: int) -> list[Question]:
+        return self._reader.open_questions(self._wanted, self._filters.order, limit, self._after())
+
+    def closed(self, limit: int) -> list[Question]:
+        return self._reader.closed_questions(self._wanted, limit, self._after())
+
+    def failed_on_answer(self) -> list[Question]:
+        """Those that wait again, because their answer failed the run. They come before the first page."""
+        filters = self._filters
+        return [
+            question
+            for question in (self._reader.failed_on_answer(self._who.actor) if filters.role == "decider" else ())
+            if filters.graph in (None, question.graph) and filters.thread in (None, question.thread_id)
+            if all(word in searchable(question.value, question.thread_id) for word in words_of(filters.search))
+        ]
+
+    def count(self) -> int:
+        return self._reader.count_open(self._wanted, MAX_COUNTED)
+
+    def following(self, question: Question) -> Question | None:
+        """The open question after this one, or at the end the first that was passed over."""
+        order = self._filters.order
+        found = self._reader.open_questions(self._wanted, order, 1, question)
+        found = found or self._reader.open_questions(self._wanted, order, 1)
+        return next((other for other in found if other.id != question.id), None)

@@ -1,0 +1,112 @@
+"""A breakpoint is a review of the state."""
+
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from signoff import Actor, approve
+from signoff.graph import START, StateGraph, add_messages
+from tests.server.web.pages import opened, visit
+
+FINANCE = ["group:finance"]
+
+
+class Mail(TypedDict, total=False):
+    draft: str
+    copies: Annotated[list[str], operator.add]
+    messages: Annotated[list, add_messages]
+    guarded: bool
+    sent: str
+
+
+def mail_builder():
+    def write(state):
+        if state.get("guarded"):
+            approve("write", {})
+        return {"draft": "周五开会", "copies": ["li"], "messages": [HumanMessage("写邮件"), AIMessage("Dear Li")]}
+
+    def send(state):
+        return {"sent": f"{state['draft']} {state['copies']} {[m.content for m in state['messages']]}"}
+
+    builder = StateGraph(Mail).add_node(write).add_node(send).add_node("drop", lambda state: {"sent": "nothing"})
+    builder.add_conditional_edges("write", lambda state: "send" if state["draft"] else "drop", ["send", "drop"])
+    return builder.add_edge(START, "write")
+
+
+def mail_graph(saver):
+    return mail_builder().compile(saver, name="mail", interrupt_before=["send"]).with_policy(approvers=FINANCE)
+
+
+def nested_graph(saver):
+    inner = mail_builder().compile(interrupt_before=["send"])
+    outer = StateGraph(Mail).add_node("inner", inner).add_edge(START, "inner")
+    return outer.compile(saver, name="mail").with_policy(approvers=FINANCE)
+
+
+@pytest.mark.parametrize("make", [mail_graph, nested_graph])
+def test_a_reviewer_reads_the_state_edits_it_and_continues(saver, serve, make):
+    site = serve(make(saver), allow_steering=["mail"])
+    question = site.ask("mail", guarded=False)
+    page, late = opened(site, "ana", question), opened(site, "ben", question)
+    assert all(words in page.text for words in ("Draft 周五开会", "User 写邮件 Model Dear Li"))
+    page = page.press("Continue the run", {"Draft": "周六开会", "Copies": "wang", "Last message": "Dear Wang"})
+    assert ("Draft 周五开会 周六开会" in page.text, site.inbox.get(question.id).revision) == (True, 0)
+    page = page.press("Continue with changes")
+    assert site.finished(question)["sent"] == "周六开会 ['wang'] ['写邮件', 'Dear Wang']"
+    assert "State edited · ana" in page.text and "Draft: 周五开会 → 周六开会" in page.text
+    assert late.press("Yes, stop it").status == 409
+    assert site.inbox.join(question.thread_id, timeout=60).status == "done"
+
+
+def test_continue_and_an_edit_hold_only_for_the_state_that_was_shown(memory, serve):
+    site = serve(mail_graph(memory), allow_steering=["mail"])
+    question = site.ask("mail", "t", guarded=False)
+    plain = opened(site, "ana", question)
+    editing = opened(site, "ben", question).press("Review changes", {"Copies": "wang"})
+    site.graphs["mail"].update_state({"configurable": {"thread_id": "t"}}, {"draft": "取消会议"})
+    for refused in (plain.press("Continue the run"), editing.press("Continue with changes")):
+        assert (refused.status, "Draft 取消会议" in refused.text) == (409, True)
+    assert (site.inbox.get(question.id).status, refused["Copies"]) == ("pending", "wang")
+    refused.press("Continue with changes")
+    assert site.finished(question)["sent"].startswith("取消会议 ['wang']")
+
+
+def test_an_edit_that_leads_elsewhere_stops_at_a_new_breakpoint(memory, serve):
+    site = serve(mail_graph(memory), allow_steering=["mail"])
+    page = opened(site, "ana", site.ask("mail", guarded=False)).press("Review changes", {"Draft": ""})
+    assert "This thread's next question: Paused before drop" in page.press("Continue with changes").text
+    assert "Edit the state" in opened(site, "ana", site.inbox.pending()[0]).text
+
+
+def test_stop_cancels_the_thread_and_is_for_those_who_may_continue(memory, serve):
+    site = serve(mail_graph(memory))
+    question = site.ask("mail", guarded=False)
+    assert opened(site, "outsider", question).status == 404
+    reading = opened(site, "operator", question)
+    assert ("周五开会" in reading.text, reading.buttons) == (True, {})
+    assert site.client("operator").post(f"/questions/{question.id}", data={"verb": "stop"}).status_code == 403
+    assert "Not carried out" in opened(site, "ana", question).press("Yes, stop it").text
+    assert site.inbox.join(question.thread_id).status == "cancelled"
+
+
+@pytest.mark.parametrize(("steered", "why"), [([], "--allow-steering"), (["mail"], "has asked for an approval")])
+def test_an_edit_is_refused_where_the_sdks_would_be_and_the_page_says_why(memory, serve, steered, why):
+    site = serve(mail_graph(memory), allow_steering=steered, worker=False)
+    question = site.ask("mail", "t", guarded=bool(steered))
+    if steered:
+        site.inbox.approve(question.id, actor=Actor("ben", ["finance"]))
+        site.graphs["mail"].invoke(None, {"configurable": {"thread_id": "t"}})
+        (question,) = site.inbox.pending()
+    page = opened(site, "ana", question)
+    assert (why in page.text, "Draft" in page.labels) == (True, False)
+    assert page.press("Continue the run", {"p0.args.starts": "", "p0.args.0": "other"}).status == 409
+    assert site.inbox.get(question.id).status == "pending"
+
+
+def test_without_a_policy_the_state_is_for_operators_only(memory, serve):
+    site = serve(mail_builder().compile(memory, name="mail", interrupt_before=["send"]))
+    question = site.ask("mail", guarded=False)
+    assert [opened(site, name, question).status for name in ("ana", "operator")] == [404, 200]
+    assert "Nothing is waiting" in visit(site.client("ana"), "/").text
