@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin, get_type_hints
-from uuid import uuid4
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.state import Layout, Reducer, View
@@ -95,6 +94,7 @@ def _channel(key: str, notes: list[Any]) -> BaseChannel | None:
 
 def _one_at_a_time(reducer: Callable[[Any, Any], Any]) -> Reducer:
     """A delta channel's reducer gives the same result however its writes are batched. Messages must have ids."""
+    from uuid import uuid4
 
     @wraps(reducer)
     def reduce(current: Any, update: Any) -> Any:

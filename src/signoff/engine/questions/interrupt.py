@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
@@ -22,22 +22,15 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 
-def interrupt(
+def ask(
     value: Any,
-    *,
-    response_schema: Any = None,
-    timeout: Duration | None = None,
-    default: Any = UNSET,
-    approvers: Approvers | None = None,
-    on_change: Literal["ask", "warn"] = "ask",
+    response_schema: Any,
+    timeout: Duration | None,
+    default: Any,
+    approvers: Approvers | None,
+    on_change: str,
 ) -> Any:
-    """Pause with a question. When the node is resumed it runs again from its start, and this returns the answer.
-
-    `response_schema` is a JSON Schema, or a pydantic model, dataclass or TypedDict. Once `timeout` has passed this
-    returns `default`, or without one raises `InterruptTimeout`. `approvers` are the names and `group:NAME`s that may
-    answer. If the resumed node comes here with another value than was shown, the question is asked again;
-    `on_change="warn"` takes the answer all the same.
-    """
+    """What `signoff.types.interrupt` does."""
     if on_change not in ("warn", "ask"):
         raise ValueError(f"on_change takes 'ask' or 'warn', not {on_change!r}.")
     own = NO_TERMS if timeout is None and approvers is None else terms_of(approvers=approvers, timeout=timeout)
@@ -117,7 +110,7 @@ def _still_holds(
         return False
     if question.status == "answered":
         message = f"Node {frame.node.name!r} now asks something other than question {question.id}, and gets its answer."
-        warnings.warn(QuestionChanged(f"{message} {asking.REPEAT_ADVICE}"), stacklevel=3)
+        warnings.warn(QuestionChanged(f"{message} {asking.REPEAT_ADVICE}"), stacklevel=4)
     return True
 
 
