@@ -46,7 +46,7 @@ def step(owner: str, round: int) -> str:
 
 
 def task(owner: str, round: int, index: int) -> str:
-    return f"{step(owner, round)}{index}"
+    return step(owner, round) + str(index)
 
 
 def breakpoint(owner: str, round: int) -> str:
@@ -100,7 +100,7 @@ def last(key: str) -> str:
 
 def scopes_around(key: str) -> Iterator[str]:
     """From the innermost to the top-level task."""
-    while key := parent(key):
+    while key := key.rpartition("/")[0]:
         yield key
 
 

@@ -1,6 +1,7 @@
 """Text as it is searched: the same in any letter case or width."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 from unicodedata import normalize
 
@@ -15,21 +16,24 @@ def folded(text: str) -> str:
     return _DROPPED.sub("", normalize("NFKC", text).casefold())
 
 
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, dict | list | tuple):
-        return [text for part in (value.values() if isinstance(value, dict) else value) for text in _texts(part)]
-    if value is None or isinstance(value, str):
-        return [value or ""]
-    if type(value) is float:
-        return [f"{value:.2f}", repr(value)]
-    if isinstance(value, int):
-        return [str(value)] if value.bit_length() < 4096 else []
-    return _texts(as_json(value))
+def _gather(values: Iterable[Any], texts: list[str]) -> list[str]:
+    for value in values:
+        if isinstance(value, str):
+            texts.append(value)
+        elif isinstance(value, int):
+            texts.append(str(value) if value.bit_length() < 4096 else "")
+        elif type(value) is float:
+            texts += f"{value:.2f}", repr(value)
+        elif isinstance(value, dict):
+            _gather(value.values(), texts)
+        elif value is not None:
+            _gather(value if isinstance(value, list | tuple) else [as_json(value)], texts)
+    return texts
 
 
 def searchable(*values: Any) -> str:
     """The texts and numbers in some plain values."""
-    return folded("\n".join(_texts(values)))
+    return folded("\n".join(_gather(values, [])))
 
 
 def words_of(search: str) -> list[str]:

@@ -75,15 +75,18 @@ def _is_untouched(run: Run, stop: StoredQuestion, asked: Sequence[StoredQuestion
 def note_edit(run: Run, before: Checkpoint, editor: str | None, unused: Sequence[StoredQuestion]) -> None:
     """Tell the questions that live on if the head differs from what it was. `unused` answers were not for this."""
 
-    def content(point: Checkpoint) -> Any:
-        return {key: bytes(blob) for key, blob in point.blobs.items() if key != META}, point.tasks
-
+    if before is run.position.head:
+        return
     live = [each for each in run.ledger.questions.values() if each.status in ("pending", "answered")]
-    for question in live if live and content(before) != content(run.position.head) else ():
+    for question in live if live and _content(before) != _content(run.position.head) else ():
         is_void = any(question is each for each in unused)
         events = rules.reopen(question, "the state was edited after it was answered") if is_void else []
         rules.note_edit(question, editor)
         run.journal.decided(question, events)
+
+
+def _content(point: Checkpoint) -> Any:
+    return {key: bytes(blob) for key, blob in point.blobs.items() if key != META}, point.tasks
 
 
 def amend(run: Run, command: Command[Any]) -> None:

@@ -149,7 +149,7 @@ def pause_for_good(frame: Frame, value: Any) -> GraphInterrupt:
     warnings.warn(
         f"Node {frame.node.name!r} paused, but the graph has no checkpointer, so it cannot be resumed. "
         "Compile it with checkpointer=InMemorySaver() or SqliteSaver(...).",
-        stacklevel=3,
+        stacklevel=4,
     )
     return frame.stop_at([Interrupt(value, os.urandom(16).hex())])
 

@@ -90,6 +90,8 @@ class Ledger:
 
     def take_outdated(self, new: StoredQuestion) -> Outdated | None:
         """The question whose place a new one takes."""
+        if not self._outdated:
+            return None
         with self._journal.lock:
             alike = [o for o in self._outdated if keys.is_within(new.key, o.scope) and o.question.path == new.path]
             found = max(alike, key=lambda old: old.question.action == new.action, default=None)

@@ -81,7 +81,12 @@ class Invocation:
         while True:
             self._run = None
             try:
-                return (yield from self._attempt(db))
+                if (loop := (yield from self._begin(db))) is None:
+                    return Result()
+                result = yield from loop.supersteps()
+                if loop.run.ledger.refusal is not None and not self.settings.options.worker:
+                    raise loop.run.ledger.refusal
+                return result
             except Stale:
                 self._audience.outlet.discard()
             except GeneratorExit:
@@ -96,7 +101,8 @@ class Invocation:
                 yield from self._leave(error)
                 raise
 
-    def _attempt(self, db: Database | None) -> Steps[Result]:
+    def _begin(self, db: Database | None) -> Steps[Loop | None]:
+        """Open the thread and stage the input. None says that a worker has nothing to do there."""
         settings, input, is_worker = self.settings, self._input, self.settings.options.worker
         continuing = input is None or isinstance(input, Command)
         if db is None:
@@ -104,7 +110,7 @@ class Invocation:
         else:
             thread = yield from open_thread(settings, db, continuing=continuing)
         if is_worker and (thread.found.thread.due_at is None or thread.found.held):
-            return Result()
+            return None
         run = self._run = Run(settings, self._audience, thread, Place(saves=db is not None))
         if db is None:
             run.position.stand_at(None)
@@ -113,10 +119,7 @@ class Invocation:
             has_state = yield from starting.without_input(run, input, self._resume)
         else:
             has_state = yield from starting.with_input(run, input)
-        result = yield from Loop(run, has_state=has_state).supersteps()
-        if run.ledger.refusal is not None and not is_worker:
-            raise run.ledger.refusal
-        return result
+        return Loop(run, has_state=has_state)
 
     def _leave(self, error: BaseException) -> Steps[None]:
         if self._run is None:

@@ -12,7 +12,8 @@ from signoff.engine.records import TaskRecord
 from signoff.engine.run import breakpoints
 from signoff.engine.run.parallel import Parallel
 from signoff.engine.run.planning import plan
-from signoff.engine.run.position import NextTask
+from signoff.engine.run.position import NextTask, Written
+from signoff.engine.state import Writes
 from signoff.engine.tasks.task import Task
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand, ThreadCancelled
 from signoff.model.control import UNSET, Interrupt
@@ -30,16 +31,19 @@ class StillFailed(Exception):
 
 def tasks_of(run: Run) -> list[Task]:
     """The head's tasks, each as far as earlier runs took it."""
-    position, nodes = run.position, run.blueprint.nodes
-    tasks = [
-        Task(run, nodes[node], number, position.args.get(number, UNSET)) for number, node, _ in position.head.tasks
-    ]
-    for task in tasks if position.resumed else ():
-        if record := run.ledger.find(task.frame.scope, TaskRecord):
-            task.restore(record)
-        if run.top.settings.options.worker and not task.is_done:
-            _leave_to_people(run, task, failed=bool(record and record.error))
+    position, tasks = run.position, []
+    for number, node, _ in position.head.tasks:
+        tasks.append(task := Task(run, run.blueprint.nodes[node], number, position.args.get(number, UNSET)))
+        if position.resumed:
+            _take_up(run, task)
     return tasks
+
+
+def _take_up(run: Run, task: Task) -> None:
+    if record := run.ledger.find(task.frame.scope, TaskRecord):
+        task.restore(record)
+    if run.top.settings.options.worker and not task.is_done:
+        _leave_to_people(run, task, failed=bool(record and record.error))
 
 
 def _leave_to_people(run: Run, task: Task, failed: bool) -> None:
@@ -55,17 +59,20 @@ class Loop:
     """Takes a run from its head to the end, or to a pause."""
 
     def __init__(self, run: Run, *, has_state: bool) -> None:
-        self._run = run
+        self.run = run
         self._has_state = has_state
         """There are values to show the caller."""
         self._at_breakpoint = run.position.resumed and breakpoints.holds(run)
 
     def supersteps(self) -> Steps[Result]:
         """In a subgraph, a pause is raised into the frame that called it."""
-        run = self._run
+        run = self.run
         yield from self._commit([])
         while run.position.head.tasks and not self._at_breakpoint:
             tasks = self._plan()
+            if run.outlet.modes:
+                streams.report_start(run, tasks)
+                yield from streams.deliver(run)
             yield from self._perform(tasks)
             if not self._apply(tasks):
                 return (yield from self._halt(tasks))
@@ -73,7 +80,7 @@ class Loop:
         return self._result(self._at_breakpoint, [])
 
     def _plan(self) -> list[Task]:
-        run = self._run
+        run = self.run
         if run.journal.stop is not None:
             raise run.journal.stop
         if (reason := run.settings.control.drain_reason) is not None and not _only_takes_input(run):
@@ -81,24 +88,24 @@ class Loop:
         return tasks_of(run)
 
     def _perform(self, tasks: list[Task]) -> Steps[None]:
-        run, waiting = self._run, [task for task in tasks if task.is_waiting]
-        if run.outlet.modes:
-            streams.report_start(run, tasks)
-            yield from streams.deliver(run)
+        run = self.run
+        waiting = [task for task in tasks if task.is_waiting] if run.position.resumed else tasks
         if len(waiting) == 1 and (not run.outlet.eager or _only_takes_input(run)):
-            yield from waiting[0].perform(alone=len(tasks) == 1)
-        elif waiting:
-            yield from Parallel(run, waiting, alone=len(tasks) == 1).steps()
+            return waiting[0].perform(len(tasks) == 1)
+        return Parallel(run, waiting, alone=len(tasks) == 1).steps()
 
     def _apply(self, tasks: list[Task]) -> bool:
         """Make the next head, if every task is done and the state takes their writes."""
-        run, position = self._run, self._run.position
-        if not all(task.is_done for task in tasks):
-            return False
+        run, position = self.run, self.run.position
+        done: list[Written] = []
+        writes: Writes = []
+        for task in tasks:
+            if not task.is_done:
+                return False
+            done.append(written := task.written())
+            writes += written.writes
         coming, trace = plan(run.blueprint, position.head.trace, tasks)
         stop = self._breakpoint(tasks, coming) if run.settings.before or run.settings.after else None
-        done = [task.written() for task in tasks]
-        writes = [write for each in done for write in each.writes]
         try:
             if (values := tasks[0].after) is None:
                 values = run.blueprint.layout.apply(run.blueprint.layout.carried_on(position.values), writes)
@@ -115,14 +122,14 @@ class Loop:
 
     def _breakpoint(self, tasks: list[Task], coming: Sequence[NextTask]) -> breakpoints.Breakpoint | None:
         try:
-            return breakpoints.between(self._run, tasks, coming)
+            return breakpoints.between(self.run, tasks, coming)
         except Exception:
             _keep(tasks)
             raise
 
     def _commit(self, done: list[Task]) -> Steps[None]:
         """Commit the head, and then report it. At the top, the transaction that ends the run releases the claim."""
-        run, journal, head = self._run, self._run.journal, self._run.position.head
+        run, journal, head = self.run, self.run.journal, self.run.position.head
         if run.caller is None and (self._at_breakpoint or not head.tasks):
             if journal.follows_decision and not head.tasks and journal.stop is None:
                 journal.audit(None, [NewEvent(FINISHED, None, {"graph": run.settings.program.name, "status": "done"})])
@@ -144,7 +151,7 @@ class Loop:
 
     def _halt(self, tasks: list[Task]) -> Steps[Result]:
         """End a step that is not complete: raise what failed, or commit the pause."""
-        run = self._run
+        run = self.run
         if run.journal.claimed:
             _keep(tasks)
         if failed := sorted((task for task in tasks if task.error is not None), key=_blame_order):
@@ -161,7 +168,7 @@ class Loop:
         return self._result(True, [interrupt for task in tasks for interrupt in task.frame.pause.interrupts])
 
     def _result(self, paused: bool, interrupts: list[Interrupt]) -> Result:
-        run = self._run
+        run = self.run
         if paused and run.caller is not None:
             raise run.caller.stop_at(interrupts)
         shown = (self._has_state or interrupts) and not (paused and run.blueprint.entry != START)
@@ -172,8 +179,9 @@ class Loop:
 def _only_takes_input(run: Run) -> bool:
     """Taking in the input runs none of the user's code, so it shares a transaction with the step that follows."""
     head = run.position.head
-    takes_input = head.source == "input" and len(head.tasks) == 1 and head.tasks[0].node == START
-    return takes_input and not run.blueprint.nodes[START].routers
+    if head.source != "input":
+        return False
+    return len(head.tasks) == 1 and head.tasks[0].node == START and not run.blueprint.nodes[START].routers
 
 
 def _keep(tasks: list[Task]) -> None:

@@ -147,11 +147,12 @@ class Position:
         blobs, seq = old.blobs, old.seq + 1
         if place.saves:
             blobs = {**blobs, META: self._meta or self.meta()}
-            for key in layout.ephemeral - values.keys():
-                blobs.pop(key, None)
-            results, seq = _encode(layout, blobs, values, done), journal.next_seq()
-            size += sum(len(write) for _, stored in results for _, write in stored)
-            codec.check_row(size + sum(map(len, blobs.values())), "the state, with what its step wrote and sent")
+            for key in layout.ephemeral:
+                if key not in values:
+                    blobs.pop(key, None)
+            size += _encode(layout, values, done, blobs, results)
+            codec.check_row(sum(map(len, blobs.values()), size), "the state, with what its step wrote and sent")
+            seq = journal.next_seq()
         round, at = old.round if same_round else seq, journal.now()
         head = Checkpoint(place.ns, place.owner, seq, round, old.step + step, source, at, tasks, trace, blobs, results)
         if place.saves:
@@ -161,13 +162,12 @@ class Position:
         self.head, self.values, self.args, self.resumed = head, values, args, same_round
 
 
-def _encode(layout: Layout, blobs: dict[str, Any], values: Values, done: Sequence[Written]) -> Results:
-    """Put the keys that were written into `blobs`, and return what each task wrote."""
-    fresh = set()
-    results: Results = []
-    for task in done:
+def _encode(layout: Layout, values: Values, done: Sequence[Written], blobs: dict[str, Any], results: Results) -> int:
+    """Put the keys that were written into `blobs`, and what each task wrote into `results`. Returns their size."""
+    fresh, size = set(), 0
+    for writes, number, encoded in done:
         stored: list[Any] = []
-        for key, value in layout.tracked(task.writes):
+        for key, value in layout.tracked(writes):
             whole = values[key]
             if key not in fresh:
                 fresh.add(key)
@@ -178,8 +178,11 @@ def _encode(layout: Layout, blobs: dict[str, Any], values: Values, done: Sequenc
             if value is whole:
                 write = blobs[key]
             else:
-                write = task.encoded[len(stored)][1] if task.encoded else codec.dumps(value, "key", key)
-            stored.append([key, write if len(write) < deltas.SMALL else deltas.as_ending(write, blobs[key])])
-        if task.number >= 0:
-            results.append([task.number, stored])
-    return results
+                write = encoded[len(stored)][1] if encoded else codec.dumps(value, "key", key)
+            if len(write) >= deltas.SMALL:
+                write = deltas.as_ending(write, blobs[key])
+            stored.append([key, write])
+            size += len(write)
+        if number >= 0:
+            results.append([number, stored])
+    return size

@@ -8,7 +8,7 @@ from signoff.model import rules
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.commit.claims import LEASE_MARGIN
-from signoff.storage.db.database import Row, Tx
+from signoff.storage.db.database import Database, Row, Tx
 from signoff.storage.tables import audit, checkpoints, questions, runs, threads
 from signoff.storage.tables.threads import Failure
 
@@ -103,17 +103,21 @@ def _released(ending: Ending, now: float) -> Row:
     return ending.status, now if ending.due else None, ending.failure and ending.failure.encoded(), now
 
 
-def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
+def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     """Write a batch, at most once however often it is sent. Returns whether the thread has been cancelled.
 
     The first batch takes the claim, provided that the thread is still as it was `seen`.
     """
-    thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
-    if ending is None and number > 1 and len(batch.checkpoints) == 1 and batch.has_only_checkpoints():
+    if batch.ending is None and batch.number > 1 and len(batch.checkpoints) == 1 and batch.has_only_checkpoints():
         # A plain step leaves the thread's row alone, unless its lease is nearly out: a takeover notices only that row.
-        step = f"{_STEP}{tx.db.for_update} ON CONFLICT DO NOTHING"
-        if tx.count(step, (*batch.checkpoints[0], thread_id, holder, tx.db.now() + LEASE_MARGIN)):
+        step = f"{_STEP}{db.for_update} ON CONFLICT DO NOTHING"
+        if db.write_one(step, (*batch.checkpoints[0], seen.thread_id, holder, db.now() + LEASE_MARGIN)):
             return False
+    return db.write(_write, seen, holder, batch)
+
+
+def _write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
+    thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
     mine = (number, thread_id, holder)
     # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
     if number == 1:

@@ -138,7 +138,7 @@ class StoredJournal(Journal):
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         with self.lock:
-            if previous is not None and previous.seq in self._unsaved:
+            if self._unsaved and previous is not None and previous.seq in self._unsaved:
                 del self._unsaved[previous.seq]
                 point.prior, point.parent, point.results = previous.prior, previous.parent, []
             else:
@@ -209,7 +209,7 @@ class StoredJournal(Journal):
         with self.lock:
             if self._unsaved and (self.claimed or ending):
                 self.pin()
-            if ending is None and self.claimed and not self._open.checkpoints and self._open.has_only_checkpoints():
+            if not (self._open.checkpoints or ending) and self.claimed and self._open.has_only_checkpoints():
                 return
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
@@ -220,7 +220,7 @@ class StoredJournal(Journal):
         if not self.claimed:
             claims.local[self._holder] = self
         try:
-            if self._patiently(self.db.write, batch.write, self.thread, self._holder, staged):
+            if self._patiently(batch.send, self.db, self.thread, self._holder, staged):
                 self.cancel()
         except StorageError:
             if staged.number == 1:

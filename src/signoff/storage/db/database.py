@@ -70,6 +70,10 @@ class Database(ABC):
         """Call `work` in one transaction, which is on disk when this returns."""
 
     @abstractmethod
+    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+        """Run one statement as a transaction of its own. Returns the number of rows that it changed."""
+
+    @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:
         """Whether `signoff_meta` exists."""
 

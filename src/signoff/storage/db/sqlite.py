@@ -54,10 +54,7 @@ class _Cursor(Tx):
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
         self._cursor.executemany(sql, params)
 
-    def transact(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        if self.connection.in_transaction:
-            # The garbage collector can close an abandoned stream in the middle of another write.
-            raise sqlite3.ProgrammingError("a transaction is already open")
+    def transact(self, work: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
         try:
             self.execute("BEGIN IMMEDIATE")
             result = work(self, *args, **kwargs)
@@ -162,11 +159,21 @@ class SqliteDatabase(Database):
             slot.lock.release()
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = self._on_writer(_Cursor.transact, work, args, kwargs)
+        return result
+
+    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+        return self._on_writer(_Cursor.count, sql, params)
+
+    def _on_writer(self, method: Callable[..., T], *args: Any) -> T:
         with self._writer.lock:
             began = time.monotonic()
             try:
                 tx = self._writer.tx or self._connect(self._writer)
-                result = tx.transact(work, *args, **kwargs)
+                if tx.connection.in_transaction:
+                    # The garbage collector can close an abandoned stream in the middle of another write.
+                    raise sqlite3.ProgrammingError("a transaction is already open")
+                result = method(tx, *args)
             except sqlite3.Error as error:
                 raise self.failure(error) from error
             if self.durable and time.monotonic() - began > _LARGE_WRITE_SECONDS:

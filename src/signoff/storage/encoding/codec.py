@@ -28,6 +28,7 @@ _LONG_LISTS = (0xDC, 0xDD)
 _UNORDERED = ("set", "frozenset")
 _NATIVE = (type(None), bool, int, float, str, bytes)
 _ANY_CLASSES = Classes()
+_SECRET_TAG = re.compile("|".join(map(re.escape, SECRET_TYPES)).encode())
 _unpack: Callable[..., Any] = partial(unpackb, strict_map_key=False, unicode_errors="surrogatepass")
 
 
@@ -292,17 +293,20 @@ def _plain_tag(code: int, data: bytes) -> _Tag:
 
 def loads_plain(packed: bytes) -> Any:
     """Decode a value for showing: the application's instances become dicts, enums their values, and secrets a mask."""
-    return _unpack(
-        packed,
-        ext_hook=_plain_tag,
-        list_hook=_untagged,
-        object_pairs_hook=lambda pairs: {_hashable(key): value for key, value in pairs},
-    )
+    try:
+        return unpackb(packed, max_ext_len=0, strict_map_key=False)
+    except ValueError:
+        return _unpack(
+            packed,
+            ext_hook=_plain_tag,
+            list_hook=_untagged,
+            object_pairs_hook=lambda pairs: {_hashable(key): value for key, value in pairs},
+        )
 
 
 def masked(packed: bytes) -> bytes:
     """An encoded value that is only ever shown, without its secrets."""
-    return dumps(loads_plain(packed)) if any(name.encode() in packed for name in SECRET_TYPES) else packed
+    return dumps(loads_plain(packed)) if _SECRET_TAG.search(packed) else packed
 
 
 def _outline_tag(code: int, data: bytes) -> _Tag:

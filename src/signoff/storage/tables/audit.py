@@ -28,8 +28,11 @@ _INSERT = (
 def event_rows(thread_id: str, question_id: str | None, events: Iterable[NewEvent], now: float) -> list[Row]:
     rows = []
     for kind, actor, detail in events:
-        detail = {name: codec.masked(value) if type(value) is bytes else value for name, value in detail.items()}
-        rows.append((thread_id, question_id, kind, actor, now, codec.pack(detail), 1 if kind in NOTIFIABLE else None))
+        shown = detail.copy()
+        for name, value in detail.items():
+            if type(value) is bytes:
+                shown[name] = codec.masked(value)
+        rows.append((thread_id, question_id, kind, actor, now, codec.pack(shown), 1 if kind in NOTIFIABLE else None))
     return rows
 
 

@@ -95,7 +95,10 @@ def as_row(thread_id: str, point: Checkpoint) -> Row:
     point.base, point.prior = point.seq, None
     if prior is not None:
         point.parent, old, cost = prior.seq, prior.blobs, prior.cost + _ROW_COST
-        changed: dict[str, Delta | None] = dict.fromkeys(old.keys() - blobs.keys())  # None removes a key.
+        changed: dict[str, Delta | None] = {}
+        for key in old:
+            if key not in blobs:
+                changed[key] = None
         for key, blob in blobs.items():
             if (before := old.get(key)) != blob:
                 delta = changed[key] = blob if len(blob) < deltas.SMALL else deltas.difference(before, blob)
@@ -106,7 +109,7 @@ def as_row(thread_id: str, point: Checkpoint) -> Row:
             changes, point.base, point.cost = changed, prior.base, cost
     if changes is None:
         changes = {key: bytes(blob) for key, blob in blobs.items()}
-    tasks = [[*task] for task in point.tasks]
+    tasks = [*map(list, point.tasks)]
     body = [point.round, point.step, point.source, point.at, tasks, [*point.trace], point.results, point.cost, changes]
     return thread_id, point.ns, point.seq, point.parent, point.base, point.owner, codec.pack(body)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from signoff.model.people import name_key
+from signoff.model.people import OPEN_TO_ALL, name_key
 from signoff.model.questions import StoredQuestion
 from signoff.model.search import searchable, words_of
 from signoff.storage.db.database import Tx
@@ -23,7 +23,7 @@ def requester(name: str) -> str:
 def list_audience(tx: Tx, question: StoredQuestion, *, is_new: bool) -> None:
     """A question that anybody may decide alone needs no rows."""
     policy = question.policy
-    if not policy.needs_actor:
+    if policy is OPEN_TO_ALL or not policy.needs_actor:
         return
     since = (
         dict.fromkeys(policy.escalate_to, question.asked_at + (policy.escalate_after or 0)) if policy.approvers else {}
