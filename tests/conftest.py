@@ -10,6 +10,7 @@ from signoff.checkpoint.base import open_saver
 from signoff.checkpoint.memory import InMemorySaver
 from tests import postgres
 
+IN_ONE_PROCESS = ("approvals", "engine", "graph", "prebuilt", "storage")
 URLS = {"sqlite": "sqlite_url", "postgres": "pg_url"}
 
 
@@ -41,7 +42,7 @@ def sqlite_url(tmp_path):
 def pytest_generate_tests(metafunc):
     """A test that needs only a saver, and no second way into its database, runs in memory too."""
     if "db_url" in metafunc.fixturenames:
-        in_one_process = metafunc.definition.path.parent.name in ("agents", "approvals", "graph", "storage")
+        in_one_process = metafunc.definition.path.parent.name in IN_ONE_PROCESS
         alone = in_one_process and "db_url" not in inspect.signature(metafunc.function).parameters
         metafunc.parametrize("db_url", ["memory"] * alone + ["sqlite", "postgres"], indirect=True)
 

@@ -1,4 +1,4 @@
-"""`Worker` inside the test's process. Workers that are killed or signalled are in tests/durability."""
+"""`Worker` inside the test's process. Workers that are killed or signalled are in tests/storage/commit."""
 
 import asyncio
 import threading

@@ -14,7 +14,7 @@ from signoff.types import Command, interrupt
 from tests.approvals.support import Hold, T, chain
 from tests.cli import shop
 from tests.cli.conftest import SHOP, wait_for
-from tests.durability import payments
+from tests.storage.commit import payments
 
 HERE = __name__
 odd = StateGraph(shop.State).add_node("审核 it's", shop._ask).add_edge(START, "审核 it's").compile(name="my graph")
@@ -26,7 +26,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import StructuredTool
 from signoff.prebuilt import ApprovalMiddleware
-from tests.agents.kit import Scripted, asks, call
+from tests.prebuilt.kit import Scripted, asks, call
 
 def build(name, **options):
     tool = StructuredTool.from_function(lambda: "done", name="TOOL", description="A tool.")

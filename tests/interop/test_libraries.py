@@ -8,8 +8,8 @@ import pytest
 
 from signoff import Inbox
 from signoff.checkpoint.sqlite import SqliteSaver
-from tests.agents.test_openai import says, server  # noqa: F401
 from tests.cli.conftest import ROOT
+from tests.prebuilt.test_openai import says, server  # noqa: F401
 
 
 @pytest.mark.parametrize("team", ["deep", "supervisor", "swarm"])
@@ -36,7 +36,7 @@ def test_langmem_remembers_in_our_store_from_a_tool_and_in_the_background(python
         from langchain.agents import create_agent
         from langgraph.store.sqlite import SqliteStore
         from langmem import ReflectionExecutor, create_manage_memory_tool, create_memory_store_manager
-        from tests.agents.kit import Scripted, asks, call
+        from tests.prebuilt.kit import Scripted, asks, call
 
         store, config = SqliteStore("memory.db"), {"configurable": {"user": "li"}}
         model = Scripted(script=[asks(call("manage_memory", content="likes tea")), "noted"])
@@ -60,7 +60,7 @@ def test_a_supervisor_cannot_drop_the_approvals_of_a_tool_node(python):
         signoff.install()
         from langgraph.prebuilt import ToolNode, create_react_agent
         from langgraph_supervisor import create_supervisor
-        from tests.agents.kit import Scripted
+        from tests.prebuilt.kit import Scripted
 
         def pay():
             "Pay."
@@ -100,7 +100,7 @@ def test_a_worker_awaits_an_agent_whose_hook_or_inner_tool_is_only_async(python)
         from langchain.agents.middleware import wrap_model_call, wrap_tool_call
         from langgraph.checkpoint.memory import InMemorySaver
         from langgraph_supervisor import create_supervisor
-        from tests.agents.kit import THREAD
+        from tests.prebuilt.kit import THREAD
         from tests.interop.teams import Model
 
         async def fetch():

@@ -11,7 +11,7 @@ from signoff.graph import START, MessageGraph
 from signoff.interop.runnable import RunnableCallable
 from signoff.prebuilt import ToolNode
 from signoff.store.memory import InMemoryStore
-from tests.agents.kit import THREAD, alone, call, contents, replies, turn
+from tests.prebuilt.kit import THREAD, alone, call, contents, replies, turn
 
 
 def test_a_message_graphs_state_is_its_messages(memory):

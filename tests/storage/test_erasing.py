@@ -16,7 +16,7 @@ from signoff.storage.tables import users
 from signoff.types import interrupt
 from signoff.worker.notify import Notifier, Webhook
 from tests.approvals.support import Hold, T, ask, chain, finish, gate, kinds, thread
-from tests.notify.support import SECRET, Endpoint
+from tests.worker.notify.support import SECRET, Endpoint
 
 NAME = "jane张三"
 

@@ -8,7 +8,7 @@ from langchain_core.tools import tool
 
 from signoff import Actor
 from signoff.prebuilt import ToolNode
-from tests.agents.kit import alone, call, replies, turn
+from tests.prebuilt.kit import alone, call, replies, turn
 from tests.server.running import refund_graph
 from tests.server.web.pages import opened, visit
 

@@ -1,0 +1,35 @@
+import pytest
+
+from tests.worker.notify.support import Endpoint, Mailbox, one_node
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def endpoints():
+    """Makes as many endpoints as a test needs."""
+    made = []
+    yield lambda: made.append(Endpoint()) or made[-1]
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def endpoint(endpoints):
+    return endpoints()
+
+
+@pytest.fixture
+def mailbox():
+    box = Mailbox()
+    box.server.start()
+    yield box
+    box.server.stop()
+
+
+@pytest.fixture
+def graph(saver):
+    return one_node(saver)
