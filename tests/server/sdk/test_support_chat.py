@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from tests.server.running import listening, until
-from tests.server.web.test_browser import browser  # noqa: F401
+from tests.server.web.conftest import browser  # noqa: F401
 
 
 @pytest.fixture
