@@ -8,7 +8,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from signoff import Actor, approve
 from signoff.graph import START, StateGraph, add_messages
+from signoff.prebuilt import ToolNode
 from tests.server.web.pages import opened, visit
+from tests.server.web.test_outcomes import chat
 
 FINANCE = ["group:finance"]
 
@@ -58,6 +60,18 @@ def test_a_reviewer_reads_the_state_edits_it_and_continues(saver, serve, make):
     assert "State edited · ana" in page.text and "Draft: 周五开会 → 周六开会" in page.text
     assert late.press("Yes, stop it").status == 409
     assert site.inbox.join(question.thread_id, timeout=60).status == "done"
+
+
+def test_the_arguments_of_a_tool_call_are_edited_before_the_tools_run(memory, serve):
+    def refund(order: str, amount: int):
+        """Pay money back."""
+        return f"paid {amount} for {order}"
+
+    builder = StateGraph(Mail).add_node("tools", ToolNode([refund])).add_edge(START, "tools")
+    site = serve(builder.compile(memory, name="agent", interrupt_before=["tools"]), allow_steering=["agent"])
+    question = site.ask("agent", messages=chat())
+    opened(site, "operator", question).press("Review changes", {"Amount": "¥80"}).press("Continue with changes")
+    assert [message.content for message in site.finished(question)["messages"]][2:] == ["paid 80 for A-17"]
 
 
 def test_continue_and_an_edit_hold_only_for_the_state_that_was_shown(memory, serve):

@@ -40,6 +40,8 @@ def test_a_search_by_deadline_shows_the_message_the_thread_and_counts_of_what_th
     assert listed(page) == [sooner.id, later.id]
     assert all(words in page.text for words in ("For me 2", "Broken on arrival", "order-1"))
     assert listed(visit(site.client("ana"), "/", search="BROKEN")) == [later.id]
+    site.inbox.approve(later.id, actor=Actor("ben", ["finance"]), args={"to": "李四"})
+    assert "Before the edit: Broken on arrival To: 李四" in visit(site.client("ana"), "/decided", search="李").text
     hidden = visit(site.client("outsider"), "/", search="张三", everybody=1)
     assert (listed(hidden), "For me 0" in hidden.text) == ([], True)
 

@@ -44,16 +44,26 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) is list else type(value) in (str, int, float, bool, type(None))
 
 
-def _last_text(messages: list[Any]) -> str | None:
-    last = messages[-1]
-    content = last.get("content") if isinstance(last, dict) else getattr(last, "content", None)
-    return content if isinstance(content, str) and content and isinstance(last, dict | BaseModel) else None
+def _calls(message: Any) -> dict[str, Any]:
+    """The tool calls of one of LangChain's messages, by their place and name."""
+    return {f"{n}. {call['name']}": call for n, call in enumerate(getattr(message, "tool_calls", None) or (), 1)}
 
 
-def _with_last_text(messages: list[Any], text: Any) -> list[Any]:
-    *earlier, last = messages
-    edit = {"content": text}
-    return [*earlier, last | edit if isinstance(last, dict) else last.model_copy(update=edit)]
+def _parts(message: Any) -> dict[str, Any]:
+    """What can be edited of a conversation's last message: its text, and the arguments of its tool calls."""
+    if not isinstance(message, dict | BaseModel):
+        return {}
+    content = message.get("content") if isinstance(message, dict) else getattr(message, "content", None)
+    parts = {_TEXT: content if isinstance(content, str) else None}
+    parts |= {name: call["args"] for name, call in _calls(message).items()}
+    return {name: part for name, part in parts.items() if part and _is_plain(part) and fits_json(part)}
+
+
+def _with_parts(message: Any, parts: Mapping[str, Any]) -> Any:
+    edit = {"content": parts[_TEXT]} if _TEXT in parts else {}
+    if calls := _calls(message):
+        edit["tool_calls"] = [call | {"args": parts.get(name, call["args"])} for name, call in calls.items()]
+    return message | edit if isinstance(message, dict) else message.model_copy(update=edit)
 
 
 class BreakpointForm:
@@ -89,7 +99,7 @@ class BreakpointForm:
         for key, value in self._values.items():
             if conversation_in(state.get(key)):
                 self._chats.append(key)
-                editable |= {key: {_TEXT: text}} if (text := _last_text(value)) else {}
+                editable |= {key: parts} if (parts := _parts(value[-1])) else {}
             elif _is_plain(value) and fits_json(value):
                 editable[key] = value
         if not editable:
@@ -145,7 +155,8 @@ class BreakpointForm:
         before, after = item.proposal.args, item.args
         changed = {key: after[key] for key in before if key in after and changes(before[key], after[key])}
         for key in changed.keys() & self._chats:
-            changed[key] = _with_last_text(self._values[key], changed[key][_TEXT])
+            *earlier, last = self._values[key]
+            changed[key] = [*earlier, _with_parts(last, changed[key])]
         program = self._graph and subgraph_at(self._graph, self._config["configurable"]["checkpoint_ns"])
         reducers = program.blueprint.layout.reducers if program else {}
         return {key: Overwrite(value) if reducers.get(key) else value for key, value in changed.items()}
