@@ -83,6 +83,9 @@ def test_check_finds_a_renamed_tool_of_create_agent(process):
     process("check", *(f"old.py:{name}" for name in names)).ok()
     found = json.loads(process("check", *(f"new.py:{name}" for name in names), "--json").out)
     assert [(one["thread_id"], "tool 'refund'" in one["reason"]) for one in found] == [(name, True) for name in names]
+    Path("bare.py").write_text(source.replace("[tool]", "[]").replace("stopped = ", "# ").replace("RUNS", "False"))
+    ignored = ("--ignore-graph", "ours", "--ignore-graph", "stopped")
+    assert "tool 'refund'" in process("check", "bare.py:theirs", *ignored).out
 
 
 def test_a_dry_run_lists_the_threads_and_changes_nothing(cli):

@@ -184,7 +184,8 @@ def _check_asked_tools(programs: Sequence[Program], question: StoredQuestion) ->
             yield f"it waits to call tool {question.action!r} in node {question.path[-1]!r}, which shows no tools"
     elif question.request is not None and (request := requests.from_stored(question.request)).form != "inbox":
         tools = [tool for node in nodes for tool in tools_of(node)]
-        for action in request.actions if tools else ():
+        # A request that a node makes by hand need not be about a tool.
+        for action in request.actions if tools or question.path[-1].endswith(".after_model") else ():
             _require_tool(action.name, tools)
 
 
