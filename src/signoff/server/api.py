@@ -190,9 +190,11 @@ def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = No
 def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
     """Answer a plain `interrupt()` with a value, which the node gets as it is."""
     question = services.threads.visible_question(who.actor, id)
-    if question.kind == "approval":
+    if question.kind == "approval" or (question.kind == "breakpoint" and question.revision):
         # An answer names no revision, so it could approve an edit that its sender never saw.
-        detail = f"Question {question.id} is an approval and is unchanged. Post to its /approve or /reject."
+        detail = (
+            f"Question {question.id} takes a decision, not a value, and is unchanged. Post to its /approve or /reject."
+        )
         raise Problem(422, "InvalidAnswer", detail)
     return Json(services.inbox.answer(question.id, body.value, actor=who.actor))
 

@@ -80,6 +80,9 @@ def test_continue_and_an_edit_hold_only_for_the_state_that_was_shown(memory, ser
     plain = opened(site, "ana", question)
     editing = opened(site, "ben", question).press("Review changes", {"Copies": "wang"})
     site.graphs["mail"].update_state({"configurable": {"thread_id": "t"}}, {"draft": "取消会议"})
+    blind = [("approve", {}), ("answer", {"value": True})]
+    replies = [site.client("ana").post(f"/api/questions/{question.id}/{verb}", json=body) for verb, body in blind]
+    assert [reply.status_code for reply in replies] == [409, 422]
     for refused in (plain.press("Continue the run"), editing.press("Continue with changes")):
         assert (refused.status, "Draft 取消会议" in refused.text) == (409, True)
     assert (site.inbox.get(question.id).status, refused["Copies"]) == ("pending", "wang")

@@ -83,10 +83,11 @@ def test_the_list_says_how_each_ended_with_the_decided_arguments_and_every_voter
 
 
 def test_the_history_says_whose_vote_an_edit_dropped_and_what_the_deadline_approved(shop):
-    terms = {"quorum": 2, "timeout": 3, "on_timeout": "approve"}
+    terms = {"quorum": 2, "timeout": 600, "on_timeout": "approve"}
     question = shop.ask("payout", args={"amount": 120}, terms=terms)
     shop.inbox.approve(question.id, actor=ANA)
     shop.inbox.approve(question.id, actor=BEN, args={"amount": 80})
+    shop.db.skew += 601
     shop.inbox.join(question.thread_id, timeout=60)
     text = opened(shop, "ana", question).text
     assert "Edited · ben Amount: 120 → 80 This dropped the vote of ana." in text
