@@ -1,28 +1,147 @@
-"""Every Python example in the docs runs. A page's examples share one script, in order, in an empty folder."""
+"""The examples in the docs work. Each page has an empty folder, with the project's `examples` in it.
+
+| block | what is done with it |
+|---|---|
+| `python` | The page's blocks run as one script. One after "Save this as `NAME.py`:" is also saved under that name. |
+| `console` | Then each `$ signoff` command runs, and prints the lines under it. `ID` is the oldest open question. |
+| `sh` | It installs something or stays up, so it is not run. Its `signoff` commands and options must exist. |
+"""
 
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
-ROOT = Path(__file__).parent.parent
+from signoff import Inbox
+from signoff.cli import app
+
+ROOT = Path(__file__).resolve().parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])
+TEXTS = {page: page.read_text("utf-8") for page in [*PAGES, ROOT / "CHANGELOG.md"]}
+SAVED = re.compile(r"`(\w+\.py)`[:：]\n\n```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+VARYING = re.compile(r"\b[0-9a-f]{8,}\b|\d{4}-\d\d-\d\d \S+|\b\d+[smhd]\b")
+"""Ids, times and ages."""
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+@pytest.fixture(autouse=True)
+def default_database(monkeypatch):
+    monkeypatch.delenv("SIGNOFF_DB", raising=False)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```$", TEXTS[page], re.DOTALL | re.MULTILINE)
+
+
+def session(page):
+    """Each command of a page's console blocks, with the lines that it is shown to print."""
+    for step in re.split(r"^\$ ", "".join(examples(page, "console")), flags=re.MULTILINE)[1:]:
+        command, *shown = step.splitlines()
+        yield command, [line for line in shown if line not in ("", "...")]
+
+
+def steady(line):
+    return " ".join(VARYING.sub("*", line).split())
+
+
+def run_command(command, folder):
+    """What a command prints. It must succeed, unless its comment says `exits 1`."""
+    name, *words = shlex.split(command, comments=True)
+    assert name == "signoff" and {"serve", "--web"}.isdisjoint(words), f"This belongs in an `sh` block: {command}"
+    if "ID" in words:
+        with Inbox(folder / "signoff.db") as inbox:
+            command = command.replace(" ID", f" {inbox.pending()[0].id[:8]}", 1)
+    line = f"{shlex.quote(sys.executable)} -m {command}"
+    ran = subprocess.run(line, shell=True, cwd=folder, input="", capture_output=True, encoding="utf-8")
+    assert ran.returncode == ("# exits 1" in command), f"{command}\n{ran.stdout}{ran.stderr}"
+    return ran.stdout + ran.stderr
+
+
+# test_bench.py runs the benchmark.
+RUN = [page for page in PAGES if examples(page, "(?:python|console)") and page.name != "performance.md"]
+
+
+@pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
-    script = tmp_path / "example.py"
-    script.write_text("\n\n".join(examples(page)), "utf-8")
-    ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for name, code in [("example.py", "\n\n".join(examples(page))), *SAVED.findall(TEXTS[page])]:
+        (tmp_path / name).write_text(code, "utf-8")
+    ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert ran.returncode == 0, ran.stderr
+    for command, shown in session(page):
+        printed = run_command(command, tmp_path)
+        lines = {steady(line) for line in printed.splitlines()}
+        assert [line for line in shown if steady(line) not in lines] == [], f"{command}\n{printed}"
+
+
+AROUND_THE_AGENT = """
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage
+
+class Scripted(FakeMessagesListChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+def refund(amount: int) -> None:
+    "Refund an order."
+    print("refunded", amount)
+
+call = AIMessage("", tool_calls=[{"name": "refund", "args": {"amount": 500}, "id": "1"}])
+model = Scripted(responses=[call if __name__ == "__main__" else AIMessage("Done.")])
+%s
+if __name__ == "__main__":
+    agent.invoke({"messages": "Refund me."}, {"configurable": {"thread_id": "ticket-1"}})
+"""
+
+
+def test_the_readmes_lines_give_an_agent_an_inbox_a_deadline_and_an_audit_trail(tmp_path):
+    [diff] = {re.sub(" +# .*", "", block) for page in ROOT.glob("README*.md") for block in examples(page, "diff")}
+    code = "\n".join(line[1:] for line in diff.splitlines() if not line.startswith("-"))
+    (tmp_path / "app.py").write_text(AROUND_THE_AGENT % code.replace('"openai:gpt-5"', "model"), "utf-8")
+    subprocess.run([sys.executable, "app.py"], cwd=tmp_path, check=True)
+    shown = " ".join(run_command("signoff show ID", tmp_path).split())
+    assert "Action refund Arguments amount: 500" in shown and "(in 24h); then it expires unapproved" in shown
+    run_command("signoff approve ID --as ana", tmp_path)
+    assert run_command("signoff worker app.py:agent --until-idle", tmp_path).count("refunded 500") == 1
+    with Inbox(tmp_path / "signoff.db") as inbox:
+        events = [(event.kind, event.actor) for event in inbox.audit("ticket-1")]
+    assert events == [("asked", None), ("approved", "ana"), ("ran", None)]
+
+
+def unknown_words(line):
+    """The commands and options in a `signoff ...` line that do not exist."""
+    command, words = get_command(app), line.split()[1:]
+    while hasattr(command, "commands") and words and not words[0].startswith("-"):
+        if (name := words.pop(0)) not in command.commands:
+            return [name]
+        command = command.commands[name]
+    options = {"--help", *(option for param in command.params for option in (*param.opts, *param.secondary_opts))}
+    return [option for option in re.findall(r"(?<![\w-])--[a-z][\w-]*", line) if option not in options]
+
+
+def test_commands_that_are_not_run_exist_and_take_their_options():
+    lines = [line for text in TEXTS.values() for line in re.findall(r"`(signoff [^`]+)`", text)]
+    for page in PAGES:
+        script = "".join(examples(page, "sh")).replace("\\\n", " ")
+        lines += re.findall(r"^(?:\w+=\S+ )*(signoff [^#\n]+)", script, re.MULTILINE)
+    assert unknown_words("signoff users add ana --team finance") == ["--team"]
+    assert lines and {line: words for line in lines if (words := unknown_words(line))} == {}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", TEXTS[page], re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_between_pages_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    broken = []
+    for page, text in TEXTS.items():
+        for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", text):
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+    assert broken == []
