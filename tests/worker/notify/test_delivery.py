@@ -130,7 +130,7 @@ def test_dead_and_hanging_endpoints_delay_nothing_else_and_lose_nothing(graph, s
     with working(graph, notifier=notifier), ExitStack() as later:
         for number in range(2):
             Inbox(saver).approve(ask(graph, f"t{number}"), actor="ana")
-        until(lambda: len(healthy.calls) == 4 and hanging.calls)
+        until(lambda: len(healthy.calls) == 6 and hanging.calls)
         until(lambda: graph.get_state({"configurable": {"thread_id": "t1"}}).values.get("outcome") == "approved")
         assert len(hanging.calls) == 1
         hanging.answering.set()

@@ -1,6 +1,6 @@
 """The application whose databases are kept here. Its names are stored in them, so it only ever gains code.
 
-`python -m tests.storage.released.app` writes the current version's database as SQL text, unless that is already there.
+`python -m tests.released.app` writes the current version's database as SQL text, unless that is already there.
 """
 
 import operator

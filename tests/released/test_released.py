@@ -21,12 +21,12 @@ from signoff.storage.db.postgres import PostgresDatabase
 from signoff.store.sqlite import SqliteStore
 from signoff.types import Command
 from signoff.worker.check import unresumable
-from tests.storage.released import app
+from tests.released import app
 from tests.storage.test_erasing import holding
 from tests.storage.test_migrating import migrate
 
 RELEASED = [4]
-"""The schema versions of the releases. `python -m tests.storage.released.app` writes the dump of a new one."""
+"""The schema versions of the releases. `python -m tests.released.app` writes the dump of a new one."""
 DUMPS = sorted(Path(__file__).parent.glob("version_*.sql"))
 
 
