@@ -61,8 +61,7 @@ def run_command(command, folder):
     return ran.stdout + ran.stderr
 
 
-# test_bench.py runs the benchmark.
-RUN = [page for page in PAGES if examples(page, "(?:python|console)") and page.name != "performance.md"]
+RUN = [page for page in PAGES if examples(page, "(?:python|console)")]
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)

@@ -43,7 +43,7 @@ class _Relay(socketserver.BaseRequestHandler):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(1 << 20)):
                     return
-                if source is client and b"COMMIT\0" in data and cutter.should_cut():
+                if source is client and cutter.trigger in data and cutter.should_cut():
                     cutter.cuts += 1
                     if cutter.committed:
                         server.sendall(
@@ -59,6 +59,7 @@ class Cutter(socketserver.ThreadingTCPServer):
     """A proxy that drops a connection at a COMMIT: before the server gets it or, with `committed`, before the reply."""
 
     daemon_threads = True
+    trigger = b"COMMIT\0"
 
     def __init__(self, url, committed):
         super().__init__(("127.0.0.1", 0), _Relay)

@@ -154,6 +154,7 @@ def test_a_worker_frozen_at_a_commit_does_not_hold_up_the_fleets_deadlines(pg_ur
         cutter.should_cut = hold
         with hold.holding():
             time.sleep(1.5)  # Long enough for each of its periodic chores to come to a commit.
+            cutter.trigger = b""  # Being frozen, it takes no more jobs either.
             ask(graph, thread("during"))
             with running(Worker(graph)):
                 try:
