@@ -11,8 +11,7 @@ def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
     """Carry out requests up to the next chunk or the end."""
     request = advance(steps, None, error)
     while type(request) is tuple:
-        reply, error = attempt(request)
-        request = advance(steps, reply, error)
+        request = advance(steps, *attempt(request))
     return request
 
 

@@ -15,7 +15,7 @@ from signoff.storage.encoding import codec
 def settle(frame: Frame, *, complete: bool = True) -> None:
     """For code that has returned. It is not `complete` if it raised and a handler took over."""
     ledger, attempt = frame.run.ledger, frame.attempt
-    if not (ledger.questions and (asked := ledger.under(frame.scope))):
+    if not (asked := ledger.under(frame.scope)):
         return
     ledger.note_outcome(frame.scope, failed=False)
     used, pending = [], []

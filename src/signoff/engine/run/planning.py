@@ -16,21 +16,15 @@ def plan(
 
     `again` says that these nodes have been counted at their joins before.
     """
-    wanted: dict[str, bool] = {}  # Like each send, with whether it is pinned.
+    wanted: dict[str, bool] = {}
     sends: list[tuple[Send, bool]] = []
-    ran = []
     for task in done:
-        ran.append(task.node.name)
-        for target in task.gotos:
-            if isinstance(target, str):
-                wanted[target] = True
-            else:
-                sends.append((target, True))
-        for target in task.routes or ():
-            if isinstance(target, str):
-                wanted.setdefault(target, False)
-            else:
-                sends.append((target, False))
+        for is_pinned, targets in ((True, task.gotos), (False, task.routes or ())):
+            for target in targets:
+                if isinstance(target, str):
+                    wanted[target] = is_pinned or wanted.get(target, False)
+                else:
+                    sends.append((target, is_pinned))
     joins, deferred = trace.joins, trace.deferred
     if blueprint.waits:
         joins, deferred = _wait(blueprint, joins, deferred, () if again else done, wanted)
@@ -44,7 +38,7 @@ def plan(
         if is_pinned:
             pinned.append(len(coming))
         coming.append(NextTask(len(coming), send.node, send.arg))
-    return coming, Trace(ran, pinned, joins, deferred, len(coming))
+    return coming, Trace([task.node.name for task in done], pinned, joins, deferred, len(coming))
 
 
 def _wait(

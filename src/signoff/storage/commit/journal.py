@@ -138,7 +138,7 @@ class StoredJournal(Journal):
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         with self.lock:
-            if self._unsaved and previous is not None and previous.seq in self._unsaved:
+            if previous is not None and previous.seq in self._unsaved:
                 del self._unsaved[previous.seq]
                 point.prior, point.parent, point.results = previous.prior, previous.parent, []
             else:

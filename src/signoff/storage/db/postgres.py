@@ -217,9 +217,6 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(True, lambda tx: work(tx, *args, **kwargs))
 
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
-        return self._use(True, lambda tx: tx.count(sql, params))
-
     def _use(self, transaction: bool, work: Callable[[Tx], T], again: bool = True) -> T:
         pool = self._pool or self._own_pool()
         try:
