@@ -122,6 +122,13 @@ class Inbox:
         """Answer a plain `interrupt()` with a value, which the node gets as it is."""
         return self._decide(id, actor, Reply("answer", None, value, codec.dumps_answer(value)))
 
+    def stop(self, id: str, *, actor: Actor | str) -> None:
+        """Cancel a breakpoint's thread instead of passing it. It is for those who may pass it, while it is open.
+
+        Of a stop and a pass at the same time, one wins and the other raises `AlreadyDecided`.
+        """
+        decisions.cancel_at(self._db, id, as_actor(actor))
+
     def cancel(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Close a thread's questions and stop its run. A running node finishes, and nothing further starts."""
         decisions.cancel(self._db, _thread(thread_id), as_actor(actor).name)
@@ -168,7 +175,7 @@ class Inbox:
         )
         return [event for _, event in self._reader.events(thread, since=since, until=until, actor=name, graph=graph)]
 
-    aerase = async_twin(erase)
+    astop, aerase = async_twin(stop), async_twin(erase)
     apending, adecided, aget = async_twin(pending), async_twin(decided), async_twin(get)
     aapprove, areject, aanswer = async_twin(approve), async_twin(reject), async_twin(answer)
     acancel, aretry, aaudit = async_twin(cancel), async_twin(retry), async_twin(audit)

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
-from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
+from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion, UnknownThread
 from signoff.model import rules
 from signoff.model.answers import Reply, as_answer
+from signoff.model.people import Actor
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
@@ -118,9 +119,29 @@ def _stop(tx: Tx, thread_id: str, reason: str, actor: str | None) -> None:
 def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
     """Cancel a thread; with `fence`, only while the run that made that claim is unfinished. Says whether it did."""
     thread = db.write(_cancel, thread_id, actor, fence)
-    if thread is not None and (claim := claims.local.get(thread.holder or "")):
-        claim.cancel()
+    _tell_local_run(thread)
     return thread is not None
+
+
+def _tell_local_run(cancelled: ThreadRow | None) -> None:
+    if cancelled is not None and (claim := claims.local.get(cancelled.holder or "")):
+        claim.cancel()
+
+
+def _cancel_at(tx: Tx, question_id: str, actor: Actor) -> ThreadRow | None:
+    _, question = _locked(tx, question_id)
+    if question.kind != "breakpoint":
+        raise InvalidAnswer(
+            f"Question {question.id} is no breakpoint. It is unchanged. Decide it, or cancel its thread."
+        )
+    # Whoever could pass it now may stop at it, so a pass is tried for its refusals, and not stored.
+    rules.decide(question, Reply("approve", actor), tx.db.now())
+    return _cancel(tx, question.thread_id, actor.name, None)
+
+
+def cancel_at(db: Database, question_id: str, actor: Actor) -> None:
+    """Cancel the thread of an open breakpoint. The check is in the same transaction, so no pass comes between."""
+    _tell_local_run(db.write(_cancel_at, question_id, actor))
 
 
 def retry(tx: Tx, thread_id: str, actor: str) -> None:

@@ -6,9 +6,11 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
-from signoff import Actor, approve
+from signoff import Actor, Worker, approve
+from signoff.errors import InvalidAnswer, NotAllowed
 from signoff.graph import START, StateGraph, add_messages
 from signoff.prebuilt import ToolNode
+from tests.server.running import refund_graph
 from tests.server.web.pages import opened, visit
 from tests.server.web.test_outcomes import chat
 
@@ -106,6 +108,41 @@ def test_stop_cancels_the_thread_and_is_for_those_who_may_continue(memory, serve
     assert site.client("operator").post(f"/questions/{question.id}", data={"verb": "stop"}).status_code == 403
     assert "Not carried out" in opened(site, "ana", question).press("Yes, stop it").text
     assert site.inbox.join(question.thread_id).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("winner", "loser", "outcome"),
+    [("Continue the run", "Yes, stop it", "done"), ("Yes, stop it", "Continue the run", "cancelled")],
+)
+def test_of_continue_and_stop_at_once_one_wins_and_the_other_is_told(saver, serve, monkeypatch, winner, loser, outcome):
+    site = serve(mail_graph(saver), worker=False)
+    question = site.ask("mail", guarded=False)
+    quick, slow = opened(site, "ana", question), opened(site, "ben", question)
+    write, won = site.db.write, []
+
+    def overtaken(*args, **kwargs):
+        """The other button's request comes and goes just before this one's transaction."""
+        monkeypatch.setattr(site.db, "write", write)
+        won.append(quick.press(winner).status)
+        return write(*args, **kwargs)
+
+    monkeypatch.setattr(site.db, "write", overtaken)
+    lost = slow.press(loser)
+    assert (won, lost.status, "closed before your decision arrived" in lost.text) == ([200], 409, True)
+    Worker(site.graphs["mail"]).run_until_idle()
+    assert site.inbox.join(question.thread_id, timeout=60).status == outcome
+    assert {event.actor for event in site.inbox.audit(question.thread_id)} == {None, "ana"}
+
+
+def test_the_inbox_stops_only_at_a_breakpoint_and_for_those_who_may_pass_it(memory, serve):
+    site, ana = serve(mail_graph(memory), refund_graph(memory), worker=False), Actor("ana", ["finance"])
+    stop, approval = site.ask("mail", guarded=False), site.ask("refund")
+    with pytest.raises(InvalidAnswer, match="is no breakpoint"):
+        site.inbox.stop(approval.id, actor=ana)
+    with pytest.raises(NotAllowed, match="It waits for group:finance"):
+        site.inbox.stop(stop.id, actor="outsider")
+    site.inbox.stop(stop.id[:8], actor=ana)
+    assert [site.inbox.get(each.id).status for each in (stop, approval)] == ["cancelled", "pending"]
 
 
 @pytest.mark.parametrize(("steered", "why"), [([], "--allow-steering"), (["mail"], "has asked for an approval")])

@@ -122,8 +122,7 @@ class BreakpointForm:
         """An edit is saved only from a page that showed it, before and after."""
         question, verb, revision = self.question, self._posted.get("verb"), revision_in(self._posted)
         if verb == "stop":
-            self._check_open(actor)
-            inbox.cancel(question.thread_id, actor=actor)
+            inbox.stop(question.id, actor=actor)
             return True
         if verb != "continue" or self.refused:
             return False
