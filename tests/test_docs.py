@@ -5,13 +5,18 @@
 | `python` | The page's blocks run as one script. One after "Save this as `NAME.py`:" is also saved under that name. |
 | `console` | Then each `$ signoff` command runs, and prints the lines under it. `ID` is the oldest open question. |
 | `sh` | It installs something or stays up, so it is not run. Its `signoff` commands and options must exist. |
+
+The SDK's page has its `sh` block run too, since its Python examples call the server that this starts.
 """
 
+import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -61,20 +66,51 @@ def run_command(command, folder):
     return ran.stdout + ran.stderr
 
 
-RUN = [page for page in PAGES if examples(page, "(?:python|console)")]
+def save_examples(page, folder):
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    for name, code in [("example.py", "\n\n".join(examples(page))), *SAVED.findall(TEXTS[page])]:
+        (folder / name).write_text(code, "utf-8")
+
+
+SDK = ROOT / "docs/sdk.md"
+RUN = [page for page in PAGES if page != SDK and examples(page, "(?:python|console)")]
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for name, code in [("example.py", "\n\n".join(examples(page))), *SAVED.findall(TEXTS[page])]:
-        (tmp_path / name).write_text(code, "utf-8")
+    save_examples(page, tmp_path)
     ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert ran.returncode == 0, ran.stderr
     for command, shown in session(page):
         printed = run_command(command, tmp_path)
         lines = {steady(line) for line in printed.splitlines()}
         assert [line for line in shown if steady(line) not in lines] == [], f"{command}\n{printed}"
+
+
+@contextmanager
+def started(words, folder, **env):
+    """A Python process whose output is read while it runs."""
+    line = [sys.executable, "-u", *words]
+    with subprocess.Popen(line, cwd=folder, env=os.environ | env, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_the_sdks_examples_run_against_the_server_that_their_page_starts(tmp_path):
+    save_examples(SDK, tmp_path)
+    add_user, serve = "".join(examples(SDK, "sh")).splitlines()
+    key = json.loads(run_command(add_user.partition("#")[0] + "--json", tmp_path))["key"]
+    with started(["-m", *shlex.split(serve), "--port", "0", "--json"], tmp_path) as server:
+        url, script = json.loads(server.stdout.readline())["url"], tmp_path / "example.py"
+        script.write_text(script.read_text("utf-8").replace("http://127.0.0.1:8000", url), "utf-8")
+        with started([script], tmp_path, KEY=key, no_proxy="*") as client:
+            assert any(line.startswith("values {'amount': 80") for line in client.stdout)
+            run_command("signoff approve ID --as ana --group finance", tmp_path)
+            followed = client.stdout.read()
+            assert client.wait() == 0
+    assert "values {'amount': 80, 'approved': True}" in followed and "'outcome': 'success'" in followed
 
 
 AROUND_THE_AGENT = """
