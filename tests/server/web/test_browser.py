@@ -92,6 +92,18 @@ def test_the_picture_marks_the_paused_node_and_follows_the_run(site, tab):
     expect(page.locator(".node.current")).to_have_count(0)
 
 
+@pytest.mark.parametrize("locale", ["en-US", "zh-CN"])
+def test_the_sign_in_page_fits_a_phone_and_its_focus_ring_keeps_clear_of_the_words(memory, serve, browser, locale):
+    with browser.new_context(locale=locale, viewport={"width": 320, "height": 568}) as context:
+        page = context.new_page()
+        page.goto(serve(refund_graph(memory)).url)
+        expect(page.locator("#key")).to_be_focused()
+        ring = page.locator("#key").evaluate("key => ({...getComputedStyle(key)})")
+        assert sum(float(ring[part].removesuffix("px")) for part in ("outlineWidth", "outlineOffset")) <= 1
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        expect(page.locator("code")).to_have_text("signoff users add NAME")
+
+
 def test_a_one_time_link_signs_in_at_a_press_and_signing_out_leads_back(site, browser):
     with browser.new_context(locale="zh-CN") as context:
         page = context.new_page()
