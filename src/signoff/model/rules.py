@@ -311,7 +311,7 @@ def reopen(question: StoredQuestion, reason: str, args: Any = None, refused: Ref
         reason,
     )
     question.refused = None if refused is None else [refused.value, list(map(list, refused.faults))]
-    return [NewEvent("reopened", None, {"reason": reason})]
+    return [NewEvent("reopened", None, {"reason": reason, "faults": refused.faults} if refused else {"reason": reason})]
 
 
 def alarms(question: StoredQuestion) -> dict[str, float]:

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from signoff import approve
 from signoff.model.language import Language
@@ -14,7 +14,7 @@ from signoff.server.web.forms import form
 from signoff.server.web.schemas import Schema
 from signoff.types import interrupt
 from tests.server.running import refund_graph, until
-from tests.server.web.pages import opened
+from tests.server.web.pages import opened, visit
 from tests.server.web.test_meaning import job
 
 
@@ -158,3 +158,26 @@ def test_a_validators_refusal_of_an_answer_comes_back_at_its_field(memory, serve
     assert "Sku gone Not accepted: 该商品已下架" in page.text
     page.press("Send answer", {"answer.0.1.remove": "on"})
     assert site.finished(question)["result"] == Order(lines=[Line(sku="a", count=1)])
+
+
+class Delivery(BaseModel):
+    lines: list[Line] = Field(title="明细")
+
+
+@pytest.mark.parametrize(("language", "words"), [("en", "Not accepted: "), ("zh", "未通过校验：")])
+def test_an_operator_reads_a_validators_refusal_in_the_forms_words(memory, serve, language, words):
+    site = serve(job(lambda state: {"result": interrupt("?", response_schema=Delivery, approvers=["ana"])}, memory))
+    question, operator = site.ask("job", "t"), site.client("operator")
+    operator.headers["accept-language"] = language
+    lines = [{"sku": sku, "count": 1} for sku in ("a", "gone")]
+    site.inbox.answer(question.id, {"lines": lines}, actor="ana")
+    until(site.inbox.pending)
+    pages = [visit(operator, f"/questions/{question.id}")]
+    site.inbox.answer(question.id, {"lines": lines[:1]}, actor="ana")
+    site.finished(question)
+    pages.append(visit(operator, "/thread", id="t"))
+    operator.delete("/threads/t").raise_for_status()
+    site.ask("job", "t")
+    pages.append(visit(operator, "/thread", id="t"))
+    for page, title in zip(pages, ["明细", "明细", "Lines"], strict=True):
+        assert f"{title} › 2 › Sku · {words}该商品已下架" in page.text and "validation error" not in page.text

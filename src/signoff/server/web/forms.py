@@ -1,7 +1,7 @@
 """A form made from a JSON Schema and a value. `fields` reads it back, and `controls.html` shows it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from signoff.approvals.arguments import schema_like
 from signoff.model.language import Phrase
@@ -21,9 +21,38 @@ def form(name: str, schema: Schema, value: Any = MISSING) -> Field:
     return _Builder(defaults=value is MISSING).field(name, "", schema, value, required=True, depth=0)
 
 
+class Fault(NamedTuple):
+    """What is wrong with a value, for a place that does not show its form."""
+
+    place: str
+    """The labels that lead to the field, and the number of its row. Empty for the whole."""
+    words: Phrase
+
+
+def faults_in(schema: Any, faults: Iterable[Sequence[str]]) -> list[Fault]:
+    """A refusal's paths and messages, in the words of the form for this JSON Schema."""
+    return [Fault(" › ".join(_labels(Schema.of(schema), path)), _not_accepted(message)) for path, message in faults]
+
+
+def _labels(schema: Schema, path: str) -> Iterator[str]:
+    for key in filter(None, path.split(".")):
+        if schema.branches:
+            return  # A union is one field, and the rest of the path names its members' classes.
+        if key.isdecimal() and "object" not in schema.types:
+            schema = schema.part(schema.rules.get("items"))
+            yield str(int(key) + 1)
+        else:
+            schema = schema.child(key)
+            yield _title(key, schema)
+
+
+def _not_accepted(message: str) -> Phrase:
+    return Phrase("Not accepted: {reason}", reason=message.removeprefix("Value error, ")[:300])
+
+
 def mark_fault(field: Field, path: str, message: str) -> None:
     """Put the words of a schema or a validator at the field that they are about."""
-    field.mark(path, Phrase("Not accepted: {reason}", reason=message.removeprefix("Value error, ")[:300]))
+    field.mark(path, _not_accepted(message))
 
 
 def mark_misfit(field: Field, value: Any, typed: bool) -> None:

@@ -1,12 +1,13 @@
 """Audit events in a reader's words, for a question's history and a thread's timeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from signoff.model.language import Phrase, verbatim
 from signoff.model.people import same_person
 from signoff.model.questions import Event
+from signoff.server.web.forms import Fault, faults_in
 from signoff.server.web.values import Change, brief, changes, label
 
 _TITLES = {
@@ -35,6 +36,9 @@ _TITLES = {
 }
 _RESUMED = ("", Phrase("Resumed"))
 
+SchemaOf = Callable[[str], Any]
+"""Gives a question's JSON Schema, if it has one, by its id."""
+
 
 class Entry(NamedTuple):
     at: datetime
@@ -44,6 +48,7 @@ class Entry(NamedTuple):
     question_id: str | None
     notes: list[Phrase]
     changes: list[Change]
+    faults: Sequence[Fault] = ()
     number: int = 0
 
 
@@ -81,10 +86,13 @@ def _ran(event: Event, has_calls: bool) -> Entry:
     return Entry(event.at, *look, event.actor, event.question_id, _said(event, keys), [])
 
 
-def _entry(event: Event, earlier: Sequence[Event], technical: bool) -> Entry:
+def _entry(event: Event, earlier: Sequence[Event], schema_of: SchemaOf | None) -> Entry:
     """`earlier` are the events of the same question."""
     tone, title = _TITLES.get(event.kind, ("", verbatim(event.kind)))
-    reason = ["reason"] if technical or event.kind != "reopened" else []
+    faults: list[Fault] = []
+    if schema_of and event.question_id and "faults" in event.detail:
+        faults = faults_in(schema_of(event.question_id), event.detail["faults"])
+    reason = ["reason"] if event.kind != "reopened" or (schema_of and not faults) else []
     notes = _said(
         event, ["node"] * (event.kind != "asked") + ["answer", "response", "comment", *reason, "error", "call"]
     )
@@ -99,18 +107,18 @@ def _entry(event: Event, earlier: Sequence[Event], technical: bool) -> Entry:
             notes.append(Phrase("The deadline approved the original arguments, not the edit."))
     elif event.kind == "migrated":
         notes += [verbatim(f"{old} → {new}") for old, new in event.detail["nodes"].items()]
-    return Entry(event.at, tone, title, event.actor, event.question_id, notes, _changes(event))
+    return Entry(event.at, tone, title, event.actor, event.question_id, notes, _changes(event), faults)
 
 
-def entries(events: Sequence[Event], *, technical: bool = False) -> list[Entry]:
-    """In the order of the events. Only the `technical` ones hold a validator's report on a refused answer."""
+def entries(events: Sequence[Event], schema_of: SchemaOf | None = None) -> list[Entry]:
+    """In the order of the events. With `schema_of`, they also say why a question was reopened."""
     found: list[Entry] = []
     by_question: dict[str | None, list[Event]] = {}
     for stretch in _stretches(events):
         has_calls = any(event.kind == "ran" and "call" in event.detail for event in stretch)
         for event in stretch:
             earlier = by_question.setdefault(event.question_id, [])
-            entry = _ran(event, has_calls) if event.kind == "ran" else _entry(event, earlier, technical)
+            entry = _ran(event, has_calls) if event.kind == "ran" else _entry(event, earlier, schema_of)
             found.append(entry._replace(number=len(found)))
             earlier.append(event)
     return found

@@ -21,6 +21,7 @@ from signoff.server.visibility import history_of
 from signoff.server.web.decision_forms import AnswerForm, ReviewForm, form_for
 from signoff.server.web.drafts import Sending
 from signoff.server.web.filters import Filters, Listing
+from signoff.server.web.forms import faults_in
 from signoff.server.web.history import entries
 from signoff.server.web.proposals import choices_in, gist_of
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
@@ -116,6 +117,7 @@ def _page(
         choices=choices_in(question) if isinstance(form, ReviewForm) else None,
         edits=changes(question.original_args, question.value["args"]) if question.kind == "approval" else [],
         changed=[Change(*change) for change in question.changes],
+        faults=faults_in(question.schema, question.refused.faults if question.refused else ()),
         history=entries(history_of(services, who, question)),
         may_decide=is_open and is_approver,
         counts=question.kind != "approval" or rules.waits_for(stored, who.actor, now),

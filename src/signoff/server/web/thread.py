@@ -1,6 +1,7 @@
 """A thread's page, for operators. All but the picture of the whole graph comes from the database."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from signoff.approvals.threads import Result, Step, summary_of
 from signoff.constants import END, START
-from signoff.errors import SignoffError
+from signoff.errors import SignoffError, UnknownQuestion
 from signoff.model import ids
 from signoff.model.values import jsonable
 from signoff.server.api import Name
@@ -72,6 +73,12 @@ def _path(steps: list[Step]) -> list[Link]:
     return [Link(source, target) for source, target in dict.fromkeys(pairs) if target != START]
 
 
+def _schema_of(services: Services, question_id: str) -> Any:
+    with suppress(UnknownQuestion):  # The trail outlives a deleted thread, whose id can be used again.
+        return services.inbox.get(question_id).schema
+    return None
+
+
 def _page(request: Request, services: Services, id: str, problem: Problem | None) -> Response:
     thread = services.threads.get(id)
     latest = list(islice(services.threads.steps(thread), MAX_STEPS + 1))
@@ -82,6 +89,7 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
     current = [name for name in dict.fromkeys(coming) if coming.count(name) > finished.count(name)]
     states, merged = services.threads.states(id), _merged(graph, id, early)
     states = jsonable(states | {"": states[""] | merged})
+    trail = entries(events, partial(_schema_of, services))[-MAX_EVENTS:]
     return render(
         request,
         "thread.html",
@@ -102,7 +110,7 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
         early=[
             (result.node, key, jsonable(value)) for result in early for key, value in result.writes if key not in merged
         ],
-        timeline=sorted([*steps[::-1], *entries(events, technical=True)[-MAX_EVENTS:]], key=attrgetter("at"))[::-1],
+        timeline=sorted([*steps[::-1], *trail], key=attrgetter("at"))[::-1],
         is_cut=len(latest) > MAX_STEPS or len(events) > MAX_EVENTS,
     )
 
