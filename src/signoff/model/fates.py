@@ -25,6 +25,8 @@ def fate_of(question: Question, events: Sequence[Event], thread: ThreadRow | Non
     if not _lets_act(question):
         return "not_carried_out"
     has_run, has_failed = question.kind == "breakpoint", False
+    # Reviewed actions always leave an event if they run, and a later middleware may have kept them from it.
+    unless_run: Fate = "not_carried_out" if question.actions else "carried_out"
     for event in events:
         is_own = event.question_id == question.id
         if question.closed_at is not None and event.at < question.closed_at:
@@ -46,9 +48,9 @@ def fate_of(question: Question, events: Sequence[Event], thread: ThreadRow | Non
                 else "not_carried_out"
             )
         elif event.kind == "finished" or (event.kind == "asked" and has_run):
-            return "failed" if has_failed and not has_run else "carried_out"
+            return "carried_out" if has_run else "failed" if has_failed else unless_run
     if thread is not None and thread.due_at is not None:
         return "under_way"
     if has_failed and (thread is None or thread.status == "failed" or not has_run):
         return "failed"
-    return "carried_out" if has_run or (thread is not None and thread.status == "done") else "under_way"
+    return "carried_out" if has_run else unless_run if thread is not None and thread.status == "done" else "under_way"

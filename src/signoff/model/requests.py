@@ -49,6 +49,18 @@ class Request(NamedTuple):
         return [self.form, [list(action) for action in self.actions]]
 
 
+def is_reviewer(node: str) -> bool:
+    """Whether a node is a middleware's hook between the model and the tools, as `create_agent` names those."""
+    return node.endswith(".after_model")
+
+
+def choice_for(request: Request, choices: Sequence[Choice], name: str, args: Mapping[str, Any]) -> Choice | None:
+    """The choice that lets a tool call go ahead. A middleware may or may not have put an edit into the call."""
+    call = (name, _shown(args))
+    pairs = zip(request.actions, choices, strict=True)
+    return next((c for a, c in pairs if c.goes_ahead and call in ((a.name, a.args), (c.name, c.args))), None)
+
+
 def from_stored(stored: Sequence[Any]) -> Request:
     return Request(stored[0], [Action(*action) for action in stored[1]])
 

@@ -15,6 +15,7 @@ from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
 from signoff.engine.frames import Frame, running
+from signoff.engine.questions.settling import take_up_reviews
 from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
@@ -71,7 +72,7 @@ class Call:
     def __init__(self, box: Toolbox, turn: tool_history.Turn, config: RunnableConfig, call: ToolCall) -> None:
         self._box, self._turn, self._frame = box, turn, running()
         self._verdicts: dict[str, Verdict] = {}
-        self._proposed = call["args"]
+        self._proposed = call
         self._edited: Verdict | None = None
         self._shows_edit = True
         run: Runtime[Any] = Runtime()
@@ -147,13 +148,15 @@ class Call:
         injections = self._injections(tool)
         # A wrapper may fill in a hidden parameter, and the model may not.
         hidden = {name: value for name, value in call["args"].items() if name in injections}
-        hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed.items()}
+        hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed["args"].items()}
         hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
         if (verdict := self._verdict(tool, call, args, hidden)) is not None:
             if verdict.decision is not None and not verdict.decision:
                 return tool_approval.refusal(call, verdict.decision)
             tool, args = tool_approval.unchecked(tool), verdict.args
+        if self._frame is not None and self._turn.message is not None:
+            take_up_reviews(self._frame, self._turn.message.id, self._proposed["name"], self._proposed["args"])
         return tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}
 
     def _verdict(self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]) -> Verdict | None:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,7 +12,7 @@ from signoff.engine.questions.ledger import as_interrupt, shown_schema
 from signoff.engine.tasks import foreign
 from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
-from signoff.model import keys
+from signoff.model import keys, requests
 from signoff.model.control import Interrupt
 from signoff.model.people import Policy
 from signoff.model.questions import Context, Kind, StoredQuestion
@@ -73,6 +73,8 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     _tell_what_changed(frame, question)
     if question.takes_response or question.request or frame.hidden:
         question.context = _context(frame)
+    if question.request and frame.nesting is None and requests.is_reviewer(frame.node.name):
+        question.message_id = _message_with(frame, requests.from_stored(question.request))
     for around in frame.outwards():
         keep_replies(around)
     if frame.pause.elder is None:
@@ -83,11 +85,23 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
 
 
+def _latest_messages(frame: Frame) -> Iterable[Any]:
+    state = frame.run.position.values
+    messages = state.get("messages", state.get(ROOT_KEY))
+    return reversed(messages) if isinstance(messages, list) else ()
+
+
+def _message_with(frame: Frame, request: requests.Request) -> str | None:
+    """The id of the model's last message, if a request is about that message's tool calls."""
+    message = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
+    called = {call["name"] for call in message.tool_calls} if message else set()
+    return message.id if message and all(action.name in called for action in request.actions) else None
+
+
 def _context(frame: Frame) -> list[str] | None:
     """For a question about a tool call: the person's last message, and what the model said with the call."""
-    state, said = frame.run.position.values, dict[str, str]()
-    messages = state.get("messages", state.get(ROOT_KEY))
-    for message in reversed(messages) if isinstance(messages, list) else ():
+    said: dict[str, str] = {}
+    for message in _latest_messages(frame):
         if (kind := getattr(message, "type", None)) in ("human", "ai"):
             said.setdefault(str(kind), str(message.text)[:_CONTEXT_LENGTH])
             if kind == "human":

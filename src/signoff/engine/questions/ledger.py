@@ -46,6 +46,7 @@ class Ledger:
         self._under: dict[str, dict[str, StoredQuestion]] = {}
         self._failed: set[str] = set()
         self._outdated: list[Outdated] = []
+        self._reviews: dict[str, dict[str, StoredQuestion]] = {}
         for question in asked:
             self.add(question)
 
@@ -53,6 +54,15 @@ class Ledger:
         self.questions[question.key] = question
         for scope in keys.scopes_around(question.key):
             self._under.setdefault(scope, {})[question.key] = question
+        self.keep_review(question)
+
+    def keep_review(self, question: StoredQuestion) -> None:
+        """A question about a message's tool calls outlasts its step, since a later one makes them."""
+        if question.message_id is not None:
+            self._reviews.setdefault(question.message_id, {})[question.id] = question
+
+    def reviews_of(self, message_id: str | None) -> list[StoredQuestion]:
+        return list(self._reviews.get(message_id or "", {}).values())
 
     def ask(self, question: StoredQuestion) -> None:
         with self._journal.lock:

@@ -1,6 +1,7 @@
 """Squaring the questions inside some code with what it reached, once it has returned or paused."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from signoff.engine.frames import Frame
@@ -15,7 +16,9 @@ from signoff.storage.encoding import codec
 def settle(frame: Frame, *, complete: bool = True) -> None:
     """For code that has returned. It is not `complete` if it raised and a handler took over."""
     ledger, attempt = frame.run.ledger, frame.attempt
-    if not (asked := ledger.under(frame.scope)):
+    for question, choice in attempt.cleared:
+        _note_ran(frame, question, [_detail(choice)])
+    if not (ledger.questions and (asked := ledger.under(frame.scope))):
         return
     ledger.note_outcome(frame.scope, failed=False)
     used, pending = [], []
@@ -31,9 +34,32 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
             _went_unused(frame, question)
     ledger.supersede(pending, "its node ran again and ended without asking it")
     for question in used:
-        error = {"error": attempt.effect_error} if attempt.effect_error else {}
-        ran = [NewEvent("ran", None, {"node": frame.node.name, **detail, **error}) for detail in _what_ran(question)]
-        frame.run.journal.audit(question.id, ran)
+        if question.message_id is None:
+            _note_ran(frame, question, _what_ran(question))
+
+
+def _note_ran(frame: Frame, question: StoredQuestion, details: list[dict[str, Any]]) -> None:
+    error = {"error": frame.attempt.effect_error} if frame.attempt.effect_error else {}
+    ran = [NewEvent("ran", None, {"node": frame.node.name, **detail, **error}) for detail in details]
+    frame.run.journal.audit(question.id, ran)
+
+
+def _detail(choice: requests.Choice) -> dict[str, Any]:
+    return {"action": choice.name, "args": choice.args}
+
+
+def take_up_reviews(frame: Frame, message_id: str | None, name: str, args: Mapping[str, Any]) -> None:
+    """A tool is about to be called. If an earlier node had the call reviewed, this one says how it fared."""
+    cleared = []
+    for question in frame.run.ledger.reviews_of(message_id):
+        if question.status == "answered" and question.request and question.answer:
+            request = requests.from_stored(question.request)
+            choices = requests.choices_in(request, codec.loads_plain(question.answer))
+            if choice := requests.choice_for(request, choices, name, args):
+                cleared.append((question, choice))
+    if cleared:
+        frame.attempt.cleared_by(cleared)
+        frame.begin_effect()
 
 
 def _what_ran(question: StoredQuestion) -> list[dict[str, Any]]:
@@ -47,7 +73,7 @@ def _what_ran(question: StoredQuestion) -> list[dict[str, Any]]:
     if question.request is None:
         return [] if says_no(answer) else [{"value": question.value}]
     choices = requests.choices_in(requests.from_stored(question.request), answer)
-    return [{"action": choice.name, "args": choice.args} for choice in choices if choice.goes_ahead]
+    return [_detail(choice) for choice in choices if choice.goes_ahead]
 
 
 def _went_unused(frame: Frame, question: StoredQuestion) -> None:

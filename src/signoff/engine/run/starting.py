@@ -15,6 +15,7 @@ from signoff.engine.state import refuse_langgraphs
 from signoff.engine.tasks.results import read_input
 from signoff.errors import EmptyInputError, NoCheckpointer
 from signoff.model.control import UNSET, Command
+from signoff.model.requests import is_reviewer
 from signoff.storage.commit.journal import cancelled
 
 
@@ -97,11 +98,7 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
         return False
     check_nodes(run)
     yield from move_with_the_clock(run, command, answered=bool(resume and resume.decided))
-    was_cut_short = found.thread.due_at is not None or found.thread.status == "failed"
-    if any(each.is_decided for each in run.ledger.under("")) or (
-        was_cut_short and (yield io(run.journal.db, decided_since_input, run.thread))
-    ):
-        run.journal.follow_decision()
+    yield from _recall_decisions(run)
     before = run.position.head
     has_state = carry_on(run, command)
     if command is not None:
@@ -111,6 +108,17 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
     if resume is not None:
         resume.cover_own_edits(run)
     return has_state
+
+
+def _recall_decisions(run: Run) -> Steps[None]:
+    """Look at the decisions that the run may have to carry out, which earlier steps may have taken."""
+    thread, earlier = run.thread.found.thread, []
+    if thread.due_at is not None or thread.status == "failed" or any(map(is_reviewer, run.position.head.trace.ran)):
+        earlier = yield io(run.journal.db, decided_since_input, run.thread)
+    for question in earlier:
+        run.ledger.keep_review(question)
+    if earlier or any(question.is_decided for question in run.ledger.under("")):
+        run.journal.follow_decision()
 
 
 def _make_room(run: Run, *, abandons: bool) -> Steps[None]:

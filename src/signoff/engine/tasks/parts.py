@@ -13,6 +13,7 @@ from signoff.errors import NodeError
 from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.questions import StoredQuestion
+from signoff.model.requests import Choice
 
 
 class Attempt:
@@ -31,6 +32,8 @@ class Attempt:
     replies: Replies | None = None
     effect_error: str | None = None
     """Why the tool that it was allowed to call gave no result."""
+    cleared: Sequence[tuple[StoredQuestion, Choice]] = ()
+    """The decisions of earlier steps that allowed it."""
     _last_answer = ""
 
     def __init__(self) -> None:
@@ -42,6 +45,9 @@ class Attempt:
 
     def send(self, writes: Writes) -> None:
         self.sent += writes
+
+    def cleared_by(self, decisions: Sequence[tuple[StoredQuestion, Choice]]) -> None:
+        self.cleared = decisions
 
     def effect_failed(self, error: str | None) -> None:
         self.effect_error = error

@@ -1,0 +1,126 @@
+"""LangChain's middleware asks in one step, and the tools run in a later one. The audit trail says how they fared."""
+
+import json
+from textwrap import dedent
+
+import pytest
+
+AGENT = """
+    import json
+    import signoff
+    signoff.install()
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
+    from langchain_core.tools import ToolException, tool
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import Command
+    from tests.prebuilt.kit import Scripted, asks, call
+
+    saver, config, down = SqliteSaver("agent.db"), {"configurable": {"thread_id": "t"}}, []
+    inbox = signoff.Inbox(saver)
+
+    @tool
+    def pay(amount: int):
+        "Pay."
+        if down:
+            raise down.pop()
+        return "paid"
+
+    pay.handle_tool_error = True
+
+    def agent_for(*script, middleware=(), when=lambda request: True, **options):
+        review = HumanInTheLoopMiddleware({"pay": {"allowed_decisions": ["approve", "edit", "reject"], "when": when}})
+        return create_agent(Scripted(script=[*script, "done"]), [pay], middleware=[*middleware, review], **options)
+
+    def decide(agent, *decisions):
+        agent.invoke(Command(resume={"decisions": [{"type": "approve"}] if not decisions else list(decisions)}), config)
+
+    def show():
+        print(json.dumps([event.detail for event in inbox.audit("t") if event.kind == "ran" and event.question_id]))
+"""
+
+
+@pytest.fixture
+def ran(python):
+    """Runs a program. Gives the details of the `ran` events at each of its calls of `show()`."""
+    return lambda source: [json.loads(line) for line in python(dedent(AGENT) + dedent(source)).splitlines()]
+
+
+def paid(amount, **more):
+    return {"node": "tools", "action": "pay", "args": {"amount": amount}, **more}
+
+
+def test_each_call_that_was_allowed_ran_as_edited_and_no_other(ran):
+    (events,) = ran("""
+        calls = [{**call("pay", amount=n), "id": str(n)} for n in (1, 200, 300, 400)]
+        large = lambda request: request.tool_call["args"]["amount"] > 1
+        agent = agent_for(asks(*calls), when=large, checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 250}}}
+        decide(agent, {"type": "approve"}, edit, {"type": "reject"})
+        show()
+    """)
+    assert sorted(events, key=str) == [paid(200), paid(250)]
+
+
+def test_a_tool_whose_error_goes_to_the_model_ran_with_that_error(ran):
+    assert ran("""
+        agent = agent_for(asks(call("pay", amount=5)), checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        down.append(ToolException("The bank said no."))
+        decide(agent)
+        show()
+    """) == [[paid(5, error="The bank said no.")]]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_tool_that_raises_has_not_run_until_a_retry_succeeds(ran, nested):
+    assert ran(f"""
+        agent = agent_for(asks(call("pay", amount=5)), checkpointer=None if {nested} else saver)
+        if {nested}:
+            agent = StateGraph(MessagesState).add_node("a", agent).add_edge(START, "a").compile(checkpointer=saver)
+        agent.invoke({{"messages": ["go"]}}, config)
+        down.append(OSError("The bank is down."))
+        try:
+            decide(agent)
+        except OSError:
+            show()
+        agent.invoke(None, config)
+        show()
+    """) == [[], [paid(5)]]
+
+
+def test_a_call_has_not_run_while_a_breakpoint_holds_it(ran):
+    assert ran("""
+        agent = agent_for(asks(call("pay", amount=5)), checkpointer=saver, interrupt_before=["tools"])
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent)
+        show()
+        agent.invoke(None, config)
+        show()
+    """) == [[], [paid(5)]]
+
+
+def test_a_call_that_a_later_middleware_drops_never_ran(ran):
+    assert ran("""
+        @after_model(can_jump_to=["end"])
+        def guard(state, runtime):
+            return {"jump_to": "end"}
+
+        agent = agent_for(asks(call("pay", amount=5)), middleware=[guard], checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent)
+        show()
+    """) == [[]]
+
+
+def test_the_same_call_in_a_later_turn_is_not_put_down_to_an_earlier_approval(ran):
+    assert ran("""
+        first = lambda request: len(request.state["messages"]) == 2
+        agent = agent_for(*(asks({**call("pay", amount=5), "id": id}) for id in "ab"), when=first, checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent)
+        assert [each.content for each in agent.get_state(config).values["messages"]].count("paid") == 2
+        show()
+    """) == [[paid(5)]]
