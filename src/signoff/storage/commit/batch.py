@@ -1,6 +1,7 @@
 """One transaction of a run: what it holds, and how it is written under the thread's claim."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
@@ -63,10 +64,6 @@ _INSERT_THREAD = (
     " thread_id, nonce, created_at, fence, stamp, batch, woken)"
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
 )
-_STEP = (
-    "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads WHERE thread_id = ? AND holder = ?"
-    " AND status = 'running' AND (lease_until IS NULL OR lease_until > ?)"
-)
 _CLAIM = (
     "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
     " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
@@ -84,6 +81,15 @@ _RELEASE_AS_USUAL = (
     + _AS_USUAL
     + " AND woken = 0"
 )
+
+
+@cache
+def _step(for_update: str) -> str:
+    return (
+        "INSERT INTO signoff_checkpoints SELECT ?, ?, ?, ?, ?, ?, ? FROM signoff_threads WHERE thread_id = ? AND"
+        f" holder = ? AND status = 'running' AND (lease_until IS NULL OR lease_until > ?){for_update}"
+        " ON CONFLICT DO NOTHING"
+    )
 
 
 def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None, now: float) -> bool:
@@ -110,8 +116,8 @@ def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     """
     if batch.ending is None and batch.number > 1 and len(batch.checkpoints) == 1 and batch.has_only_checkpoints():
         # A plain step leaves the thread's row alone, unless its lease is nearly out: a takeover notices only that row.
-        step = f"{_STEP}{db.for_update} ON CONFLICT DO NOTHING"
-        if db.write_one(step, (*batch.checkpoints[0], seen.thread_id, holder, db.now() + LEASE_MARGIN)):
+        params = (*batch.checkpoints[0], seen.thread_id, holder, db.now() + LEASE_MARGIN)
+        if db.write_one(_step(db.for_update), params):
             return False
     return db.write(_write, seen, holder, batch)
 

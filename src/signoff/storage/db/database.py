@@ -69,9 +69,9 @@ class Database(ABC):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `work` in one transaction, which is on disk when this returns."""
 
+    @abstractmethod
     def write_one(self, sql: str, params: Sequence[Any]) -> int:
         """Run one statement as a transaction of its own. Returns the number of rows that it changed."""
-        return self.write(lambda tx: tx.count(sql, params))
 
     @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:

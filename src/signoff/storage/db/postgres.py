@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Concatenate
 
 from signoff.errors import StorageError, missing_extra
@@ -41,7 +41,8 @@ _RENEW = (
     "UPDATE signoff_threads SET lease_until = %s, stamp = stamp + 1 WHERE thread_id IN"
     " (SELECT thread_id FROM signoff_threads WHERE thread_id = ANY (%s) AND holder = ANY (%s) FOR UPDATE SKIP LOCKED)"
 )
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"
+_MODE = "ISOLATION LEVEL READ COMMITTED READ WRITE"
+_BEGIN = f"BEGIN {_MODE}"
 
 
 @lru_cache(maxsize=512)
@@ -49,30 +50,42 @@ def _template(sql: str) -> bytes:
     return sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5").encode()
 
 
+class _OwnConnection(psycopg.Connection[Any]):
+    """One whose session is ours alone, so that it has our settings and may keep prepared statements."""
+
+    @cached_property
+    def cursor_for(self) -> Callable[[str], psycopg.Cursor[Any]]:
+        """psycopg works out how to send a statement's parameters once for each cursor."""
+        return lru_cache(32)(lambda sql: psycopg.Cursor(self))
+
+
 class _Session(Tx):
     """In a pipeline, statements whose result nobody needs travel with the next one that is waited for."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any], *, is_ours: bool) -> None:
-        """A session that `is_ours` alone has our settings, and may keep prepared statements."""
-        self.db, self.connection, self._is_ours = db, connection, is_ours
-        self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+    def __init__(self, db: Database, connection: psycopg.Connection[Any]) -> None:
+        self.db, self.connection = db, connection
+        self._own = connection if isinstance(connection, _OwnConnection) else None
         self._pipeline: psycopg.Pipeline | None = None
         self.committing = False
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
         # Results in binary are exact, whatever the server's `extra_float_digits`.
-        self._cursor = psycopg.Cursor(self.connection, row_factory=tuple_row) if self._pipeline else self._cursor
-        self._cursor.execute(_template(sql), params, prepare=None if self._is_ours else False, binary=True)
+        return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
+
+    def _change(self, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
+        return self._execute(self._own.cursor_for(sql) if self._own else psycopg.Cursor(self.connection), sql, params)
+
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self._change(sql, params)
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
-        self.run(sql, params)
-        return self._cursor.fetchall()
+        return self._execute(psycopg.Cursor(self.connection, row_factory=tuple_row), sql, params).fetchall()
 
     def count(self, sql: str, params: Sequence[Any] = ()) -> int:
-        self.run(sql, params)
+        cursor = self._change(sql, params)
         if self._pipeline is not None:
             self._pipeline.sync()
-        return self._cursor.rowcount
+        return cursor.rowcount
 
     def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
         for one in params:
@@ -84,12 +97,18 @@ class _Session(Tx):
     def transact(self, work: Callable[[Tx], T]) -> T:
         with self.connection.pipeline() as self._pipeline:
             self.run(_BEGIN)
-            if not self._is_ours:
+            if not self._own:
                 self.run(_SETTINGS.format(local="true"))
             result = work(self)
             self.committing = True
             self.connection.execute("COMMIT", prepare=False)
         return result
+
+    def commit_one(self, sql: str, params: Sequence[Any]) -> int:
+        if not self._own:
+            return self.transact(lambda tx: tx.count(sql, params))
+        self.committing = True
+        return self.count(sql, params)
 
 
 def _conninfo(source: Any) -> str:
@@ -186,6 +205,7 @@ class PostgresDatabase(Database):
             if self._pool is None:
                 self._pool = ConnectionPool(
                     self.conninfo,
+                    connection_class=psycopg.Connection if self.pooled else _OwnConnection,
                     kwargs={"autocommit": True, "prepare_threshold": None if self.pooled else 1},
                     configure=None if self.pooled else _configure,
                     min_size=1,
@@ -201,7 +221,7 @@ class PostgresDatabase(Database):
 
         def install(tx: Any) -> None:
             with tx.connection.transaction():
-                tx.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED READ WRITE")
+                tx.run(f"SET TRANSACTION {_MODE}")
                 self.lock_schema(tx)
                 if not jobs.is_installed(tx):
                     tx.connection.execute(jobs.schema_script(), prepare=False)
@@ -212,19 +232,22 @@ class PostgresDatabase(Database):
         return time.monotonic() + self._offset + self.skew
 
     def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._use(False, lambda tx: work(tx, *args, **kwargs))
+        return self._use(lambda tx: work(tx, *args, **kwargs))
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._use(True, lambda tx: work(tx, *args, **kwargs))
+        return self._use(lambda session: session.transact(lambda tx: work(tx, *args, **kwargs)))
 
-    def _use(self, transaction: bool, work: Callable[[Tx], T], again: bool = True) -> T:
+    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+        return self._use(lambda session: session.commit_one(sql, params))
+
+    def _use(self, work: Callable[[_Session], T], again: bool = True) -> T:
         pool = self._pool or self._own_pool()
         try:
             connection = pool.getconn(2 * _CONNECT_SECONDS)
         except psycopg.Error as error:
             raise self.failure(error) from error
         was_autocommit = connection.autocommit
-        tx = _Session(self, connection, is_ours=self._borrowed is None and not self.pooled)
+        tx = _Session(self, connection)
         try:
             if not was_autocommit:
                 connection.autocommit = True
@@ -232,7 +255,7 @@ class PostgresDatabase(Database):
                 ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
                 self._synced_at = time.monotonic()
                 self._offset = server - self._synced_at
-            return tx.transact(work) if transaction else work(tx)
+            return work(tx)
         except BaseException as error:
             broken = connection.broken
             with suppress(psycopg.Error):
@@ -247,7 +270,7 @@ class PostgresDatabase(Database):
             pool.putconn(connection)
         # Nothing was committed, and the connection had gone stale in the pool.
         pool.check()
-        return self._use(transaction, work, again=False)
+        return self._use(work, again=False)
 
     def is_set_up(self, tx: Tx) -> bool:
         # The catalogue and not to_regclass(), whose cache may not show a table made while this waited for the lock.
@@ -279,6 +302,7 @@ class PostgresDatabase(Database):
 
 
 def _configure(connection: psycopg.Connection[Any]) -> None:
+    connection.execute(f"SET SESSION CHARACTERISTICS AS TRANSACTION {_MODE}")
     connection.execute(_SETTINGS.format(local="false"))
 
 
