@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple
 
 from signoff.engine.drivers.effects import Steps
@@ -100,7 +101,8 @@ class Run:
             self.outlet.emit(self.position.place.ns, self.blueprint.state, mode, data, hold)
 
 
-class Site(NamedTuple):
+@dataclass(slots=True)
+class Site:
     """A task's place in its step, which the calls inside it share."""
 
     head: Checkpoint
@@ -132,8 +134,10 @@ class Frame:
         self.attempt: Final = Attempt()
         self.pause: Final = Pause()
         self.children: Final = Children()
-        around = (copy_context(), nesting.parent.env.callbacks) if nesting else (run.env.base, run.env.callbacks)
-        self.env: Environment = Environment(*around)
+        if nesting is None:
+            self.env: Environment = Environment(run.env.base, run.env.callbacks)
+        else:
+            self.env = Environment(copy_context(), nesting.parent.env.callbacks)
 
     @property
     def node(self) -> Node:

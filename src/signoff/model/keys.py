@@ -40,17 +40,18 @@ _MODEL: Final = "model."
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/|:#>\0"})
 
 
+def task(owner: str, round: int, index: int | str) -> str:
+    """`owner` is the call of the subgraph that it is in, if any."""
+    return f"{owner}/{round:x}.{index}" if owner else f"{round:x}.{index}"
+
+
 def step(owner: str, round: int) -> str:
-    """How the keys of a step's tasks begin. `owner` is the call of the subgraph that it is in, if any."""
-    return f"{owner}/{round:x}." if owner else f"{round:x}."
-
-
-def task(owner: str, round: int, index: int) -> str:
-    return step(owner, round) + str(index)
+    """How the keys of a step's tasks begin."""
+    return task(owner, round, "")
 
 
 def breakpoint(owner: str, round: int) -> str:
-    return f"{step(owner, round)}stop"
+    return task(owner, round, "stop")
 
 
 def inside(scope: str, segment: str) -> str:

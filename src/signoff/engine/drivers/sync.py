@@ -11,7 +11,8 @@ def proceed(steps: Steps[Any], error: BaseException | None = None) -> Any:
     """Carry out requests up to the next chunk or the end."""
     request = advance(steps, None, error)
     while type(request) is tuple:
-        request = advance(steps, *attempt(request))
+        reply, error = attempt(request)
+        request = advance(steps, reply, error)
     return request
 
 

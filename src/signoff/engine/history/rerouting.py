@@ -48,11 +48,11 @@ def _twins(layout: Layout, tasks: list[Task], planned: list[NextTask], edited: C
         for task in tasks:
             if task not in taken:
                 free.setdefault(_identity(layout, task.node.name, task.frame.site.arg, ignored), []).append(task)
-        for position, name, arg in planned:
-            if position not in found and (alike := free.get(_identity(layout, name, arg, ignored))):
-                found[position] = alike.pop(0)
-                if ignored and found[position].routes is not None:
-                    message = f"The update changes what {name!r} was sent, but it has run and keeps its result."
+        for entry in planned:
+            if entry.number not in found and (alike := free.get(_identity(layout, entry.node, entry.arg, ignored))):
+                twin = found[entry.number] = alike.pop(0)
+                if ignored and twin.routes is not None:
+                    message = f"The update changes what {entry.node!r} was sent, but it has run and keeps its result."
                     warnings.warn(message, stacklevel=1)
     return found
 
@@ -70,6 +70,6 @@ def reroute(
     twins, pinned, spare = _twins(run.blueprint.layout, tasks, planned, edited), [*coming], old.spare
     for task in planned:
         number, spare = (twins[task.number].number, spare) if task.number in twins else (spare, spare + 1)
-        coming[number] = task._replace(number=number)
+        coming[number] = NextTask(number, task.node, task.arg)
         pinned += [number] if task.number in trace.pinned else []
     return coming, trace._replace(ran=old.ran if keeps_all else trace.ran, pinned=pinned, spare=spare)

@@ -42,7 +42,7 @@ _AUDITED_BYTES = 64 << 10
 
 def _unlisted(tasks: Sequence[Task]) -> list[Written]:
     """The tasks' writes, to be stored without counting as the results of the step."""
-    return [Written(task.writes or []) for task in tasks]
+    return [Written(task.writes) for task in tasks]
 
 
 class _Editor:
@@ -145,7 +145,7 @@ class _Editor:
             leave(run.thread, edit.frame.scope, "update_state stood in for its node")
         if complete:
             finished = [by_number.get(task.number, task) for task in tasks]
-            self._move(values, [task.written() for task in finished], *plan(run.blueprint, trace, finished))
+            self._move(values, finished, *plan(run.blueprint, trace, finished))
         else:
             self._move(values, _unlisted([*done, *edits]), self._position.next_tasks(), trace, [*done, *edits], True)
 
@@ -163,7 +163,7 @@ class _Editor:
     def _move(
         self,
         values: Values,
-        done: list[Written],
+        done: Sequence[Written],
         coming: list[NextTask],
         trace: Trace,
         carried: Sequence[Task] = (),

@@ -101,6 +101,6 @@ def amend(run: Run, command: Command[Any]) -> None:
         if arg is not UNSET or not any(task.node == name and task.arg is UNSET for task in coming):
             coming.append(NextTask(trace.spare, name, arg))
             trace = trace._replace(pinned=[*trace.pinned, trace.spare], spare=trace.spare + 1)
-    done = [Written(edit.writes or [])]
+    done = [Written(edit.writes)]
     run.position.move(applied(run, [edit]), done, in_order(coming), trace, "update", step=0, same_round=True)
     run.journal.pin()

@@ -70,7 +70,7 @@ def report_start(run: Run, tasks: Sequence[Task]) -> None:
     run.outlet.begin_step()
     report_done(run, [task for task in tasks if task.is_done], restored=True)
     for task in tasks if _wants(run, "tasks") else ():
-        _, node, _, arg = task.frame.site
+        node, arg = task.node, task.frame.site.arg
         if not task.is_done and node.work is not None:
             state = node.view.pick(run.position.values) if arg is UNSET else arg
             report_begun(task.frame, task.frame.task_id, node.name, state)

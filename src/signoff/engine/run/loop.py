@@ -9,10 +9,10 @@ from signoff.engine.frames import Result, Run
 from signoff.engine.observe import streams
 from signoff.engine.questions.ledger import open_interrupts
 from signoff.engine.records import TaskRecord
-from signoff.engine.run import breakpoints
+from signoff.engine.run import breakpoints, recent
 from signoff.engine.run.parallel import Parallel
 from signoff.engine.run.planning import plan
-from signoff.engine.run.position import NextTask, Written
+from signoff.engine.run.position import NextTask
 from signoff.engine.state import Writes
 from signoff.engine.tasks.task import Task
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand, ThreadCancelled
@@ -97,13 +97,11 @@ class Loop:
     def _apply(self, tasks: list[Task]) -> bool:
         """Make the next head, if every task is done and the state takes their writes."""
         run, position = self.run, self.run.position
-        done: list[Written] = []
         writes: Writes = []
         for task in tasks:
             if not task.is_done:
                 return False
-            done.append(written := task.written())
-            writes += written.writes
+            writes += task.writes or ()
         coming, trace = plan(run.blueprint, position.head.trace, tasks)
         stop = self._breakpoint(tasks, coming) if run.settings.before or run.settings.after else None
         try:
@@ -112,7 +110,7 @@ class Loop:
             if tasks[0].node.work is None:
                 run.blueprint.input.check(values)
             with run.journal.lock:  # The head and its breakpoint share a transaction, so that no crash can skip it.
-                position.move(values, done, coming, trace, "loop")
+                position.move(values, tasks, coming, trace, "loop")
                 self._at_breakpoint = stop is not None and breakpoints.stops(run, stop)
         except Exception as error:
             _blame(run, tasks, error)
@@ -142,7 +140,7 @@ class Loop:
         if run.outlet.modes:
             streams.report_step(run, done, has_state=self._has_state, at_breakpoint=self._at_breakpoint)
             yield from streams.deliver(run)
-        if head.step >= run.position.stop_step and not self._at_breakpoint:
+        if run.position.remaining_steps < 0 and not self._at_breakpoint:
             limit = run.settings.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
             raise GraphRecursionError(
                 f"Recursion limit of {limit} reached without hitting a stop condition. "
@@ -157,6 +155,8 @@ class Loop:
         if failed := sorted((task for task in tasks if task.error is not None), key=_blame_order):
             raise _failure(run, tasks, failed)
         yield run.thread.commit(None if run.caller else _PAUSED)
+        if run.caller is None and run.journal.keeps:
+            recent.remember(run.thread, run.position.head)
         before = run.position.values
         if writes := [write for task in tasks if task.routes is not None for write in task.writes or ()]:
             with suppress(Exception):  # The step raises it when it ends.

@@ -8,6 +8,7 @@ from signoff.checkpoint import tuples
 from signoff.engine.drivers.effects import Steps, io, sleep
 from signoff.engine.frames import Run
 from signoff.engine.program import lacks_node, missing_node
+from signoff.engine.run import recent
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import Found, OpenThread, new_thread
 from signoff.engine.tasks.models import watch_models
@@ -41,7 +42,7 @@ def _find(db: Database, thread_id: str) -> Found:
         return new_thread(thread_id)
     if claims.make_way(thread, streams=False):
         return _find(db, thread_id)
-    return db.read(_read, thread, claims.is_held(db, thread))
+    return recent.recall(thread) or db.read(_read, thread, claims.is_held(db, thread))
 
 
 def _for_workers(settings: Settings, earlier: ThreadRow | None) -> bytes:

@@ -18,7 +18,9 @@ def plan(
     """
     wanted: dict[str, bool] = {}
     sends: list[tuple[Send, bool]] = []
+    ran = []
     for task in done:
+        ran.append(task.node.name)
         for is_pinned, targets in ((True, task.gotos), (False, task.routes or ())):
             for target in targets:
                 if isinstance(target, str):
@@ -38,7 +40,7 @@ def plan(
         if is_pinned:
             pinned.append(len(coming))
         coming.append(NextTask(len(coming), send.node, send.arg))
-    return coming, Trace([task.node.name for task in done], pinned, joins, deferred, len(coming))
+    return coming, Trace(ran, pinned, joins, deferred, len(coming))
 
 
 def _wait(

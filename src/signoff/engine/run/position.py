@@ -1,6 +1,7 @@
 """Where a run stands: its head checkpoint and the state there."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from signoff.constants import DEFAULT_RECURSION_LIMIT
@@ -34,25 +35,27 @@ class Place(NamedTuple):
     """The same without the ids of new messages."""
 
 
-class NextTask(NamedTuple):
+@dataclass(slots=True)
+class NextTask:
     number: int
     node: str
     arg: Any = UNSET
     """Its input, if it was sent one."""
 
 
-class Written(NamedTuple):
+class Written:
     """What a task or an edit wrote."""
 
-    writes: Writes
-    number: int = -1
+    writes: Writes | None = None
+    number = -1
     """The task's index. Without one, the writes do not count as the result of a task."""
     encoded: EncodedWrites | None = None
 
+    def __init__(self, writes: Writes | None) -> None:
+        self.writes = writes
+
 
 class Position:
-    __slots__ = ("_meta", "_settings", "_thread", "args", "head", "place", "resumed", "skips", "stop_step", "values")
-
     def __init__(self, settings: Settings, thread: OpenThread, place: Place) -> None:
         self._settings, self._thread, self.place = settings, thread, place
         head = None if place.ns else thread.found.head
@@ -64,18 +67,15 @@ class Position:
         """The inputs that the head's tasks were sent, by index."""
         self.resumed = False
         """The head's tasks may have run before."""
-        self.stop_step = 0
+        self.remaining_steps = 0
+        """Before the recursion limit, not counting the head's."""
         self._meta: bytes | None = None
-
-    @property
-    def remaining_steps(self) -> int:
-        return self.stop_step - self.head.step - 1
 
     def stand_at(self, head: Checkpoint | None) -> None:
         """Take the state of a stored checkpoint, or an empty one. Keys that the code no longer has stay encoded."""
         blueprint = self._settings.program.blueprint
         self.head, self.values, self.args, self._meta = head or NOWHERE, blueprint.layout.empty(), {}, None
-        self.stop_step = self.head.step + 2 + self._settings.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+        self.remaining_steps = 1 + self._settings.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
         for key, blob in self.head.blobs.items():
             if key in blueprint.layout.reducers:
                 self.values[key] = codec.loads(bytes(blob), blueprint.classes)
@@ -135,14 +135,14 @@ class Position:
         """
         old, place, journal = self.head, self.place, self._thread.journal
         layout, args, tasks, size = self._settings.program.blueprint.layout, {}, [], 0
-        for number, node, arg in coming:
+        for task in coming:
             input = None
-            if arg is not UNSET:
-                args[number] = arg
+            if task.arg is not UNSET:
+                args[task.number] = task.arg
                 if place.saves:
-                    size += len(input := codec.dumps(layout.storable(arg), "the input to", node))
+                    size += len(input := codec.dumps(layout.storable(task.arg), "the input to", task.node))
                     codec.check_row(size, "the inputs of the next step")
-            tasks.append(Planned(number, node, input))
+            tasks.append(Planned(task.number, task.node, input))
         results: Results = []
         blobs, seq = old.blobs, old.seq + 1
         if place.saves:
@@ -160,14 +160,15 @@ class Position:
         if not same_round and not place.ns:
             self._thread.ledger.turn(round, source == "loop")
         self.head, self.values, self.args, self.resumed = head, values, args, same_round
+        self.remaining_steps -= step
 
 
 def _encode(layout: Layout, values: Values, done: Sequence[Written], blobs: dict[str, Any], results: Results) -> int:
     """Put the keys that were written into `blobs`, and what each task wrote into `results`. Returns their size."""
     fresh, size = set(), 0
-    for writes, number, encoded in done:
+    for written in done:
         stored: list[Any] = []
-        for key, value in layout.tracked(writes):
+        for key, value in layout.tracked(written.writes or []):
             whole = values[key]
             if key not in fresh:
                 fresh.add(key)
@@ -178,11 +179,11 @@ def _encode(layout: Layout, values: Values, done: Sequence[Written], blobs: dict
             if value is whole:
                 write = blobs[key]
             else:
-                write = encoded[len(stored)][1] if encoded else codec.dumps(value, "key", key)
+                write = written.encoded[len(stored)][1] if written.encoded else codec.dumps(value, "key", key)
             if len(write) >= deltas.SMALL:
                 write = deltas.as_ending(write, blobs[key])
             stored.append([key, write])
             size += len(write)
-        if number >= 0:
-            results.append([number, stored])
+        if written.number >= 0:
+            results.append([written.number, stored])
     return size

@@ -45,7 +45,8 @@ def _shown_name(frame: Frame) -> str:
 
 
 def metadata_of(frame: Frame) -> dict[str, Any]:
-    settings, (head, node, number, arg) = frame.run.settings, frame.site
+    settings, site = frame.run.settings, frame.site
+    head, node = site.head, site.node
     return {
         **{key: settings.configurable[key] for key in _METADATA_KEYS if settings.configurable.get(key)},
         **settings.config.get("metadata", {}),
@@ -53,7 +54,7 @@ def metadata_of(frame: Frame) -> dict[str, Any]:
         "langgraph_step": head.step + 1,
         "langgraph_node": _shown_name(frame),
         "langgraph_triggers": triggers_of(frame),
-        "langgraph_path": (PULL, node.name) if arg is UNSET else (PUSH, number, False),
+        "langgraph_path": (PULL, node.name) if site.arg is UNSET else (PUSH, site.number, False),
         "langgraph_checkpoint_ns": frame.ns,
         "signoff_ns": head.ns,
     }

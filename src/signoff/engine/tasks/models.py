@@ -32,9 +32,10 @@ _in_model: ContextVar[bool] = ContextVar("signoff_in_model", default=False)
 
 def _input_digest(frame: Frame) -> bytes:
     """Of the stored input of the nearest task whose graph stores any."""
-    head, node, number, _ = next(each.site for each in frame.outwards() if each.run.position.place.saves)
-    sent = next(task.input for task in head.tasks if task.number == number)
-    read = [sent] if sent else [bytes(head.blobs.get(key, b"")) for key in node.view.keys or [node.view.single or ""]]
+    site = next(each.site for each in frame.outwards() if each.run.position.place.saves)
+    head, view = site.head, site.node.view
+    sent = next(task.input for task in head.tasks if task.number == site.number)
+    read = [sent] if sent else [bytes(head.blobs.get(key, b"")) for key in view.keys or [view.single or ""]]
     return sha256(codec.pack(read)).digest()
 
 

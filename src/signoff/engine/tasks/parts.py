@@ -1,9 +1,10 @@
 """The parts of a frame that change while its code runs. Each is changed only through its own methods."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import Context
 from itertools import count
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from signoff.engine.drivers.pool import Lanes
@@ -110,9 +111,7 @@ class Pause:
     """For a tool call, the end of the call before it, whose questions are listed first."""
     held: Sequence[StoredQuestion] = ()
     """Its questions that wait for that."""
-
-    def __init__(self) -> None:
-        self._interrupts: dict[str, Interrupt] = {}
+    _interrupts: Mapping[str, Interrupt] = MappingProxyType({})
 
     @property
     def interrupts(self) -> tuple[Interrupt, ...]:
@@ -120,9 +119,9 @@ class Pause:
 
     def add(self, interrupts: Sequence[Interrupt]) -> None:
         """One that it has already moves to the end."""
-        self.paused = True
+        self.paused, known = True, vars(self).setdefault("_interrupts", {})
         for interrupt in interrupts:
-            self._interrupts[interrupt.id] = self._interrupts.pop(interrupt.id, interrupt)
+            known[interrupt.id] = known.pop(interrupt.id, interrupt)
 
     def halt(self) -> None:
         self.halted = True
@@ -157,14 +156,13 @@ class Started(Protocol):
 class Children:
     """What some code has started. It ends only when they have."""
 
-    def __init__(self) -> None:
-        self.started: list[Started] = []
+    started: Sequence[Started] = ()
 
     def add(self, child: Started) -> None:
-        self.started.append(child)
+        vars(self).setdefault("started", []).append(child)
 
-    def take(self) -> list[Started]:
-        started, self.started = self.started, []
+    def take(self) -> Sequence[Started]:
+        started: Sequence[Started] = vars(self).pop("started", ())
         return started
 
     def lanes(self, make: Callable[[], Lanes]) -> Lanes:

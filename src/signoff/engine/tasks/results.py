@@ -15,7 +15,7 @@ Target = str | Send
 
 
 def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | set) else [given]
+    return list(given) if isinstance(given, (list, tuple, set)) else [given]
 
 
 def node_name(given: Any) -> str:

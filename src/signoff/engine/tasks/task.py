@@ -11,9 +11,9 @@ from signoff.engine.drivers.effects import Steps, is_stop
 from signoff.engine.frames import Frame, Run, Site
 from signoff.engine.program import Node, Work, lacks_node
 from signoff.engine.questions.settling import settle, settle_pause
-from signoff.engine.records import EncodedWrites, TaskRecord
+from signoff.engine.records import TaskRecord
 from signoff.engine.run.position import Written
-from signoff.engine.state import Values, Writes
+from signoff.engine.state import Values
 from signoff.engine.tasks import handlers
 from signoff.engine.tasks.attempts import is_fault, run_cached, run_work, watched
 from signoff.engine.tasks.results import Target, as_list, read_input, read_result, read_route
@@ -28,11 +28,9 @@ class HandedUp(list[Command[Any]]):
     """The commands that a subgraph has sent to its parent, as the result of the node that called it."""
 
 
-class Task:
-    """What a node's frame comes to."""
+class Task(Written):
+    """What a node's frame comes to. It has `writes` once its node has finished."""
 
-    writes: Writes | None = None
-    """Set once its node has finished."""
     gotos: Sequence[Target] = ()
     routes: Sequence[Target] | None = None
     """Set once its edges have been followed."""
@@ -45,7 +43,6 @@ class Task:
     """The state with its writes, if routing has worked that out and it is the step's only task."""
     arrival = 0
     """Orders the tasks of a step by when they ended."""
-    _encoded: EncodedWrites | None = None
     _kept = False
 
     def __init__(self, run: Run, node: Node, number: int, arg: Any = UNSET) -> None:
@@ -65,9 +62,6 @@ class Task:
     def is_waiting(self) -> bool:
         """Whether it has yet to be performed."""
         return self.routes is None and self.error is None and not self.frame.pause.paused
-
-    def written(self) -> Written:
-        return Written(self.writes or [], self.number, self._encoded)
 
     def take(self, result: Any) -> None:
         """Read what its node returned, or what an edit returns in its place."""
@@ -126,7 +120,7 @@ class Task:
                 "is imported, and call that graph without a thread_id."
             )
         writes, gotos = read_result(run.blueprint, self.node, result)
-        writes = [*self.frame.attempt.sent, *writes]
+        writes = self.frame.attempt.sent + writes
         if run.blueprint.state.build is not None and run.ledger.decided_in(self.frame.scope):
             # An answer that the state's model refuses fails the node that took it, so that another can be given.
             run.blueprint.state.check(run.position.preview(writes))
@@ -156,7 +150,7 @@ class Task:
 
     def fail(self, error: BaseException) -> None:
         """Take its result back: it cannot be applied or stored."""
-        self.error, self.writes, self.routes, self._encoded, self._kept = error, None, None, None, False
+        self.error, self.writes, self.routes, self.encoded, self._kept = error, None, None, None, False
 
     def keep(self) -> None:
         """Record how far it got, for the next run of this step."""
@@ -167,10 +161,10 @@ class Task:
         text = None if error is None or is_stop(error) or isinstance(error, ParentCommand) else repr(error)
         if self.writes is not None:
             try:
-                self._encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
+                self.encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
                 gotos, routes = self._encoded_targets()
                 revisions = ledger.revisions(scope) if routes is None else 0
-                ledger.record(scope, TaskRecord(self._encoded, gotos, routes, self.handled, text, revisions))
+                ledger.record(scope, TaskRecord(self.encoded, gotos, routes, self.handled, text, revisions))
             except TypeError as unstorable:
                 self.fail(unstorable)
                 self.keep()
@@ -198,8 +192,8 @@ class Task:
         ):
             return
         classes, self.handled = run.blueprint.classes, record.handled
-        self._encoded = [item for item in record.writes if item[0] in run.blueprint.layout.reducers]
-        self.writes = records.decode_writes(self._encoded, classes)
+        self.encoded = [item for item in record.writes if item[0] in run.blueprint.layout.reducers]
+        self.writes = records.decode_writes(self.encoded, classes)
         self.gotos = records.decode_targets(record.gotos or [], classes)
         self.routes = None if record.routes is None else records.decode_targets(record.routes, classes)
         self.cached = self._kept = record.routes is not None

@@ -47,6 +47,8 @@ class Journal:
     follows_decision = False
     """The application is told when it finishes."""
     gave_way = False
+    sealed_at = 0.0
+    """The time of its last batch, which that one leaves on the thread if it releases the claim."""
     stop: SignoffError | None = None
     """Why the run may start nothing more."""
 
@@ -213,7 +215,7 @@ class StoredJournal(Journal):
                 return
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
-        staged.by_worker = self._by_worker
+        staged.by_worker, self.sealed_at = self._by_worker, staged.at
         self._sealed.append(staged)
 
     def _send(self, staged: Batch) -> None:

@@ -28,7 +28,7 @@ _UPDATE = "UPDATE signoff_questions SET status = ?, deadline = ?, alarm_at = ?, 
 _plain_fields = attrgetter(*(field.name for field in fields(StoredQuestion) if field.name not in ("policy", "votes")))
 
 
-def _body(question: StoredQuestion) -> bytes:
+def as_body(question: StoredQuestion) -> bytes:
     policy = None if question.policy is OPEN_TO_ALL else [list(v) if type(v) is tuple else v for v in question.policy]
     return codec.pack([policy, question.votes and list(map(list, question.votes)), *_plain_fields(question)])
 
@@ -44,13 +44,13 @@ def from_body(body: bytes) -> StoredQuestion:
 
 def _changing(question: StoredQuestion) -> Row:
     if question.policy is OPEN_TO_ALL:
-        return question.status, None, None, question.closed_at, _body(question)
+        return question.status, None, None, question.closed_at, as_body(question)
     return (
         question.status,
         question.deadline,
         min(rules.alarms(question).values(), default=None),
         question.closed_at,
-        _body(question),
+        as_body(question),
     )
 
 
@@ -77,7 +77,8 @@ def update(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
 def move(tx: Tx, question: StoredQuestion) -> None:
     """Store a question whose graph or nodes have been renamed."""
     tx.run(
-        "UPDATE signoff_questions SET graph = ?, body = ? WHERE id = ?", (question.graph, _body(question), question.id)
+        "UPDATE signoff_questions SET graph = ?, body = ? WHERE id = ?",
+        (question.graph, as_body(question), question.id),
     )
 
 

@@ -1,0 +1,47 @@
+"""The pauses that this process stored last, so that resuming one here reads only its thread's row.
+
+Whatever changes a thread's step also changes that row, as the claim needs it to. So while the row is as the run left
+it, the step is too.
+"""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+from signoff.engine.run.thread import Found, OpenThread
+from signoff.model.threads import ThreadRow
+from signoff.storage.tables import questions
+from signoff.storage.tables.checkpoints import Checkpoint
+
+_MAX_PAUSES = 64
+_MAX_BYTES = 1 << 18
+
+
+class _Pause(NamedTuple):
+    """It is all encoded, so it shares nothing with what the caller was given."""
+
+    head: Checkpoint
+    question: bytes
+    records: dict[str, bytes]
+
+
+_pauses: OrderedDict[tuple[str, int, int, float], _Pause] = OrderedDict()
+"""By the nonce, fence, stamp and time of change that their threads were left with."""
+
+
+def remember(thread: OpenThread, head: Checkpoint) -> None:
+    """Keep a committed pause, if it is small and has one question. Of several, only the table has the order."""
+    ledger, seen = thread.ledger, thread.found.thread
+    if len(ledger.questions) != 1 or sum(map(len, [*head.blobs.values(), *ledger.records.values()])) > _MAX_BYTES:
+        return
+    (question,) = ledger.questions.values()
+    head.blobs = {key: bytes(blob) for key, blob in head.blobs.items()}
+    pause = _Pause(head, questions.as_body(question), {**ledger.records})
+    _pauses[seen.nonce, seen.fence + 1, seen.stamp, thread.journal.sealed_at] = pause
+    if len(_pauses) > _MAX_PAUSES:
+        _pauses.popitem(last=False)
+
+
+def recall(thread: ThreadRow) -> Found | None:
+    """What reading the thread would find, if nothing has happened to it since such a pause."""
+    pause = _pauses.pop((thread.nonce, thread.fence, thread.stamp, thread.updated_at), None)
+    return pause and Found(thread, False, pause.head, [questions.from_body(pause.question)], pause.records)
