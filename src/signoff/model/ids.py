@@ -1,10 +1,12 @@
 """The ids and namespaces that users see. They are worked out from stored numbers when somebody asks."""
 
+from functools import lru_cache
 from typing import Any
 
 from signoff.errors import UnknownThread
 
 
+@lru_cache(maxsize=256)
 def stem(nonce: str, seq: int) -> str:
     return f"{seq >> 32:08x}-{seq >> 16 & 0xFFFF:04x}-{seq & 0xFFFF:04x}-{nonce[:4]}-{nonce[4:10]}"
 

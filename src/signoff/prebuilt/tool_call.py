@@ -149,7 +149,8 @@ class Call:
         # A wrapper may fill in a hidden parameter, and the model may not.
         hidden = {name: value for name, value in call["args"].items() if name in injections}
         hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed["args"].items()}
-        hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
+        if injections:
+            hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
         if (verdict := self._verdict(tool, call, args, hidden)) is not None:
             if verdict.decision is not None and not verdict.decision:

@@ -25,6 +25,8 @@ T = TypeVar("T")
 _STANDARD = 0
 _LONG_LISTS = (0xDC, 0xDD)
 """The first byte of a list of 16 items or more."""
+_OPEN_NOTHING = bytes({*range(256)} - {*range(0x80, 0xA0), *range(0xDC, 0xE0)})
+"""The bytes with which no list or dict begins."""
 _UNORDERED = ("set", "frozenset")
 _NATIVE = (type(None), bool, int, float, str, bytes)
 _ANY_CLASSES = Classes()
@@ -152,7 +154,8 @@ def dumps_brief(value: Any, where: str) -> bytes:
     packed = dumps(value, where)
     if len(packed) > MAX_QUESTION_BYTES:
         raise _too_large(where, packed, MAX_QUESTION_BYTES)
-    if len(packed) > MAX_QUESTION_DEPTH and _unpack(packed, **_DEPTH_HOOKS).__class__ is _TooDeep:
+    may_be_deep = len(packed.translate(None, _OPEN_NOTHING)) > MAX_QUESTION_DEPTH
+    if may_be_deep and _unpack(packed, **_DEPTH_HOOKS).__class__ is _TooDeep:
         raise UnstorableValue(
             f"Cannot store {where}: it is nested more than {MAX_QUESTION_DEPTH} levels deep. It was not stored; "
             "what came before is kept. Flatten it."

@@ -51,7 +51,7 @@ class _Likeness:
             and all(map(is_, chain.from_iterable(self._views), self._fields))
             and not any(self._empty)
             and sum(map(len, self._given)) == self._given_count
-            and codec.pack(self._nested) == self._packed
+            and (not self._nested or codec.pack(self._nested) == self._packed)
         )
 
 
