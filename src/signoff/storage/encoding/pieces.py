@@ -47,10 +47,10 @@ class _Likeness:
     def fits(self, items: list[Any]) -> bool:
         return (
             len(items) == len(self._dicts)
-            and all(map(is_, map(_FIELDS_OF, items), self._dicts))
-            and all(map(is_, chain.from_iterable(self._views), self._fields))
             and not any(self._empty)
             and sum(map(len, self._given)) == self._given_count
+            and all(map(is_, map(_FIELDS_OF, items), self._dicts))
+            and all(map(is_, chain.from_iterable(self._views), self._fields))
             and (not self._nested or codec.pack(self._nested) == self._packed)
         )
 
