@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validat
 
 from signoff import approve
 from signoff.errors import GraphChanged, InvalidAnswer, QuestionChanged, QuestionEdited
-from signoff.types import Command
+from signoff.types import Command, interrupt
 from tests.approvals.support import DAY, HOUR, REFUND, T, ask, asked, chain, finish, gate, ids, kinds, later
 
 
@@ -242,3 +242,21 @@ def test_code_without_the_paused_node_leaves_the_thread_as_it_was(saver, inbox, 
             driver.invoke(renamed, input, T)
     assert (original.get_state(T), kinds(inbox)) == (before, ["asked"])
     assert original.invoke(Command(resume={question: True}), T)["result"]
+
+
+def test_a_password_that_a_validator_refuses_is_in_neither_the_question_nor_the_trail(saver, inbox):
+    class Login(BaseModel):
+        password: SecretStr
+
+        @field_validator("password")
+        @classmethod
+        def strong(cls, password):
+            raise ValueError("too weak")
+
+    graph = chain(saver, lambda state: {"result": interrupt("Password?", response_schema=Login)})
+    graph.invoke({}, T)
+    with pytest.raises(ValidationError):
+        graph.invoke(Command(resume={"password": "hunter2"}), T)
+    [question] = inbox.pending()
+    assert question.reason == "password: too weak"
+    assert "hunter2" not in repr([question, *inbox.audit("t")])

@@ -109,10 +109,12 @@ class Ledger:
         return found
 
     def give_back(self, question: StoredQuestion, error: BaseException, args: Any) -> None:
-        reason, self.refusal = f"{error!s:.2000}", error
+        faults, self.refusal = _faults(error), error
+        # Pydantic's own text repeats the input, which may be a password.
+        text = "; ".join(": ".join(filter(None, fault)) for fault in faults) if _is_pydantics(error) else str(error)
         given = question.args if question.answer is None else as_json(codec.loads_plain(question.answer))
-        refused = Refusal(None if asks_for_secret(question.schema) and question.answer else given, _faults(error))
-        self._journal.change(question, lambda stored, _: rules.reopen(stored, reason, args, refused))
+        refused = Refusal(None if asks_for_secret(question.schema) and question.answer else given, faults)
+        self._journal.change(question, lambda stored, _: rules.reopen(stored, text[:2000], args, refused))
 
     def note_outcome(self, scope: str, *, failed: bool) -> None:
         (self._failed.add if failed else self._failed.discard)(scope)
@@ -159,11 +161,15 @@ class Ledger:
         self.round = round
 
 
+def _is_pydantics(error: BaseException | None) -> bool:
+    return callable(getattr(error, "errors", None)) and type(error).__name__ == "ValidationError"
+
+
 def _faults(error: BaseException) -> tuple[tuple[str, str], ...]:
     """What pydantic found, by field, if it was pydantic that refused."""
-    for cause in (error, error.__context__):
-        if callable(errors := getattr(cause, "errors", None)) and type(cause).__name__ == "ValidationError":
-            return tuple((".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in errors()[:50])
+    for cause in filter(_is_pydantics, (error, error.__context__)):
+        found = cause.errors()[:50]  # type: ignore[union-attr]
+        return tuple((".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in found)
     return (("", f"{error!s:.2000}"),)
 
 
