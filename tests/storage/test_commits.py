@@ -128,3 +128,26 @@ def test_whoever_looks_during_a_run_sees_its_steps_and_its_claim(saver):
 
     graph = line(load=mark("load"), stow=mark("stow"), look=look).compile(saver)
     assert graph.invoke({}, THREAD)["trail"][2:] == [["load", "stow"], ("look",), True]
+
+
+def test_what_a_caller_does_to_a_pause_that_it_was_given_does_not_reach_the_resume(saver):
+    def clear(state):
+        return {"trail": [interrupt({"cargo": ["tea"]})]}
+
+    graph = line(load=lambda state: {"trail": [["crate"]]}, clear=clear).compile(saver)
+    paused = graph.invoke({}, THREAD)
+    paused["trail"][0].append("stowaway")
+    paused["__interrupt__"][0].value["cargo"].append("opium")
+    assert graph.invoke(Command(resume="cleared"), THREAD) == {"trail": [["crate"], "cleared"]}
+    assert [question.value for question in Inbox(saver).decided()] == [{"cargo": ["tea"]}]
+
+
+def test_a_process_that_paused_a_thread_resumes_it_from_where_another_has_left_it(db_url):
+    builder = line(first=ask("first"), second=ask("second"))
+    with open_saver(db_url) as saver, open_saver(db_url) as other:
+        here = builder.compile(saver)
+        here.invoke({}, THREAD)
+        Inbox(other).answer(Inbox(other).pending()[0].id, "from the inbox", actor="ana")
+        assert asked(here.invoke(None, THREAD)) == ["second"]
+        builder.compile(other).update_state(THREAD, {"trail": ["edited"]})
+        assert here.invoke(Command(resume="here"), THREAD) == {"trail": ["from the inbox", "edited", "here"]}
