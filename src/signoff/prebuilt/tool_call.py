@@ -106,7 +106,7 @@ class Call:
 
     def _outcome(self, reply: Any) -> list[Any]:
         if self._frame is not None and isinstance(reply, ToolMessage) and reply.status == "error":
-            self._frame.attempt.effect_failed(f"{reply.text:.500}")
+            self._frame.attempt.effect_failed(f"{reply.text!s:.500}")
         if self._edited is None:
             return [reply, None]
         add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(self._edited))
