@@ -267,10 +267,6 @@ def _flat_instances(packed: bytes, tag: Any) -> list[Any] | None:
     return [item[0].build(item[1]) for item in items]
 
 
-unpack = loads
-"""Decode one of signoff's own records."""
-
-
 def _hashable(value: Any) -> Any:
     try:
         hash(value)
@@ -305,6 +301,10 @@ def loads_plain(packed: bytes) -> Any:
             list_hook=_untagged,
             object_pairs_hook=lambda pairs: {_hashable(key): value for key, value in pairs},
         )
+
+
+unpack = loads_plain
+"""Decode one of signoff's own records. That needs no class, not even for a name that was given as a subclass of str."""
 
 
 def masked(packed: bytes) -> bytes:
