@@ -98,11 +98,6 @@ class Blueprint:
     """It has joins or deferred nodes."""
     required_keys: Sequence[str] = ()
     """What any of its schemas requires. The keys of a subgraph that is a node have a `|` in front for each level."""
-    is_sync: bool = field(init=False)
-    """None of its nodes and edges can be awaited."""
-
-    def __post_init__(self) -> None:
-        self.is_sync = not any(work.afn for node in self.nodes.values() for work in node.works)
 
 
 class Program:

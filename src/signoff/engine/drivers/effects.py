@@ -64,11 +64,6 @@ def io(db: Database, work: Callable[..., Any], *args: Any) -> Call:
     return work, None if db.durable else INLINE, args, None
 
 
-def leave_loop() -> Call:
-    """Has the async driver go on from here on a thread for sync code, so that it need not switch again on the way."""
-    return lambda: None, None, (), Context()
-
-
 async def _sleep(seconds: float) -> None:
     import asyncio
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of
-from signoff.engine.drivers.effects import Steps, leave_loop
+from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, Result, Run
 from signoff.engine.observe.outlet import Reader
 from signoff.engine.observe.watchers import audience_for
@@ -78,8 +78,6 @@ class Invocation:
     def _at_top(self) -> Steps[Result]:
         """If the thread changes between being read and being claimed, nothing is stored and the call starts again."""
         db = database(self.settings.program)
-        if self.settings.options.loop is not None and self.settings.program.blueprint.is_sync:
-            yield leave_loop()
         while True:
             self._run = None
             try:
