@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+import time
+from contextvars import Context
 
 import httpx
 import pytest
@@ -106,3 +108,16 @@ def test_five_thousand_round_trips_at_once_take_fewer_than_a_hundred_threads(sql
     with SqliteSaver(sqlite_url) as saver:
         assert asyncio.run(main(one_node(saver, pay))) == [{"paid": True}] * 5000
     assert max(counts) - before < 100
+
+
+def test_more_sync_nodes_than_there_are_threads_may_each_wait_for_an_async_call():
+    inner = one_node(None, lambda state: {"paid": True})
+
+    def pay(state):
+        time.sleep(0.2)
+        return Context().run(asyncio.run, inner.ainvoke({}))
+
+    async def main(graph):
+        return await asyncio.wait_for(asyncio.gather(*(graph.ainvoke({}) for _ in range(55))), 20)
+
+    assert asyncio.run(main(one_node(None, pay))) == [{"paid": True}] * 55

@@ -82,7 +82,7 @@ class Pool:
                 wake.acquire()  # It was woken just as its time ran out.
 
     def _watch(self) -> None:
-        while self._is_watched:
+        while True:
             started = self._started
             time.sleep(_STALL_SECONDS)
             with self._lock:
