@@ -28,13 +28,19 @@ _pauses: OrderedDict[tuple[str, int, int, float], _Pause] = OrderedDict()
 """By the nonce, fence, stamp and time of change that their threads were left with."""
 
 
+def _is_small(head: Checkpoint, records: dict[str, bytes]) -> bool:
+    """A list in pieces does not count as small, since it holds on to its items."""
+    values = [*head.blobs.values(), *records.values(), *(task.input or b"" for task in head.tasks)]
+    written = [write for _, writes in head.results for _, write in writes]
+    return all(type(value) is bytes for value in values) and sum(map(len, values + written)) <= _MAX_BYTES
+
+
 def remember(thread: OpenThread, head: Checkpoint) -> None:
     """Keep a committed pause, if it is small and has one question. Of several, only the table has the order."""
     ledger, seen = thread.ledger, thread.found.thread
-    if len(ledger.questions) != 1 or sum(map(len, [*head.blobs.values(), *ledger.records.values()])) > _MAX_BYTES:
+    if len(ledger.questions) != 1 or not _is_small(head, ledger.records):
         return
     (question,) = ledger.questions.values()
-    head.blobs = {key: bytes(blob) for key, blob in head.blobs.items()}
     pause = _Pause(head, questions.as_body(question), {**ledger.records})
     _pauses[seen.nonce, seen.fence + 1, seen.stamp, thread.journal.sealed_at] = pause
     if len(_pauses) > _MAX_PAUSES:

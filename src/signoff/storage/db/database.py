@@ -71,7 +71,7 @@ class Database(ABC):
 
     @abstractmethod
     def write_one(self, sql: str, params: Sequence[Any]) -> int:
-        """Run one statement as a transaction of its own. Returns the number of rows that it changed."""
+        """Commit one statement that is safe to repeat. Returns the number of rows that it changed."""
 
     @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:

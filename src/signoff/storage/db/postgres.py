@@ -30,6 +30,8 @@ POOL_SIZE = 10
 _RENEW_SECONDS = 3.0
 _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
+_KEPT_BYTES = 1 << 16
+"""A cursor holds on to its last parameters, so larger ones get a cursor that is not kept."""
 _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over, and a server
 # that does not wait for its disk would lose decisions.
@@ -73,7 +75,9 @@ class _Session(Tx):
         return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
 
     def _change(self, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
-        return self._execute(self._own.cursor_for(sql) if self._own else psycopg.Cursor(self.connection), sql, params)
+        if self._own and sum(len(param) for param in params if type(param) is bytes) < _KEPT_BYTES:
+            return self._execute(self._own.cursor_for(sql), sql, params)
+        return self._execute(psycopg.Cursor(self.connection), sql, params)
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> None:
         self._change(sql, params)
@@ -105,10 +109,7 @@ class _Session(Tx):
         return result
 
     def commit_one(self, sql: str, params: Sequence[Any]) -> int:
-        if not self._own:
-            return self.transact(lambda tx: tx.count(sql, params))
-        self.committing = True
-        return self.count(sql, params)
+        return self.count(sql, params) if self._own else self.transact(lambda tx: tx.count(sql, params))
 
 
 def _conninfo(source: Any) -> str:
@@ -268,7 +269,7 @@ class PostgresDatabase(Database):
             if not was_autocommit and not connection.closed:
                 connection.autocommit = False
             pool.putconn(connection)
-        # Nothing was committed, and the connection had gone stale in the pool.
+        # Nothing was committed that may not be repeated, and the connection had gone stale in the pool.
         pool.check()
         return self._use(work, again=False)
 
