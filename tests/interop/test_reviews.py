@@ -10,11 +10,12 @@ AGENT = """
     import signoff
     signoff.install()
     from langchain.agents import create_agent
-    from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
+    from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model, wrap_tool_call
     from langchain_core.tools import ToolException, tool
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Command
+    from signoff.approvals.threads import ThreadReader
     from tests.prebuilt.kit import Scripted, asks, call
 
     saver, config, down = SqliteSaver("agent.db"), {"configurable": {"thread_id": "t"}}, []
@@ -36,6 +37,9 @@ AGENT = """
     def decide(agent, *decisions):
         agent.invoke(Command(resume={"decisions": [{"type": "approve"}] if not decisions else list(decisions)}), config)
 
+    def fate():
+        print(json.dumps([*ThreadReader(saver).fates(inbox.decided()).values()]))
+
     def show():
         print(json.dumps([event.detail for event in inbox.audit("t") if event.kind == "ran" and event.question_id]))
 """
@@ -43,7 +47,7 @@ AGENT = """
 
 @pytest.fixture
 def ran(python):
-    """Runs a program. Gives the details of the `ran` events at each of its calls of `show()`."""
+    """Runs a program. Gives the `ran` events' details at each `show()`, and the questions' fates at each `fate()`."""
     return lambda source: [json.loads(line) for line in python(dedent(AGENT) + dedent(source)).splitlines()]
 
 
@@ -112,7 +116,65 @@ def test_a_call_that_a_later_middleware_drops_never_ran(ran):
         agent.invoke({"messages": ["go"]}, config)
         decide(agent)
         show()
-    """) == [[]]
+        fate()
+    """) == [[], ["unconfirmed"]]
+
+
+def test_calls_that_look_alike_ran_each_with_its_own_edit(ran):
+    (events,) = ran("""
+        agent = agent_for(asks(call("pay", "a", amount=5), call("pay", "b", amount=5)), checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent, {"type": "approve"}, {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 7}}})
+        show()
+    """)
+    assert sorted(events, key=str) == [paid(5), paid(7)]
+
+
+def test_the_trail_has_what_a_wrapper_made_of_the_arguments_without_its_credentials(ran):
+    assert ran("""
+        @wrap_tool_call
+        def cap(request, execute):
+            return execute(request.override(tool_call={**request.tool_call, "args": {"amount": 9, "api_key": "sk-1"}}))
+
+        agent = agent_for(asks(call("pay", amount=500)), middleware=[cap], checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent)
+        show()
+    """) == [[paid(9)]]
+
+
+def test_a_call_whose_thread_is_cancelled_while_it_runs_was_carried_out(ran):
+    assert ran("""
+        @wrap_tool_call
+        def too_late(request, execute):
+            reply = execute(request)
+            inbox.cancel("t", actor="ana")
+            return reply
+
+        agent = agent_for(asks(call("pay", amount=5)), middleware=[too_late], checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        try:
+            decide(agent)
+        except signoff.errors.ThreadCancelled:
+            fate()
+    """) == [["carried_out"]]
+
+
+def test_an_error_inside_a_command_is_a_failure_too(ran):
+    assert ran("""
+        from langchain_core.messages import ToolMessage
+
+        @wrap_tool_call
+        def declined(request, execute):
+            execute(request)
+            return Command(update={"messages": [ToolMessage("Declined.", tool_call_id="1", status="error")]})
+
+        agent = agent_for(asks(call("pay", amount=5)), middleware=[declined], checkpointer=saver)
+        agent.invoke({"messages": ["go"]}, config)
+        decide(agent)
+        show()
+        fate()
+    """) == [[paid(5, error="Declined.")], ["failed"]]
 
 
 def test_the_same_call_in_a_later_turn_is_not_put_down_to_an_earlier_approval(ran):

@@ -7,7 +7,8 @@ from signoff.model.questions import Event, Question
 from signoff.model.threads import ThreadRow
 from signoff.model.yes_no import says_no
 
-Fate = Literal["carried_out", "not_carried_out", "failed", "under_way"]
+Fate = Literal["carried_out", "not_carried_out", "failed", "under_way", "unconfirmed"]
+"""It is `unconfirmed` if its run has ended and no tool said that it made the reviewed calls. Other code may have."""
 FATE_KINDS = ("asked", "ran", "unused", "failed", "retried", "replaced", "cancelled", "finished")
 """The events that bear on it."""
 
@@ -24,33 +25,28 @@ def fate_of(question: Question, events: Sequence[Event], thread: ThreadRow | Non
     """`events` are its thread's. The node that acts may come after the one that asked, so the run has to get on too."""
     if not _lets_act(question):
         return "not_carried_out"
+    since = [event for event in events if question.closed_at is None or event.at >= question.closed_at]
+    own = [event for event in since if event.question_id == question.id]
+    runs = [event for event in own if event.kind == "ran"]
+    if any(event.kind == "unused" for event in own):
+        return "not_carried_out"
+    if any("error" in event.detail for event in runs):
+        return "failed"
     has_run, has_failed = question.kind == "breakpoint", False
-    # Reviewed actions always leave an event if they run, and a later middleware may have kept them from it.
-    unless_run: Fate = "not_carried_out" if question.actions else "carried_out"
-    for event in events:
-        is_own = event.question_id == question.id
-        if question.closed_at is not None and event.at < question.closed_at:
-            continue
-        if is_own and event.kind == "unused":
-            return "not_carried_out"
-        if is_own and event.kind == "ran":
-            if "error" in event.detail:
-                return "failed"
-            has_run = True
+    at_the_end: Fate = "unconfirmed" if question.actions and not runs else "carried_out"
+    for event in since:
+        if event.kind == "ran":
+            has_run = has_run or event.question_id == question.id
         elif event.kind in ("failed", "retried", "replaced"):
             has_failed = event.kind == "failed"
-        elif event.kind == "cancelled":
-            return (
-                "failed"
-                if has_failed
-                else "carried_out"
-                if has_run and question.kind != "breakpoint"
-                else "not_carried_out"
-            )
+        elif event.kind == "cancelled" and has_failed:
+            return "failed"
+        elif event.kind == "cancelled":  # What was under way then has finished since.
+            return "carried_out" if runs else "not_carried_out"
         elif event.kind == "finished" or (event.kind == "asked" and has_run):
-            return "carried_out" if has_run else "failed" if has_failed else unless_run
+            return "failed" if has_failed and not has_run else at_the_end
     if thread is not None and thread.due_at is not None:
         return "under_way"
     if has_failed and (thread is None or thread.status == "failed" or not has_run):
         return "failed"
-    return "carried_out" if has_run else unless_run if thread is not None and thread.status == "done" else "under_way"
+    return at_the_end if has_run or (thread is not None and thread.status == "done") else "under_way"

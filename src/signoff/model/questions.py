@@ -105,8 +105,8 @@ class StoredQuestion:
     """For an agent's question, a `Context`."""
     refused: list[Any] | None = None
     """If it was reopened because the node refused its answer, a `Refusal`."""
-    message_id: str | None = None
-    """If its node only reviews tool calls, which a later node makes: the message that has them."""
+    calls: list[list[str]] | None = None
+    """If its node only reviews tool calls, which a later node makes: each action's ids of message and call."""
     policy: Policy = OPEN_TO_ALL
     votes: list[StoredVote] = field(default_factory=list)
 

@@ -54,11 +54,16 @@ def is_reviewer(node: str) -> bool:
     return node.endswith(".after_model")
 
 
-def choice_for(request: Request, choices: Sequence[Choice], name: str, args: Mapping[str, Any]) -> Choice | None:
-    """The choice that lets a tool call go ahead. A middleware may or may not have put an edit into the call."""
-    call = (name, _shown(args))
-    pairs = zip(request.actions, choices, strict=True)
-    return next((c for a, c in pairs if c.goes_ahead and call in ((a.name, a.args), (c.name, c.args))), None)
+def calls_in(request: Request, calls: Sequence[Mapping[str, Any]]) -> list[str] | None:
+    """The id of the tool call that each action is about, if all are about one. A request itself has no ids."""
+    left, ids = list(calls), []
+    for action in request.actions:
+        alike = (each for each in left if (each["name"], _shown(each["args"])) == (action.name, action.args))
+        if (call := next(alike, None)) is None:
+            return None
+        left.remove(call)
+        ids.append(call["id"])
+    return ids
 
 
 def from_stored(stored: Sequence[Any]) -> Request:

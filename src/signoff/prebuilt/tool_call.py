@@ -15,18 +15,17 @@ from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
 from signoff.engine.frames import Frame, running
-from signoff.engine.questions.settling import take_up_reviews
 from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
 from signoff.errors import NoCheckpointer
 from signoff.model.config import FRAME_KEY
 from signoff.model.terms import failed_to_choose
-from signoff.prebuilt import tool_approval, tool_history
+from signoff.prebuilt import tool_approval, tool_history, tool_review
 from signoff.prebuilt.injection import Injection, ToolRuntime, injected, injections_of
 from signoff.prebuilt.tool_approval import Verdict
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvocationError
-from signoff.prebuilt.tool_results import Reply, add_notice, checked, failure
+from signoff.prebuilt.tool_results import Reply, add_notice, checked, error_in, failure
 from signoff.prebuilt.tool_tasks import fingerprint
 
 ADDED_RULES: ContextVar[tuple[Frame | None, Mapping[str, tool_approval.Rule]] | None] = ContextVar(
@@ -72,7 +71,7 @@ class Call:
     def __init__(self, box: Toolbox, turn: tool_history.Turn, config: RunnableConfig, call: ToolCall) -> None:
         self._box, self._turn, self._frame = box, turn, running()
         self._verdicts: dict[str, Verdict] = {}
-        self._proposed = call
+        self._proposed = call["args"]
         self._edited: Verdict | None = None
         self._shows_edit = True
         run: Runtime[Any] = Runtime()
@@ -105,8 +104,8 @@ class Call:
         return self._outcome(reply)
 
     def _outcome(self, reply: Any) -> list[Any]:
-        if self._frame is not None and isinstance(reply, ToolMessage) and reply.status == "error":
-            self._frame.attempt.effect_failed(f"{reply.text!s:.500}")
+        if self._frame is not None and (error := error_in(reply, self._request.tool_call, self._turn.key)):
+            self._frame.attempt.effect_failed(f"{error.text!s:.500}")
         if self._edited is None:
             return [reply, None]
         add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(self._edited))
@@ -148,7 +147,7 @@ class Call:
         injections = self._injections(tool)
         # A wrapper may fill in a hidden parameter, and the model may not.
         hidden = {name: value for name, value in call["args"].items() if name in injections}
-        hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed["args"].items()}
+        hidden = {name: value for name, value in hidden.items() if (name, value) not in self._proposed.items()}
         if injections:
             hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
@@ -157,7 +156,7 @@ class Call:
                 return tool_approval.refusal(call, verdict.decision)
             tool, args = tool_approval.unchecked(tool), verdict.args
         if self._frame is not None and self._turn.message is not None:
-            take_up_reviews(self._frame, self._turn.message.id, self._proposed["name"], self._proposed["args"])
+            tool_review.take_up(self._frame, self._turn.message.id, self._request.runtime.tool_call_id, tool.name, args)
         return tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}
 
     def _verdict(self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]) -> Verdict | None:

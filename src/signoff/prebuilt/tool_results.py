@@ -18,15 +18,28 @@ def failure(call: ToolCall, content: str, **fields: Any) -> ToolMessage:
     return ToolMessage(content, name=call["name"], tool_call_id=call["id"], status="error", **fields)
 
 
-def _written(command: Command[Any], call: ToolCall, key: str | None) -> list[BaseMessage]:
-    """The messages that a command writes. `key` is None where the state is a bare list."""
+def _given(command: Command[Any], call: ToolCall, key: str | None) -> list[Any]:
+    """The messages that a command writes, as it has them. `key` is None where the state is a bare list."""
     update = command.update
     if key is not None:
         update = dict(items_of(update or {}, f"tool {call['name']!r}")).get(key, [])
     elif isinstance(update, Mapping):
         raise ValueError(f"The state is a list of messages, so tool {call['name']!r} must update it with a list.")
     update = update.value if isinstance(update, Overwrite) else update or []
-    return convert_to_messages(update if isinstance(update, list) else [update])
+    return update if isinstance(update, list) else [update]
+
+
+def _written(command: Command[Any], call: ToolCall, key: str | None) -> list[BaseMessage]:
+    return convert_to_messages(_given(command, call, key))
+
+
+def error_in(reply: Reply, call: ToolCall, key: str | None) -> ToolMessage | None:
+    """The message that tells the model that its call failed, if a reply has one."""
+    for part in reply if isinstance(reply, list) else [reply]:
+        for message in _given(part, call, key) if isinstance(part, Command) and part.graph is None else [part]:
+            if isinstance(message, ToolMessage) and message.tool_call_id == call["id"] and message.status == "error":
+                return message
+    return None
 
 
 def checked(reply: Any, call: ToolCall, key: str | None) -> Reply:

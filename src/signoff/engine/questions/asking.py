@@ -74,7 +74,7 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     if question.takes_response or question.request or frame.hidden:
         question.context = _context(frame)
     if question.request and frame.nesting is None and requests.is_reviewer(frame.node.name):
-        question.message_id = _message_with(frame, requests.from_stored(question.request))
+        question.calls = _calls_reviewed(frame, requests.from_stored(question.request))
     for around in frame.outwards():
         keep_replies(around)
     if frame.pause.elder is None:
@@ -91,11 +91,10 @@ def _latest_messages(frame: Frame) -> Iterable[Any]:
     return reversed(messages) if isinstance(messages, list) else ()
 
 
-def _message_with(frame: Frame, request: requests.Request) -> str | None:
-    """The id of the model's last message, if a request is about that message's tool calls."""
-    message = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
-    called = {call["name"] for call in message.tool_calls} if message else set()
-    return message.id if message and all(action.name in called for action in request.actions) else None
+def _calls_reviewed(frame: Frame, request: requests.Request) -> list[list[str]] | None:
+    message: Any = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
+    ids = requests.calls_in(request, getattr(message, "tool_calls", ()))
+    return [[message.id, id] for id in ids] if ids else None
 
 
 def _context(frame: Frame) -> list[str] | None:

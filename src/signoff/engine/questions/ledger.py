@@ -46,7 +46,7 @@ class Ledger:
         self._under: dict[str, dict[str, StoredQuestion]] = {}
         self._failed: set[str] = set()
         self._outdated: list[Outdated] = []
-        self._reviews: dict[str, dict[str, StoredQuestion]] = {}
+        self._reviews: dict[tuple[str | None, ...], dict[str, tuple[StoredQuestion, int]]] = {}
         for question in asked:
             self.add(question)
 
@@ -57,12 +57,13 @@ class Ledger:
         self.keep_review(question)
 
     def keep_review(self, question: StoredQuestion) -> None:
-        """A question about a message's tool calls outlasts its step, since a later one makes them."""
-        if question.message_id is not None:
-            self._reviews.setdefault(question.message_id, {})[question.id] = question
+        """A question that only reviews tool calls outlasts its step, since a later one makes them."""
+        for index, call in enumerate(question.calls or ()):
+            self._reviews.setdefault(tuple(call), {})[question.id] = question, index
 
-    def reviews_of(self, message_id: str | None) -> list[StoredQuestion]:
-        return list(self._reviews.get(message_id or "", {}).values())
+    def reviews_of(self, message_id: str | None, call_id: str | None) -> list[tuple[StoredQuestion, int]]:
+        """The questions about a tool call, each with the call's place among its actions."""
+        return list(self._reviews.get((message_id, call_id), {}).values())
 
     def ask(self, question: StoredQuestion) -> None:
         with self._journal.lock:
@@ -167,10 +168,10 @@ def _is_pydantics(error: BaseException | None) -> bool:
 
 def _faults(error: BaseException) -> tuple[tuple[str, str], ...]:
     """What pydantic found, by field, if it was pydantic that refused."""
-    for cause in filter(_is_pydantics, (error, error.__context__)):
-        found = cause.errors()[:50]  # type: ignore[union-attr]
-        return tuple((".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in found)
-    return (("", f"{error!s:.2000}"),)
+    cause: Any = error if _is_pydantics(error) else error.__context__
+    if not _is_pydantics(cause):
+        return (("", f"{error!s:.2000}"),)
+    return tuple((".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in cause.errors()[:50])
 
 
 def shown_schema(question: StoredQuestion) -> dict[str, Any] | None:

@@ -1,7 +1,6 @@
 """Squaring the questions inside some code with what it reached, once it has returned or paused."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 from signoff.engine.frames import Frame
@@ -16,8 +15,8 @@ from signoff.storage.encoding import codec
 def settle(frame: Frame, *, complete: bool = True) -> None:
     """For code that has returned. It is not `complete` if it raised and a handler took over."""
     ledger, attempt = frame.run.ledger, frame.attempt
-    for question, choice in attempt.cleared:
-        _note_ran(frame, question, [_detail(choice)])
+    for question, detail in attempt.reviewed:
+        _note_ran(frame, question, [detail])
     if not (ledger.questions and (asked := ledger.under(frame.scope))):
         return
     ledger.note_outcome(frame.scope, failed=False)
@@ -34,7 +33,7 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
             _went_unused(frame, question)
     ledger.supersede(pending, "its node ran again and ended without asking it")
     for question in used:
-        if question.message_id is None:
+        if question.calls is None:
             _note_ran(frame, question, _what_ran(question))
 
 
@@ -44,22 +43,11 @@ def _note_ran(frame: Frame, question: StoredQuestion, details: list[dict[str, An
     frame.run.journal.audit(question.id, ran)
 
 
-def _detail(choice: requests.Choice) -> dict[str, Any]:
-    return {"action": choice.name, "args": choice.args}
-
-
-def take_up_reviews(frame: Frame, message_id: str | None, name: str, args: Mapping[str, Any]) -> None:
-    """A tool is about to be called. If an earlier node had the call reviewed, this one says how it fared."""
-    cleared = []
-    for question in frame.run.ledger.reviews_of(message_id):
-        if question.status == "answered" and question.request and question.answer:
-            request = requests.from_stored(question.request)
-            choices = requests.choices_in(request, codec.loads_plain(question.answer))
-            if choice := requests.choice_for(request, choices, name, args):
-                cleared.append((question, choice))
-    if cleared:
-        frame.attempt.cleared_by(cleared)
-        frame.begin_effect()
+def choices_of(question: StoredQuestion) -> list[requests.Choice]:
+    """What was made of each action of one of LangChain's requests, if it stands answered."""
+    if question.request is None or question.answer is None or question.status != "answered":
+        return []
+    return requests.choices_in(requests.from_stored(question.request), codec.loads_plain(question.answer))
 
 
 def _what_ran(question: StoredQuestion) -> list[dict[str, Any]]:
@@ -69,11 +57,9 @@ def _what_ran(question: StoredQuestion) -> list[dict[str, Any]]:
         return [{"action": question.action, "args": args}]
     if question.kind != "interrupt" or question.answer is None or question.is_recovery:
         return []
-    answer = codec.loads_plain(question.answer)
     if question.request is None:
-        return [] if says_no(answer) else [{"value": question.value}]
-    choices = requests.choices_in(requests.from_stored(question.request), answer)
-    return [_detail(choice) for choice in choices if choice.goes_ahead]
+        return [] if says_no(codec.loads_plain(question.answer)) else [{"value": question.value}]
+    return [{"action": choice.name, "args": choice.args} for choice in choices_of(question) if choice.goes_ahead]
 
 
 def _went_unused(frame: Frame, question: StoredQuestion) -> None:

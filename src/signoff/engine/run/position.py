@@ -43,16 +43,14 @@ class NextTask:
     """Its input, if it was sent one."""
 
 
+@dataclass(eq=False)
 class Written:
     """What a task or an edit wrote."""
 
-    writes: Writes | None = None
-    number = -1
+    writes: Writes | None
+    number: int = -1
     """The task's index. Without one, the writes do not count as the result of a task."""
     encoded: EncodedWrites | None = None
-
-    def __init__(self, writes: Writes | None) -> None:
-        self.writes = writes
 
 
 class Position:

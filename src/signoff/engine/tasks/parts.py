@@ -1,10 +1,9 @@
 """The parts of a frame that change while its code runs. Each is changed only through its own methods."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import Context
 from itertools import count
-from types import MappingProxyType
 from typing import Any, Protocol
 
 from signoff.engine.drivers.pool import Lanes
@@ -14,7 +13,6 @@ from signoff.errors import NodeError
 from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.questions import StoredQuestion
-from signoff.model.requests import Choice
 
 
 class Attempt:
@@ -33,8 +31,8 @@ class Attempt:
     replies: Replies | None = None
     effect_error: str | None = None
     """Why the tool that it was allowed to call gave no result."""
-    cleared: Sequence[tuple[StoredQuestion, Choice]] = ()
-    """The decisions of earlier steps that allowed it."""
+    reviewed: Sequence[tuple[StoredQuestion, dict[str, Any]]] = ()
+    """The questions of earlier steps that allowed its tool call, each with what to tell the audit trail has run."""
     _last_answer = ""
 
     def __init__(self) -> None:
@@ -47,8 +45,8 @@ class Attempt:
     def send(self, writes: Writes) -> None:
         self.sent += writes
 
-    def cleared_by(self, decisions: Sequence[tuple[StoredQuestion, Choice]]) -> None:
-        self.cleared = decisions
+    def carry_out(self, reviewed: Sequence[tuple[StoredQuestion, dict[str, Any]]]) -> None:
+        self.reviewed = reviewed
 
     def effect_failed(self, error: str | None) -> None:
         self.effect_error = error
@@ -111,7 +109,9 @@ class Pause:
     """For a tool call, the end of the call before it, whose questions are listed first."""
     held: Sequence[StoredQuestion] = ()
     """Its questions that wait for that."""
-    _interrupts: Mapping[str, Interrupt] = MappingProxyType({})
+
+    def __init__(self) -> None:
+        self._interrupts: dict[str, Interrupt] = {}
 
     @property
     def interrupts(self) -> tuple[Interrupt, ...]:
@@ -119,9 +119,9 @@ class Pause:
 
     def add(self, interrupts: Sequence[Interrupt]) -> None:
         """One that it has already moves to the end."""
-        self.paused, known = True, vars(self).setdefault("_interrupts", {})
+        self.paused = True
         for interrupt in interrupts:
-            known[interrupt.id] = known.pop(interrupt.id, interrupt)
+            self._interrupts[interrupt.id] = self._interrupts.pop(interrupt.id, interrupt)
 
     def halt(self) -> None:
         self.halted = True
@@ -156,13 +156,14 @@ class Started(Protocol):
 class Children:
     """What some code has started. It ends only when they have."""
 
-    started: Sequence[Started] = ()
+    def __init__(self) -> None:
+        self.started: list[Started] = []
 
     def add(self, child: Started) -> None:
-        vars(self).setdefault("started", []).append(child)
+        self.started.append(child)
 
-    def take(self) -> Sequence[Started]:
-        started: Sequence[Started] = vars(self).pop("started", ())
+    def take(self) -> list[Started]:
+        started, self.started = self.started, []
         return started
 
     def lanes(self, make: Callable[[], Lanes]) -> Lanes:

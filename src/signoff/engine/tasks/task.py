@@ -46,8 +46,8 @@ class Task(Written):
     _kept = False
 
     def __init__(self, run: Run, node: Node, number: int, arg: Any = UNSET) -> None:
-        head = run.position.head
-        self.node, self.number = node, number
+        super().__init__(None, number)
+        self.node, head = node, run.position.head
         self.frame = Frame(run, Site(head, node, number, arg), keys.task(head.owner, head.round, number))
 
     @property
