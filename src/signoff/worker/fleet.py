@@ -41,12 +41,16 @@ def _sweep(db: PostgresDatabase, stopping: threading.Event) -> None:
 
 
 async def _configure(pooled: bool, connection: psycopg.AsyncConnection[Any]) -> None:
-    """The queue's queries are single statements, and a worker frozen before a COMMIT would keep their locks."""
+    """The queue's queries are single statements, and a worker frozen before a COMMIT would keep their locks.
+
+    They need not wait for the disk: a job that comes back after a crash of the server is as harmless as a second one.
+    """
     await connection.set_autocommit(True)
     if not pooled:
         await connection.execute(
             "SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;"
-            " SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1"
+            " SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;"
+            " SET synchronous_commit = off"
         )
 
 

@@ -151,5 +151,7 @@ def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
 def decided_since_input(thread: OpenThread) -> list[StoredQuestion]:
     """The questions of the run's earlier steps. Those from before its input were about something else."""
     db = thread.journal.db
+    if not db.read(questions.any_before, thread.id, thread.ledger.round):
+        return []
     first = next((point.seq for point in tuples.points(db, thread.found.thread, "") if point.source == "input"), 0)
     return db.read(questions.decided_between, thread.id, first, thread.ledger.round)

@@ -61,10 +61,11 @@ def announce_again(tx: Tx, thread_id: str) -> None:
 
 def announce_forgotten(tx: Tx) -> None:
     """Queue a job for each due thread that has none and no live holder: its run died, or its job came too early."""
+    # With NOT EXISTS, a planner that expects a short queue would read all the jobs once for each thread.
     forgotten = tx.rows(
-        "SELECT thread_id, graph FROM signoff_threads t WHERE due_at < ? AND (holder IS NULL OR lease_until < ?)"
-        " AND NOT EXISTS (SELECT 1 FROM procrastinate_jobs j"
-        " WHERE j.status = 'todo' AND j.task_name = ? AND j.args ->> 'thread_id' = t.thread_id) LIMIT 500",
+        "SELECT thread_id, graph FROM signoff_threads WHERE thread_id = ANY (ARRAY("
+        "SELECT thread_id FROM signoff_threads WHERE due_at < ? AND (holder IS NULL OR lease_until < ?) EXCEPT"
+        " SELECT args ->> 'thread_id' FROM procrastinate_jobs WHERE status = 'todo' AND task_name = ? LIMIT 500))",
         (tx.db.now() - 0.5, tx.db.now(), RUN_TASK),
     )
     for thread_id, graph in forgotten:

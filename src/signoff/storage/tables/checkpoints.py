@@ -24,9 +24,8 @@ Results = list[list[Any]]
 """What the tasks of a step wrote: `[index, [[key, encoded value], ...]]` for each."""
 
 INSERT = "INSERT INTO signoff_checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-_SELECT = (
-    "SELECT seq, parent, base, owner, body FROM signoff_checkpoints WHERE thread_id = ? AND /*md5*/(ns) = /*md5*/(?)"
-)
+_IN_NAMESPACE = "FROM signoff_checkpoints WHERE thread_id = ? AND /*md5*/(ns) = /*md5*/(?)"
+_SELECT = f"SELECT seq, parent, base, owner, body {_IN_NAMESPACE}"
 
 
 class Planned(NamedTuple):
@@ -143,9 +142,9 @@ def _assemble(ns: str, wanted: Iterable[int], rows: Sequence[Row]) -> list[Check
     return list(built.values())
 
 
-def _complete(tx: Tx, thread_id: str, ns: str, rows: list[Row]) -> list[Checkpoint]:
-    """Build the checkpoints of these rows, newest first."""
-    if not rows:
+def page(tx: Tx, thread_id: str, ns: str, before: int, limit: int) -> list[Checkpoint]:
+    """A namespace's checkpoints older than `before`, newest first."""
+    if not (rows := tx.rows(f"{_SELECT} AND seq < ? ORDER BY seq DESC LIMIT ?", (thread_id, ns, before, limit))):
         return []
     wanted = [row[0] for row in rows]
     base, oldest = min(row[2] for row in rows), min(wanted)
@@ -154,15 +153,12 @@ def _complete(tx: Tx, thread_id: str, ns: str, rows: list[Row]) -> list[Checkpoi
     return _assemble(ns, wanted, rows)[::-1]
 
 
-def page(tx: Tx, thread_id: str, ns: str, before: int, limit: int) -> list[Checkpoint]:
-    """A namespace's checkpoints older than `before`, newest first."""
-    rows = tx.rows(f"{_SELECT} AND seq < ? ORDER BY seq DESC LIMIT ?", (thread_id, ns, before, limit))
-    return _complete(tx, thread_id, ns, rows)
-
-
 def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpoint | None:
-    rows = tx.rows(f"{_SELECT} {where} LIMIT 1", (thread_id, ns, *params))
-    return _complete(tx, thread_id, ns, rows)[0] if rows else None
+    """The first checkpoint that a query finds. One statement reads it and the rows back to its full copy."""
+    found = f"{_IN_NAMESPACE} {where} LIMIT 1"
+    sql = f"{_SELECT} AND seq >= (SELECT base {found}) AND seq <= (SELECT seq {found})"
+    rows = tx.rows(sql, (thread_id, ns, *(thread_id, ns, *params) * 2))
+    return _assemble(ns, [max(row[0] for row in rows)], rows)[0] if rows else None
 
 
 def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:
@@ -178,7 +174,7 @@ def latest_of(tx: Tx, thread_id: str, ns: str, owner: str, since: int) -> Checkp
 
 def before_call(tx: Tx, thread_id: str, ns: str, owner: str) -> Checkpoint | None:
     """A subgraph's newest checkpoint from before one call of it."""
-    first = "SELECT min(seq) FROM signoff_checkpoints WHERE thread_id = ? AND /*md5*/(ns) = /*md5*/(?) AND owner = ?"
+    first = f"SELECT min(seq) {_IN_NAMESPACE} AND owner = ?"
     return _first(tx, thread_id, ns, f"AND seq < ({first}) ORDER BY seq DESC", thread_id, ns, owner)
 
 
