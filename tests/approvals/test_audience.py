@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, SecretStr, ValidationError
 
 from signoff import Actor, Inbox, approve, at_most_once, once
 from signoff.checkpoint.sqlite import SqliteSaver
@@ -238,3 +238,35 @@ def test_a_workers_failure_for_the_lack_of_a_credential_points_to_context(saver,
     finish(graph)
     assert kinds(inbox)[-1] == "failed"
     assert "context" in str(inbox.audit("t")[-1].detail)
+
+
+class SignIn(BaseModel):
+    user: str
+    password: str
+
+
+@pytest.mark.parametrize(
+    ("answer", "schema"),
+    [
+        ({"user": "ana", "password": "hunter2"}, None),
+        ({"user": "ana", "password": "hunter2"}, SignIn),
+        (SignIn(user="ana", password="hunter2"), SignIn),
+        ({"user": "ana", "services": [{"X-Api-Key": "hunter2"}]}, None),
+    ],
+)
+def test_a_credential_in_an_answer_reaches_the_node_and_nobody_else(saver, inbox, answer, schema):
+    graph = chain(saver, lambda state: {"result": interrupt("Sign in", response_schema=schema)})
+    question = ask(graph)
+    assert "hunter2" in repr(graph.invoke(Command(resume=answer), T)["result"])
+    [answered] = [event for event in inbox.audit("t") if event.kind == "answered"]
+    assert inbox.get(question).answer["user"] == answered.detail["answer"]["user"] == "ana"
+    assert "hunter2" not in repr([inbox.get(question), *inbox.audit("t")])
+
+
+def test_a_refused_answer_is_kept_without_its_credential(saver, inbox):
+    graph = chain(saver, lambda state: {"result": interrupt("Sign in", response_schema=SignIn)})
+    question = ask(graph)
+    with pytest.raises(ValidationError):
+        graph.invoke(Command(resume={"user": 7, "password": "hunter2"}), T)
+    assert inbox.get(question).refused.value == {"user": 7}
+    assert "hunter2" not in repr([inbox.get(question), *inbox.audit("t")])

@@ -110,11 +110,11 @@ def refund_graph(saver):
 
 
 def survey_graph(saver):
-    """Asks anybody `value`. `terms` are more arguments of `interrupt()`. The answer "fail" makes the node raise."""
+    """Asks anybody `value`. `terms` are more arguments of `interrupt()`. It raises at the answer or key "fail"."""
 
     def ask(state):
         answer = interrupt(state.get("value", "Which colour?"), **state.get("terms", {}))
-        if answer == "fail":
+        if answer == "fail" or (isinstance(answer, dict) and "fail" in answer):
             raise RuntimeError("the paint ran out")
         return {"result": answer}
 

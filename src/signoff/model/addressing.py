@@ -10,6 +10,8 @@ from signoff.model.questions import StoredQuestion
 
 _ID = re.compile("[0-9a-f]{32}")
 _DIGITS = re.compile("[0-9a-f]{4,}")
+_ID_SHAPED = re.compile(r"\s*[0-9a-fA-F]{30,34}\s*")
+_SEPARATORS = re.compile(r"[\W_]")
 
 
 def is_id(key: object) -> bool:
@@ -19,7 +21,7 @@ def is_id(key: object) -> bool:
 def id_like_keys(resume: Any) -> list[str]:
     """The hex digits of those keys of a resume that could be ids, however they were cut, padded or capitalised."""
     keys = [str(key).lower() for key in resume] if isinstance(resume, Mapping) else []
-    return [digits for key in keys if _DIGITS.fullmatch(digits := re.sub(r"[\W_]", "", key))]
+    return [digits for key in keys if _DIGITS.fullmatch(digits := _SEPARATORS.sub("", key))]
 
 
 def by_id(resume: Any, question_ids: Iterable[str], nonce: str) -> Mapping[Any, Any] | None:
@@ -30,7 +32,7 @@ def by_id(resume: Any, question_ids: Iterable[str], nonce: str) -> Mapping[Any, 
     """
     if not (keys := id_like_keys(resume)):
         return None
-    whole = all(isinstance(key, str) and re.fullmatch(r"\s*[0-9a-fA-F]{30,34}\s*", key) for key in resume)
+    whole = all(isinstance(key, str) and _ID_SHAPED.fullmatch(key) for key in resume)
     known = [*question_ids]
     near = any(
         nonce in key or any(id.startswith(key) or id[:8] in key or (len(key) > 5 and key in id) for id in known)

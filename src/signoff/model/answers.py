@@ -28,6 +28,8 @@ class Reply(NamedTuple):
     """With a rejection: what the model is told in place of the tool's result."""
     checked: bool = False
     """It is known to fit the question's schema."""
+    shown: bytes | None = None
+    """The encoded value with its credentials masked, for the audit trail."""
 
 
 def as_answer(reply: Reply, question: StoredQuestion) -> Reply:

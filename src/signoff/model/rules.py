@@ -23,7 +23,7 @@ from signoff.model.people import Actor, principals, same_person
 from signoff.model.questions import NewEvent, Refusal, StoredQuestion, StoredVote
 from signoff.model.requests import Request
 from signoff.model.schemas import check_schema
-from signoff.model.secrets import MASK, asks_for_secret
+from signoff.model.secrets import MASK
 from signoff.model.text import moment
 from signoff.model.values import as_json, changes, same_json
 
@@ -127,10 +127,8 @@ def decide(
     question.revision, question.covers_edits = question.revision + replacing, False
     if reviews:
         return reviews
-    detail: dict[str, Any] = {"answer": MASK if asks_for_secret(question.schema) else reply.encoded}
-    return [
-        NewEvent("replaced" if replacing else "answered", actor, detail | ({"comment": comment} if comment else {}))
-    ]
+    detail: dict[str, Any] = {"answer": reply.shown, **({"comment": comment} if comment else {})}
+    return [NewEvent("replaced" if replacing else "answered", actor, detail)]
 
 
 def _reviews(request: Request, reply: Reply, actor: str | None) -> list[NewEvent]:

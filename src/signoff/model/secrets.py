@@ -35,3 +35,17 @@ def asks_for_secret(schema: Any) -> bool:
     if isinstance(schema, dict):
         return schema.get("format") == "password" or any(map(asks_for_secret, schema.values()))
     return isinstance(schema, list) and any(map(asks_for_secret, schema))
+
+
+def shown_answer(answer: Any, schema: Any) -> Any:
+    """A plain question's answer, given as plain data, as others may see it."""
+    return MASK if asks_for_secret(schema) else _masked_by_name(answer)
+
+
+def _masked_by_name(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: MASK if item and isinstance(item, str) and is_secret_name(key) else _masked_by_name(item)
+            for key, item in value.items()
+        }
+    return type(value)(map(_masked_by_name, value)) if type(value) in (list, tuple) else value

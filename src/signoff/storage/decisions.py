@@ -7,6 +7,7 @@ from signoff.model import rules
 from signoff.model.answers import Reply, as_answer
 from signoff.model.people import Actor
 from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.secrets import shown_answer
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
@@ -36,10 +37,12 @@ def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[New
 
 
 def completed(reply: Reply, question: StoredQuestion) -> Reply:
-    """A reply with the value, encoded too, that an `interrupt()` returns for it."""
+    """A reply with the value that an `interrupt()` returns for it, also as it is stored and as it is shown."""
     reply = as_answer(reply, question)
-    is_new = question.kind == "interrupt" and reply.encoded is None
-    return reply._replace(encoded=codec.dumps_answer(reply.value)) if is_new else reply
+    if question.kind != "interrupt":
+        return reply
+    encoded = reply.encoded or codec.dumps_answer(reply.value)
+    return reply._replace(encoded=encoded, shown=codec.dumps(shown_answer(codec.loads_plain(encoded), question.schema)))
 
 
 def decide(db: Database, question_id: str, reply: Reply) -> StoredQuestion:

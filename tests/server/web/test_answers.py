@@ -1,5 +1,6 @@
 """Plain interrupts, other tools' shapes, breakpoints, and the questions of `once()`."""
 
+import json
 from collections import OrderedDict
 from decimal import Decimal
 from typing import Literal
@@ -64,6 +65,14 @@ def test_an_answer_that_failed_the_run_can_be_replaced(site):
     until(lambda: "You can give another" in opened(site, "ana", question).text)
     opened(site, "ana", question).press("Send answer", {"Your answer": "blue"})
     assert site.finished(question)["result"] == "blue"
+
+
+def test_a_password_in_an_answer_that_failed_the_run_is_not_offered_again(site):
+    question = site.ask("survey")
+    site.inbox.answer(question.id, {"fail": True, "password": "hunter2"}, actor="ana")
+    site.inbox.join(question.thread_id, timeout=60)
+    page = opened(site, "ben", question)
+    assert (json.loads(page["Your answer"]), "hunter2" in page.reply.text) == ({"fail": True}, False)
 
 
 def test_a_batch_of_actions_takes_one_allowed_decision_each(site):

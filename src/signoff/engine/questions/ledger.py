@@ -11,7 +11,7 @@ from signoff.errors import GraphChanged
 from signoff.model import keys, rules
 from signoff.model.control import Interrupt
 from signoff.model.questions import Refusal, StoredQuestion
-from signoff.model.secrets import asks_for_secret
+from signoff.model.secrets import asks_for_secret, without_secrets
 from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
@@ -114,7 +114,9 @@ class Ledger:
         # Pydantic's own text repeats the input, which may be a password.
         text = "; ".join(": ".join(filter(None, fault)) for fault in faults) if _is_pydantics(error) else str(error)
         given = question.args if question.answer is None else as_json(codec.loads_plain(question.answer))
-        refused = Refusal(None if asks_for_secret(question.schema) and question.answer else given, faults)
+        if question.answer is not None and question.request is None:
+            given = None if asks_for_secret(question.schema) else without_secrets(given)
+        refused = Refusal(given, faults)
         self._journal.change(question, lambda stored, _: rules.reopen(stored, text[:2000], args, refused))
 
     def note_outcome(self, scope: str, *, failed: bool) -> None:

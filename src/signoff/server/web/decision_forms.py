@@ -8,7 +8,7 @@ from signoff.approvals.inbox import Inbox
 from signoff.model.language import Phrase
 from signoff.model.people import Actor
 from signoff.model.questions import Question, Refusal
-from signoff.model.secrets import MASK, asks_for_secret
+from signoff.model.secrets import shown_answer, without_secrets
 from signoff.model.yes_no import typed_answer
 from signoff.server.web import parsing
 from signoff.server.web.amounts import Units
@@ -157,7 +157,7 @@ class AnswerForm:
             return
         if self.is_free and isinstance(self.field, Input) and not isinstance(refusal.value, str):
             self.field.control = Control("json")
-        self.field.hold(refusal.value)
+        self.field.hold(without_secrets(refusal.value))  # Or a mask would be sent in a password's place.
         for path, message in refusal.faults:
             mark_fault(self.field, path, message)
 
@@ -168,7 +168,7 @@ class AnswerForm:
     @property
     def unsent(self) -> Any:
         """What was typed, for a page that could not save it."""
-        return MASK if self._value is not MISSING and asks_for_secret(self.question.schema) else self._value
+        return MISSING if self._value is MISSING else shown_answer(self._value, self.question.schema)
 
     @property
     def refused(self) -> bool:

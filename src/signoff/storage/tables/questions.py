@@ -9,7 +9,7 @@ from typing import Any
 from signoff.model import requests, rules
 from signoff.model.people import OPEN_TO_ALL, Policy
 from signoff.model.questions import Context, NewEvent, Question, Refusal, StoredQuestion, StoredVote, Vote
-from signoff.model.secrets import MASK, asks_for_secret
+from signoff.model.secrets import shown_answer
 from signoff.model.text import moment
 from signoff.model.values import Change
 from signoff.storage.db.database import Row, Tx
@@ -173,7 +173,9 @@ def as_question(question: StoredQuestion, now: float) -> Question:
     """The public view. A question past its deadline shows as expired even before that has been stored."""
     if rules.overdue(question, now):
         rules.tick(question, now)
-    value = codec.loads_plain(question.value)
+    value, answer = codec.loads_plain(question.value), question.answer and codec.loads_plain(question.answer)
+    if question.answer is not None and question.request is None:
+        answer = shown_answer(answer, question.schema)
     return Question(
         id=question.id,
         thread_id=question.thread_id,
@@ -191,7 +193,7 @@ def as_question(question: StoredQuestion, now: float) -> Question:
         revision=question.revision,
         original_args=value["args"] if question.kind == "approval" else None,
         outcome=question.outcome,
-        answer=question.answer and (MASK if asks_for_secret(question.schema) else codec.loads_plain(question.answer)),
+        answer=answer,
         reason=question.reason,
         closed_at=None if question.closed_at is None else moment(question.closed_at),
         changes=tuple(map(Change._make, question.changes)),
