@@ -8,6 +8,7 @@ import socketserver
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,6 +18,8 @@ import psycopg
 from tests import postgres
 from tests.approvals.support import until
 from tests.conftest import need
+
+FLUSH = b"H\0\0\0\4"
 
 
 def sql(url, statement, *params):
@@ -52,6 +55,10 @@ class _Relay(socketserver.BaseRequestHandler):
                         while b"COMMIT" not in (server.recv(1 << 20) or b"COMMIT"):
                             pass
                     return
+                if source is client and cutter.lag and data.endswith(FLUSH):
+                    server.sendall(data.removesuffix(FLUSH))
+                    time.sleep(cutter.lag)
+                    data = FLUSH
                 (server if source is client else client).sendall(data)
 
 
@@ -60,6 +67,8 @@ class Cutter(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
     trigger = b"COMMIT\0"
+    lag = 0
+    """Seconds by which the protocol's Flush comes after what was sent before it."""
 
     def __init__(self, url, committed):
         super().__init__(("127.0.0.1", 0), _Relay)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import procrastinate
 import psycopg
@@ -22,7 +22,7 @@ from tests import postgres
 from tests.approvals.support import DAY, HOUR, Hold, T, ask, asked, chain, finish, gate, running, thread, until
 from tests.storage.commit.payments import FINISHED, Payments
 from tests.storage.commit.processes import crowd, together
-from tests.worker.fleet.support import pgbouncer, sql, unfinished
+from tests.worker.fleet.support import Cutter, pgbouncer, sql, unfinished
 
 
 @pytest.mark.parametrize("source", ["url", "connection", "pool"])
@@ -169,6 +169,14 @@ def test_everything_works_behind_pgbouncer_in_transaction_mode(pg_url, tmp_path)
         assert [payments.log(f"t{n}") for n in range(20)] == [FINISHED] * 20
         assert len(payments.entries("pay")) == len(store.search(("paid",), limit=50)) == 20
         assert timed.get_state(T).values["result"].outcome == "expired"
+
+
+def test_an_idle_saver_keeps_none_of_pgbouncers_connections_on_an_uneven_network(pg_url):
+    with pgbouncer(pg_url) as url, Cutter(url, committed=False) as network, ExitStack() as stack:
+        network.lag = 0.05
+        for n in range(4):
+            graph = gate(stack.enter_context(open_saver(network.url)))
+            assert graph.invoke({}, {"configurable": {"thread_id": f"t{n}"}})["__interrupt__"]
 
 
 def application(url):

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Concatenate
 
@@ -40,8 +40,8 @@ _SETTINGS = (
     " replace(current_setting('synchronous_commit'), 'off', 'on'), {local})"
 )
 _RENEW = (
-    "UPDATE signoff_threads SET lease_until = %s, stamp = stamp + 1 WHERE thread_id IN"
-    " (SELECT thread_id FROM signoff_threads WHERE thread_id = ANY (%s) AND holder = ANY (%s) FOR UPDATE SKIP LOCKED)"
+    "UPDATE signoff_threads SET lease_until = ?, stamp = stamp + 1 WHERE thread_id IN"
+    " (SELECT thread_id FROM signoff_threads WHERE thread_id = ANY (?) AND holder = ANY (?) FOR UPDATE SKIP LOCKED)"
 )
 _MODE = "ISOLATION LEVEL READ COMMITTED READ WRITE"
 _BEGIN = f"BEGIN {_MODE}"
@@ -64,8 +64,8 @@ class _OwnConnection(psycopg.Connection[Any]):
 class _Session(Tx):
     """In a pipeline, statements whose result nobody needs travel with the next one that is waited for."""
 
-    def __init__(self, db: Database, connection: psycopg.Connection[Any]) -> None:
-        self.db, self.connection = db, connection
+    def __init__(self, db: "PostgresDatabase", connection: psycopg.Connection[Any]) -> None:
+        self.db, self.connection, self._pooled = db, connection, db.pooled
         self._own = connection if isinstance(connection, _OwnConnection) else None
         self._pipeline: psycopg.Pipeline | None = None
         self.committing = False
@@ -99,7 +99,9 @@ class _Session(Tx):
         jobs.defer(self.connection, thread_id, graph)
 
     def transact(self, work: Callable[[Tx], T]) -> T:
-        with self.connection.pipeline() as self._pipeline:
+        # psycopg ends a pipeline with a Flush after the Sync. If that comes late, PgBouncer takes it for the start of
+        # a transaction, and keeps a server connection for this idle one while its other clients wait.
+        with nullcontext() if self._pooled else self.connection.pipeline() as self._pipeline:
             self.run(_BEGIN)
             if not self._own:
                 self.run(_SETTINGS.format(local="true"))
@@ -321,12 +323,8 @@ def _renew(reference: weakref.ref[PostgresDatabase]) -> None:
             with (
                 suppress(psycopg.Error),  # A run learns of a lost lease by itself, and this tries again soon.
                 psycopg.connect(db.conninfo, autocommit=True, prepare_threshold=None) as connection,
-                connection.pipeline(),
             ):
-                connection.execute(_BEGIN)
-                connection.execute(_SETTINGS.format(local="true"))
-                connection.execute(_RENEW, (db.lease(), [*held.values()], [*held]))
-                connection.execute("COMMIT")
+                _Session(db, connection).commit_one(_RENEW, (db.lease(), [*held.values()], [*held]))
         del db
         time.sleep(_RENEW_SECONDS)
 
