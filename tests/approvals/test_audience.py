@@ -251,7 +251,8 @@ class SignIn(BaseModel):
         ({"user": "ana", "password": "hunter2"}, None),
         ({"user": "ana", "password": "hunter2"}, SignIn),
         (SignIn(user="ana", password="hunter2"), SignIn),
-        ({"user": "ana", "services": [{"X-Api-Key": "hunter2"}]}, None),
+        ({"user": "ana", "services": ({"X-Api-Key": "hunter2"},)}, None),
+        ({"user": "ana", "authorization": {"bearer": ["hunter2"]}}, None),
     ],
 )
 def test_a_credential_in_an_answer_reaches_the_node_and_nobody_else(saver, inbox, answer, schema):
@@ -268,5 +269,15 @@ def test_a_refused_answer_is_kept_without_its_credential(saver, inbox):
     question = ask(graph)
     with pytest.raises(ValidationError):
         graph.invoke(Command(resume={"user": 7, "password": "hunter2"}), T)
-    assert inbox.get(question).refused.value == {"user": 7}
+    assert inbox.get(question).refused.value == {"user": 7, "password": "**********"}
     assert "hunter2" not in repr([inbox.get(question), *inbox.audit("t")])
+
+
+def test_a_failure_does_not_repeat_the_answer_that_the_nodes_own_model_refused(saver, inbox):
+    graph = chain(saver, lambda state: {"result": SignIn.model_validate(interrupt("Sign in"))})
+    ask(graph)
+    with pytest.raises(ValidationError):
+        graph.invoke(Command(resume={"password": "hunter2"}), T)
+    trail = list(inbox.audit("t"))
+    assert "user\n  Field required" in trail[-1].detail["error"]
+    assert "hunter2" not in repr(trail)

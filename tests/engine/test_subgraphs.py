@@ -194,3 +194,16 @@ def test_subgraphs_are_listed_by_their_path(embed):
     graph = line(coast=embed(coast), sail=mark("sail")).compile()
     assert dict(graph.get_subgraphs()) == {"coast": coast}
     assert dict(graph.get_subgraphs(recurse=True)) == {"coast": coast, "coast|harbour": inner}
+
+
+def test_a_subgraph_that_keeps_its_state_forgets_each_of_a_thousand_abandoned_branches(memory):
+    class Tally(TypedDict):
+        calls: int
+
+    inner = StateGraph(Tally).add_node("add", lambda state: {"calls": state.get("calls", 0) + 1})
+    inner = inner.add_edge(START, "add").compile(checkpointer=True)
+    graph = StateGraph(Tally).add_node("tally", lambda state: inner.invoke({})).add_edge(START, "tally").compile(memory)
+    for turn in range(1, 1011):
+        assert graph.invoke({}, THREAD) == {"calls": turn}
+        _, earlier = graph.get_state_history(THREAD, limit=2)
+        assert graph.invoke(None, earlier.config) == {"calls": turn}

@@ -8,6 +8,8 @@ from signoff.model import requests
 from signoff.model.people import Actor
 from signoff.model.questions import StoredQuestion, Verdict
 from signoff.model.requests import Request
+from signoff.model.secrets import MASK, asks_for_secret, masked_by_name
+from signoff.model.values import jsonable
 from signoff.model.yes_no import YesOrNo
 
 
@@ -30,6 +32,14 @@ class Reply(NamedTuple):
     """It is known to fit the question's schema."""
     shown: bytes | None = None
     """The encoded value with its credentials masked, for the audit trail."""
+
+
+def shown_answer(answer: Any, schema: dict[str, Any] | None) -> Any:
+    """A plain question's answer as others may see it. One that holds a credential becomes JSON with masks."""
+    if asks_for_secret(schema):
+        return MASK
+    masked = masked_by_name(plain := jsonable(answer))
+    return answer if masked == plain else masked
 
 
 def as_answer(reply: Reply, question: StoredQuestion) -> Reply:

@@ -1,10 +1,13 @@
 """What counts as a credential, which is never shown and, where it can be left out, never stored."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 MASK = "**********"
 SECRET_TYPES = ("SecretStr", "SecretBytes")
 _ENDINGS = ("apikey", "token", "secret", "password", "authorization")
+_PYDANTICS_INPUT = re.compile(r", input_value=.{0,200}, input_type=\w+(?=\])")
 
 
 def is_secret(value: Any) -> bool:
@@ -37,15 +40,24 @@ def asks_for_secret(schema: Any) -> bool:
     return isinstance(schema, list) and any(map(asks_for_secret, schema))
 
 
-def shown_answer(answer: Any, schema: Any) -> Any:
-    """A plain question's answer, given as plain data, as others may see it."""
-    return MASK if asks_for_secret(schema) else _masked_by_name(answer)
+def masked_by_name(value: Any, is_named: bool = False) -> Any:
+    """JSON with a mask for each text that is under a credential's name, at any depth."""
+    if type(value) is dict:
+        return {key: masked_by_name(item, is_named or is_secret_name(key)) for key, item in value.items()}
+    if type(value) is list:
+        return [masked_by_name(item, is_named) for item in value]
+    return MASK if is_named and isinstance(value, str) and value else value
 
 
-def _masked_by_name(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            key: MASK if item and isinstance(item, str) and is_secret_name(key) else _masked_by_name(item)
-            for key, item in value.items()
-        }
-    return type(value)(map(_masked_by_name, value)) if type(value) in (list, tuple) else value
+def masks_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[str]:
+    """Where JSON has what `masked_by_name` leaves, as in `login.password`."""
+    if type(value) in (dict, list):
+        for key, item in value.items() if type(value) is dict else enumerate(value):
+            yield from masks_in(item, (*path, key))
+    elif value == MASK and any(map(is_secret_name, path)):
+        yield ".".join(map(str, path))
+
+
+def error_text(error: BaseException) -> str:
+    """An error as it is stored and sent. Pydantic's copy of the input is left out, since it may be a password."""
+    return f"{type(error).__name__}: {_PYDANTICS_INPUT.sub('', str(error)):.2000}"

@@ -4,10 +4,9 @@ from contextlib import suppress
 
 from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion, UnknownThread
 from signoff.model import rules
-from signoff.model.answers import Reply, as_answer
+from signoff.model.answers import Reply, as_answer, shown_answer
 from signoff.model.people import Actor
 from signoff.model.questions import NewEvent, StoredQuestion
-from signoff.model.secrets import shown_answer
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx

@@ -19,6 +19,7 @@ from signoff.engine.run.settings import Options
 from signoff.engine.run.thread import Found
 from signoff.errors import GraphChanged, GraphDrained, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.runtime import RunControl
+from signoff.model.secrets import error_text
 from signoff.model.threads import ThreadRow
 from signoff.storage import decisions
 from signoff.storage.commit import claims
@@ -201,7 +202,7 @@ class Runner:
         elif claimed and not is_stop(error):
             logger.error("Thread %r failed and waits for `signoff retry`.", thread.thread_id, exc_info=error)
         elif latest := self.db.read(threads.find, thread.thread_id):
-            self._fail(latest if latest.holder is None else thread, f"{type(error).__name__}: {error}")
+            self._fail(latest if latest.holder is None else thread, error_text(error))
         return True
 
     def _prepare(self, thread: ThreadRow, observer: Observer | None) -> Invocation:

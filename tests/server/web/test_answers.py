@@ -67,12 +67,17 @@ def test_an_answer_that_failed_the_run_can_be_replaced(site):
     assert site.finished(question)["result"] == "blue"
 
 
-def test_a_password_in_an_answer_that_failed_the_run_is_not_offered_again(site):
+def test_a_password_in_an_answer_that_failed_the_run_has_to_be_typed_again(site):
     question = site.ask("survey")
     site.inbox.answer(question.id, {"fail": True, "password": "hunter2"}, actor="ana")
     site.inbox.join(question.thread_id, timeout=60)
     page = opened(site, "ben", question)
-    assert (json.loads(page["Your answer"]), "hunter2" in page.reply.text) == ({"fail": True}, False)
+    assert json.loads(page["Your answer"]) == {"fail": True, "password": "**********"}
+    assert "hunter2" not in page.reply.text
+    page = page.press("Send answer", {"Your answer": '{"password": "**********"}'})
+    assert (page.status, "Type it again" in page.text) == (422, True)
+    page.press("Send answer", {"Your answer": '{"password": "hunter3"}'})
+    assert site.finished(question)["result"] == {"password": "hunter3"}
 
 
 def test_a_batch_of_actions_takes_one_allowed_decision_each(site):

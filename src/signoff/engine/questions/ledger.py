@@ -11,7 +11,7 @@ from signoff.errors import GraphChanged
 from signoff.model import keys, rules
 from signoff.model.control import Interrupt
 from signoff.model.questions import Refusal, StoredQuestion
-from signoff.model.secrets import asks_for_secret, without_secrets
+from signoff.model.secrets import asks_for_secret, masked_by_name
 from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
@@ -115,7 +115,7 @@ class Ledger:
         text = "; ".join(": ".join(filter(None, fault)) for fault in faults) if _is_pydantics(error) else str(error)
         given = question.args if question.answer is None else as_json(codec.loads_plain(question.answer))
         if question.answer is not None and question.request is None:
-            given = None if asks_for_secret(question.schema) else without_secrets(given)
+            given = None if asks_for_secret(question.schema) else masked_by_name(given)
         refused = Refusal(given, faults)
         self._journal.change(question, lambda stored, _: rules.reopen(stored, text[:2000], args, refused))
 

@@ -10,7 +10,7 @@ from signoff.engine.run.loop import StillFailed
 from signoff.errors import GraphDrained, SignoffError, StorageError
 from signoff.model.config import plain_entries
 from signoff.model.questions import NewEvent
-from signoff.model.secrets import secret_names
+from signoff.model.secrets import error_text, secret_names
 from signoff.storage.commit.batch import Ending
 from signoff.storage.tables import threads
 from signoff.storage.tables.threads import Failure
@@ -40,15 +40,11 @@ def _ending(run: Run, error: BaseException) -> Ending:
     if isinstance(error, StillFailed):
         return Ending("failed", failure=threads.failure_of(found))
     node = next((node for node, _ in run.ledger.blamed), None)
-    failure = Failure(_text(error) + _lacked(run), node, run.ledger.replaceable_answers())
-    failure = failure._replace(causes=[_text(cause) for cause in _causes(error)], place=_place(error))
+    failure = Failure(error_text(error) + _lacked(run), node, run.ledger.replaceable_answers())
+    failure = failure._replace(causes=[error_text(cause) for cause in _causes(error)], place=_place(error))
     detail = {"graph": run.settings.program.name, "node": node, "error": failure.error}
     journal.audit(None, [NewEvent("failed", None, detail)])
     return Ending("failed", failure=failure)
-
-
-def _text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error!s:.2000}"
 
 
 def _causes(error: BaseException) -> list[BaseException]:

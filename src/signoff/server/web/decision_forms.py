@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from signoff.approvals.inbox import Inbox
+from signoff.model.answers import shown_answer
 from signoff.model.language import Phrase
 from signoff.model.people import Actor
 from signoff.model.questions import Question, Refusal
-from signoff.model.secrets import shown_answer, without_secrets
+from signoff.model.secrets import masks_in
 from signoff.model.yes_no import typed_answer
 from signoff.server.web import parsing
 from signoff.server.web.amounts import Units
@@ -143,6 +144,12 @@ class AnswerForm:
         self._value = self._read() if self._deciding and self._yes is None else MISSING
         if self._yes is not None and self.is_free and posted.get("answer", "").strip():
             self.field.error = Phrase("Send what you typed, or clear it before you press Yes or No.")
+        self._mark_masks(self._value)
+
+    def _mark_masks(self, value: Any) -> None:
+        """A restored answer has a mask for each credential, which must not be sent in its place."""
+        for path in masks_in(value):
+            self.field.mark(path, Phrase("This was hidden. Type it again in place of the stars."))
 
     def _read(self) -> Any:
         value = self.field.read(_units_in(self.question.value))
@@ -157,7 +164,8 @@ class AnswerForm:
             return
         if self.is_free and isinstance(self.field, Input) and not isinstance(refusal.value, str):
             self.field.control = Control("json")
-        self.field.hold(without_secrets(refusal.value))  # Or a mask would be sent in a password's place.
+        self.field.hold(refusal.value)
+        self._mark_masks(refusal.value)
         for path, message in refusal.faults:
             mark_fault(self.field, path, message)
 

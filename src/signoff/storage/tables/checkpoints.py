@@ -163,8 +163,12 @@ def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpo
 
 def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:
     """A namespace's newest checkpoint, leaving out the ranges of `seq` that forks have abandoned."""
-    where = "AND NOT (seq > ? AND seq < ?) " * len(skips)
-    return _first(tx, thread_id, ns, f"{where}ORDER BY seq DESC", *(seq for skip in skips for seq in skip))
+    last = NEWEST
+    while point := _first(tx, thread_id, ns, "AND seq <= ? ORDER BY seq DESC", last):
+        if not (starts := [start for start, end in skips if start < point.seq < end]):
+            return point
+        last = min(starts)
+    return None
 
 
 def latest_of(tx: Tx, thread_id: str, ns: str, owner: str, since: int) -> Checkpoint | None:

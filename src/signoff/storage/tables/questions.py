@@ -7,9 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from signoff.model import requests, rules
+from signoff.model.answers import shown_answer
 from signoff.model.people import OPEN_TO_ALL, Policy
 from signoff.model.questions import Context, NewEvent, Question, Refusal, StoredQuestion, StoredVote, Vote
-from signoff.model.secrets import shown_answer
 from signoff.model.text import moment
 from signoff.model.values import Change
 from signoff.storage.db.database import Row, Tx
