@@ -62,17 +62,17 @@ class _Models(bytes):
 
 
 def _piece(items: list[Any], known: bytes | None) -> bytes:
-    """The encoding of some items, which is `known` itself if they have not changed."""
+    """The encoding of some items, which is `known` itself if they fill a piece and have not changed."""
     if type(known) is _Models:
         try:
             if known.likeness.fits(items):
                 return known
         except AttributeError:  # An item that is no model has taken the place of one.
             pass
-    if type(known) is not bytes or codec.pack(items) != known:
+    if len(items) < ITEMS or type(known) is not bytes or codec.pack(items) != known:
         packed = codec.dumps(items)
         return _Binary(packed) if codec.holds_bytes(packed) else packed
-    if len(items) == ITEMS and all(map(is_plain_model, set(map(type, items)))):
+    if all(map(is_plain_model, set(map(type, items)))):
         known = _Models(known)
         known.likeness = _Likeness(items)
     return known
