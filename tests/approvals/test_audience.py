@@ -253,6 +253,8 @@ class SignIn(BaseModel):
         (SignIn(user="ana", password="hunter2"), SignIn),
         ({"user": "ana", "services": ({"X-Api-Key": "hunter2"},)}, None),
         ({"user": "ana", "authorization": {"bearer": ["hunter2"]}}, None),
+        ({"user": "ana", "API key:": "hunter2", "aws_secret_access_key": "hunter2", "secretKey": "hunter2"}, None),
+        ({"user": "ana", "支付密码：": "hunter2"}, None),
     ],
 )
 def test_a_credential_in_an_answer_reaches_the_node_and_nobody_else(saver, inbox, answer, schema):

@@ -6,7 +6,11 @@ from typing import Any
 
 MASK = "**********"
 SECRET_TYPES = ("SecretStr", "SecretBytes")
-_ENDINGS = ("apikey", "token", "secret", "password", "authorization")
+_ENDINGS = (
+    *("apikey", "secretkey", "accesskey", "privatekey", "token", "secret", "password", "passphrase", "authorization"),
+    *("密码", "密钥", "口令", "令牌"),
+)
+_SEPARATORS = re.compile(r"[\W_]+")
 _PYDANTICS_INPUT = re.compile(r", input_value=.{0,200}, input_type=\w+(?=\])")
 
 
@@ -15,8 +19,8 @@ def is_secret(value: Any) -> bool:
 
 
 def is_secret_name(name: object) -> bool:
-    """Whether a name ends like a credential's, however it is written: `openai_api_key`, `X-Api-Key`, `accessToken`."""
-    return isinstance(name, str) and name.lower().replace("_", "").replace("-", "").endswith(_ENDINGS)
+    """Whether a name ends like a credential's, however it is written: `openai_api_key`, `accessToken`, `API key:`."""
+    return isinstance(name, str) and _SEPARATORS.sub("", name).lower().endswith(_ENDINGS)
 
 
 def without_secrets(value: Any) -> Any:
