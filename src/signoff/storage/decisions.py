@@ -41,6 +41,8 @@ def completed(reply: Reply, question: StoredQuestion) -> Reply:
     if question.kind != "interrupt":
         return reply
     encoded = reply.encoded or codec.dumps_answer(reply.value)
+    if question.request is not None:  # The audit trail has a review's actions, and not its answer.
+        return reply._replace(encoded=encoded)
     return reply._replace(encoded=encoded, shown=codec.dumps(shown_answer(codec.loads_plain(encoded), question.schema)))
 
 

@@ -9,9 +9,10 @@ from signoff.engine import records
 from signoff.engine.records import Record, TaskRecord
 from signoff.errors import GraphChanged
 from signoff.model import keys, rules
+from signoff.model.answers import shown_answer
 from signoff.model.control import Interrupt
 from signoff.model.questions import Refusal, StoredQuestion
-from signoff.model.secrets import asks_for_secret, masked_by_name
+from signoff.model.secrets import asks_for_secret
 from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
 from signoff.storage.encoding import codec
@@ -113,10 +114,7 @@ class Ledger:
         faults, self.refusal = _faults(error), error
         # Pydantic's own text repeats the input, which may be a password.
         text = "; ".join(": ".join(filter(None, fault)) for fault in faults) if _is_pydantics(error) else str(error)
-        given = question.args if question.answer is None else as_json(codec.loads_plain(question.answer))
-        if question.answer is not None and question.request is None:
-            given = None if asks_for_secret(question.schema) else masked_by_name(given)
-        refused = Refusal(given, faults)
+        refused = Refusal(_to_restore(question), faults)
         self._journal.change(question, lambda stored, _: rules.reopen(stored, text[:2000], args, refused))
 
     def note_outcome(self, scope: str, *, failed: bool) -> None:
@@ -162,6 +160,16 @@ class Ledger:
         if self.questions:
             self.questions, self._under, self._outdated = {}, {}, []
         self.round = round
+
+
+def _to_restore(question: StoredQuestion) -> Any:
+    """What was refused, as JSON, for the form in which it is corrected."""
+    if question.answer is None:
+        return question.args
+    answer = codec.loads_plain(question.answer)
+    if question.request is not None:
+        return as_json(answer)
+    return None if asks_for_secret(question.schema) else as_json(shown_answer(answer, question.schema))
 
 
 def _is_pydantics(error: BaseException | None) -> bool:

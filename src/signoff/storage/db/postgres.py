@@ -64,8 +64,10 @@ class _OwnConnection(psycopg.Connection[Any]):
 class _Session(Tx):
     """In a pipeline, statements whose result nobody needs travel with the next one that is waited for."""
 
+    db: "PostgresDatabase"
+
     def __init__(self, db: "PostgresDatabase", connection: psycopg.Connection[Any]) -> None:
-        self.db, self.connection, self._pooled = db, connection, db.pooled
+        self.db, self.connection = db, connection
         self._own = connection if isinstance(connection, _OwnConnection) else None
         self._pipeline: psycopg.Pipeline | None = None
         self.committing = False
@@ -101,7 +103,7 @@ class _Session(Tx):
     def transact(self, work: Callable[[Tx], T]) -> T:
         # psycopg ends a pipeline with a Flush after the Sync. If that comes late, PgBouncer takes it for the start of
         # a transaction, and keeps a server connection for this idle one while its other clients wait.
-        with nullcontext() if self._pooled else self.connection.pipeline() as self._pipeline:
+        with nullcontext() if self.db.pooled else self.connection.pipeline() as self._pipeline:
             self.run(_BEGIN)
             if not self._own:
                 self.run(_SETTINGS.format(local="true"))
