@@ -1,6 +1,7 @@
 """Who gets a question, and what nobody gets to see."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel, SecretStr, ValidationError
@@ -255,6 +256,7 @@ class SignIn(BaseModel):
         ({"user": "ana", "authorization": {"bearer": ["hunter2"]}}, None),
         ({"user": "ana", "API key:": "hunter2", "aws_secret_access_key": "hunter2", "secretKey": "hunter2"}, None),
         ({"user": "ana", "支付密码：": "hunter2"}, None),
+        (SimpleNamespace(user="ana", password="hunter2"), None),
     ],
 )
 def test_a_credential_in_an_answer_reaches_the_node_and_nobody_else(saver, inbox, answer, schema):
@@ -283,3 +285,6 @@ def test_a_failure_does_not_repeat_the_answer_that_the_nodes_own_model_refused(s
     trail = list(inbox.audit("t"))
     assert "user\n  Field required" in trail[-1].detail["error"]
     assert "hunter2" not in repr(trail)
+    [task] = graph.get_state(T).tasks
+    assert "Field required" in task.error
+    assert "hunter2" not in task.error

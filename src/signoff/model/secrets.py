@@ -62,6 +62,11 @@ def masks_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[str]:
         yield ".".join(map(str, path))
 
 
+def without_input(message: str) -> str:
+    """An error's message without pydantic's copy of the input, which may be a password."""
+    return _PYDANTICS_INPUT.sub("", message)
+
+
 def error_text(error: BaseException) -> str:
-    """An error as it is stored and sent. Pydantic's copy of the input is left out, since it may be a password."""
-    return f"{type(error).__name__}: {_PYDANTICS_INPUT.sub('', str(error)):.2000}"
+    """An error as it is stored and sent."""
+    return f"{type(error).__name__}: {without_input(str(error)):.2000}"

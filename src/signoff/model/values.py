@@ -8,6 +8,7 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from signoff.model.people import Policy
@@ -60,6 +61,8 @@ def jsonable(value: Any, *, exact: bool = False) -> Any:
             return {_as_key(convert(key)): convert(item) for key, item in value.items()}
         case tuple() if hasattr(value, "_asdict") and (exact or isinstance(value, Policy | Change)):
             return convert(value._asdict())
+        case SimpleNamespace():
+            return convert(vars(value))
         case list() | tuple() | set() | frozenset():
             return [convert(item) for item in value]
     if is_dataclass(value) and not isinstance(value, type):

@@ -20,6 +20,7 @@ from signoff.engine.tasks.results import Target, as_list, read_input, read_resul
 from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
 from signoff.model import keys
 from signoff.model.control import UNSET, Command
+from signoff.model.secrets import without_input
 
 _arrivals = count(1)
 
@@ -158,7 +159,8 @@ class Task(Written):
         if self._kept or not self.frame.run.position.place.saves:
             return
         error = self.error
-        text = None if error is None or is_stop(error) or isinstance(error, ParentCommand) else repr(error)
+        failed = not (error is None or is_stop(error) or isinstance(error, ParentCommand))
+        text = without_input(repr(error)) if failed else None
         if self.writes is not None:
             try:
                 self.encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
