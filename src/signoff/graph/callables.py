@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from signoff.engine.program import Program, Work
 from signoff.graph.schemas import hints_of
+from signoff.graph.signatures import annotations_of, function_of, signature_of
 from signoff.model.control import Command
 
 _INJECTED = {"config": "RunnableConfig", "writer": "", "store": "Store", "runtime": "Runtime", "previous": ""}
@@ -27,20 +28,13 @@ def _is_runnable(action: Any) -> bool:
     return isinstance(action, Program) or (hasattr(type(action), "invoke") and hasattr(type(action), "ainvoke"))
 
 
-def _function(action: Any) -> Any:
-    """The plain function behind a callable."""
-    while isinstance(action, partial):
-        action = action.func
-    return inspect.unwrap(action if inspect.isroutine(action) else type(action).__call__)
-
-
 def is_async(action: Any) -> bool:
-    return inspect.iscoroutinefunction(action) or inspect.iscoroutinefunction(_function(action))
+    return inspect.iscoroutinefunction(action) or inspect.iscoroutinefunction(function_of(action))
 
 
 def _parameters(action: Any) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(action).parameters.values())
+        return list(signature_of(action).parameters.values())
     except (TypeError, ValueError):
         return []
 
@@ -78,22 +72,10 @@ def as_work(name: str, action: Any, *, handles_errors: bool = False) -> Work:
     return Work(name, action, None, False, wants, action)
 
 
-def _hint(action: Any, name: str) -> Any:
-    """One annotation of a function, or None if it is missing or names something out of reach."""
-    function = _function(action)
-    if name not in (annotations := getattr(function, "__annotations__", {})):
-        return None
-    holder = type("Holder", (), {"__annotations__": {name: annotations[name]}})
-    try:
-        return get_type_hints(holder, getattr(function, "__globals__", {}), {})[name]
-    except (AttributeError, NameError, SyntaxError, TypeError):
-        return None
-
-
 def input_schema_of(action: Any) -> Any:
     """The schema that a function's first parameter is annotated with, if it is one."""
     parameters = [] if _is_runnable(action) else _parameters(action)
-    hint = _hint(action, parameters[0].name) if parameters else None
+    hint = annotations_of(action).get(parameters[0].name) if parameters else None
     try:
         return hint if isinstance(hint, type) and hints_of(hint) else None
     except ValueError:
@@ -102,7 +84,7 @@ def input_schema_of(action: Any) -> Any:
 
 def declared_targets(action: Any, *, commands: bool) -> list[Any]:
     """The names in a return annotation: `Literal[...]` for a router, `Command[Literal[...]]` for a node."""
-    hint = None if _is_runnable(action) else _hint(action, "return")
+    hint = None if _is_runnable(action) else annotations_of(action).get("return")
     if commands:
         inside = [get_args(part)[0] for part in (hint, *get_args(hint)) if get_origin(part) is Command]
         hint = inside[0] if inside else None
@@ -116,7 +98,7 @@ def _mentioned(action: Any) -> Iterator[Any]:
         parts = [fields.get(name) for name in ("func", "afunc", "bound", "first", "last")] + fields.get("middle", [])
         for part in filter(None, parts):
             yield from [part] if isinstance(part, Program) else _mentioned(part)
-    elif inspect.isfunction(function := getattr(found := _function(action), "__func__", found)):
+    elif inspect.isfunction(function := getattr(found := function_of(action), "__func__", found)):
         owner = getattr(getattr(action, "__self__", action), "__dict__", {})
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # The variable has no value yet.

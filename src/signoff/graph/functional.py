@@ -19,6 +19,7 @@ from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.graph.compiler import work_with
 from signoff.graph.renamed import formerly
+from signoff.graph.signatures import annotations_of, signature_of
 from signoff.graph.spec import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
@@ -118,12 +119,12 @@ class entrypoint:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise NotImplementedError("An entrypoint cannot be a generator. Stream with get_stream_writer().")
         name, output = callables.name_of(func), View(single=_OUTPUT_KEY)
-        if not inspect.signature(func).parameters:
+        if not signature_of(func).parameters:
             raise ValueError(f"Entrypoint {name!r} must have a parameter for its input.")
         node = Node(name, work_with(name, func, self._options), View(), to_end=True, to_writes=_as_writes)
         node.subgraphs = callables.subgraph_finder(func)
         layout = Layout(dict.fromkeys([_OUTPUT_KEY, PREVIOUS_KEY]))
-        classes = Classes(getattr(func, "__annotations__", {}).values())
+        classes = Classes(annotations_of(func).values())
         blueprint = Blueprint(
             {name: node}, layout, View(), output, output, output, classes, {}, name, self._context_schema
         )

@@ -1,6 +1,5 @@
 """Reading state schemas: their keys, reducers and empty values."""
 
-import inspect
 from collections import abc
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields, is_dataclass
@@ -9,6 +8,7 @@ from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, ge
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.state import Layout, Reducer, View
+from signoff.graph.signatures import signature_of
 from signoff.model.channels import (
     BaseChannel,
     BinaryOperatorAggregate,
@@ -68,7 +68,7 @@ def _reducer(key: str, notes: list[Any]) -> Reducer | None:
     reducer = next((note for note in reversed(notes) if callable(note) and not isinstance(note, type)), None)
     if reducer is not None:
         try:
-            inspect.signature(reducer).bind(None, None)
+            signature_of(reducer).bind(None, None)
         except TypeError:
             raise ValueError(f"Invalid reducer for key {key!r}: {reducer!r} must take (current, update).") from None
         except ValueError:

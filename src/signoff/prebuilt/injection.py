@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from types import UnionType
-from typing import Annotated, Any, Generic, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, NamedTuple, Union, get_args, get_origin
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId
@@ -15,6 +15,7 @@ from typing_extensions import TypeVar
 
 from signoff.engine.observe.tools import report_progress
 from signoff.engine.runtime import Runtime
+from signoff.graph.signatures import annotations_of, signature_of
 from signoff.model.runtime import ExecutionInfo, StreamWriter
 from signoff.store.base import BaseStore
 
@@ -127,9 +128,9 @@ def injections_of(tool: BaseTool) -> dict[str, Injection]:
     hints: dict[str, Any] = {}
     parameters: dict[str, inspect.Parameter] = {}
     if function := getattr(tool, "func", None) or getattr(tool, "coroutine", None):
-        with suppress(NameError, TypeError, ValueError):  # Its annotations are out of reach, so its schema must do.
-            parameters |= inspect.signature(function).parameters
-            hints |= get_type_hints(function, include_extras=True)
+        with suppress(TypeError, ValueError):  # It has no signature, so its schema must do.
+            parameters |= signature_of(function).parameters
+        hints = annotations_of(function, include_extras=True)
     declared = {} if isinstance(tool.args_schema, dict) else get_all_basemodel_annotations(tool.get_input_schema())
     found = {}
     for name, hint in [*(dict.fromkeys(parameters, Any) | hints).items(), *declared.items()]:

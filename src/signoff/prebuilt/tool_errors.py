@@ -1,13 +1,14 @@
 """Which errors of a tool go back to the model, and in what words."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from types import UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 from langchain_core.tools import ToolException
 from pydantic import ValidationError
 from pydantic.v1 import ValidationError as ValidationErrorV1
+
+from signoff.graph.signatures import annotations_of, signature_of
 
 INVALID_ARGUMENTS = (ValidationError, ValidationErrorV1)
 ErrorHandling = bool | str | Callable[..., str] | type[Exception] | tuple[type[Exception], ...]
@@ -54,12 +55,10 @@ def _in_general(error: Exception) -> str:
 
 def _annotated_errors(handler: Callable[..., str]) -> tuple[Any, ...]:
     """The classes that a handler's first parameter is annotated with."""
-    first = next(iter(inspect.signature(handler).parameters.values()), None)
+    first = next(iter(signature_of(handler).parameters.values()), None)
     if first is None or first.annotation is first.empty:
         return (Exception,)
-    hint = first.annotation
-    if isinstance(hint, str):
-        hint = get_type_hints(handler if inspect.isroutine(handler) else type(handler).__call__)[first.name]
+    hint = annotations_of(handler).get(first.name, first.annotation)
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
