@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import signal
 
 import pytest
 
@@ -12,6 +13,12 @@ from tests import postgres
 
 IN_ONE_PROCESS = ("approvals", "engine", "graph", "prebuilt", "storage")
 URLS = {"sqlite": "sqlite_url", "postgres": "pg_url"}
+
+
+def pytest_configure():
+    """A shell starts a background job with SIGINT ignored. The tests' processes would inherit that, and miss Ctrl-C."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def need(present, what):

@@ -6,7 +6,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Protocol
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, is_postgres, open_saver
@@ -142,6 +142,9 @@ class Worker:
         try:
             for number in numbers:
                 signal.signal(number, on_signal)
+            # A signal that the kernel hands to another thread does not wake this one, where its handler has to run.
+            while not done.done():
+                wait([done], timeout=0.2)
             done.result()
         except BaseException:
             if not done.done():
