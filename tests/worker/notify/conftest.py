@@ -1,4 +1,7 @@
 import pytest
+from apprise.plugins.dingtalk import NotifyDingTalk
+from apprise.plugins.feishu import NotifyFeishu
+from apprise.plugins.wecombot import NotifyWeComBot
 
 from tests.worker.notify.support import Endpoint, Mailbox, one_node
 
@@ -20,6 +23,13 @@ def endpoints():
 @pytest.fixture
 def endpoint(endpoints):
     return endpoints()
+
+
+@pytest.fixture
+def robot(endpoint, monkeypatch):
+    for plugin, query in [(NotifyDingTalk, "token={token}"), (NotifyWeComBot, "key={key}"), (NotifyFeishu, "{token}")]:
+        monkeypatch.setattr(plugin, "notify_url", f"{endpoint.url}?{query}")
+    return endpoint
 
 
 @pytest.fixture

@@ -34,11 +34,11 @@ class Call(NamedTuple):
 
 
 class Endpoint:
-    """An HTTP server that answers with `status`, and only while `answering` is set."""
+    """An HTTP server that answers with `status`, and only while `answering` is set. A body with `refuses` gets 404."""
 
     def __init__(self):
         self.calls, self.status, self.answering = [], 200, threading.Event()
-        self.headers, self.reply = {}, b""
+        self.headers, self.reply, self.refuses = {}, b"", None
         self.answering.set()
         endpoint = self
 
@@ -47,7 +47,7 @@ class Endpoint:
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 endpoint.calls.append(Call(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
                 endpoint.answering.wait()
-                self.send_response(endpoint.status)
+                self.send_response(404 if endpoint.refuses and endpoint.refuses in body else endpoint.status)
                 self.send_header("location", "/elsewhere")
                 for name, value in endpoint.headers.items():
                     self.send_header(name, value)
@@ -81,7 +81,14 @@ class Mailbox:
 
     def __init__(self):
         self.mails, self.recipients, self.port = [], [], free_port()
+        self.unknown = set()
         self.server = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="test", ready_timeout=60)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.unknown:
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         self.recipients += envelope.rcpt_tos

@@ -116,3 +116,35 @@ def test_no_approver_hears_of_a_question_for_operators_and_no_channel_gets_its_a
     worker.run_until_idle()
     assert sorted(call.path for call in endpoint.calls) == ["/None", "/olga"]
     assert not any(b"DE00" in call.body for call in endpoint.calls)
+
+
+def test_a_channel_with_no_to_gets_only_the_title_and_link_of_a_question_that_names_approvers(graph, saver, endpoint):
+    worker = Worker(graph, notifier=Notifier(Channel(f"json://{endpoint.address}"), public_url="https://example.com"))
+    question = ask(graph, breaks=True, terms={"approvers": "ana", "requester": "ben", "message": "A raise"})
+    Inbox(saver).approve(question, actor="ana", comment="Well earned")
+    worker.run_until_idle()
+    link = f"https://example.com/questions/{question}"
+    assert [(call.json["title"], call.json["message"]) for call in endpoint.calls] == [
+        ("Waiting for a decision: refund", f"This question has since been closed.\n\n{link}"),
+        ("Approved: refund", link),
+        ("Run failed: refunds", "https://example.com/thread?id=t1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entries", "approvers", "shown"),
+    [
+        ([{}], None, True),
+        ([{"details": True}], "ana", True),
+        ([{"to": "ana"}], "ana", True),
+        ([{"to": "ana", "details": False}], "ana", False),
+        ([{}, {"to": "ana"}], "ana", True),
+        ([{"to": "ben"}, {}], "ana", False),
+        ([{"details": True, "graphs": "other"}, {}], "ana", False),
+    ],
+)
+def test_a_channels_settings_say_whether_it_gets_the_arguments(memory, endpoint, entries, approvers, shown):
+    graph, channels = one_node(memory), [Channel(f"json://{endpoint.address}", **entry) for entry in entries]
+    ask(graph, terms={"approvers": approvers})
+    Worker(graph, notifier=Notifier(*channels)).run_until_idle()
+    assert ["amount: 120" in call.json["message"] for call in endpoint.calls] == [shown]

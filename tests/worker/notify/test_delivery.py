@@ -19,7 +19,8 @@ def hook(endpoint, **options):
 
 
 def test_mail_reaches_an_smtp_server_with_a_link_to_the_question(graph, mailbox):
-    with working(graph, notifier=Notifier(Channel(mailbox.url()), public_url="https://example.com/inbox/")):
+    channel = Channel(mailbox.url(), to="group:finance")
+    with working(graph, notifier=Notifier(channel, public_url="https://example.com/inbox/")):
         question = ask(graph, terms={"approvers": ["group:finance"], "message": "Broken on arrival"})
         until(lambda: mailbox.mails)
     (mail,) = mailbox.mails

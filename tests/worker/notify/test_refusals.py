@@ -8,21 +8,11 @@ from urllib.parse import parse_qs, unquote_plus, urlsplit
 
 import pytest
 import requests
-from apprise.plugins.dingtalk import NotifyDingTalk
-from apprise.plugins.feishu import NotifyFeishu
-from apprise.plugins.wecombot import NotifyWeComBot
 
 from signoff import Worker
 from signoff.checkpoint.base import database_of
 from signoff.worker.notify import Channel, Notifier, Webhook
 from tests.worker.notify.support import SECRET, ask, one_node, waiting
-
-
-@pytest.fixture
-def robot(endpoint, monkeypatch):
-    for plugin, query in [(NotifyDingTalk, "token={token}"), (NotifyWeComBot, "key={key}"), (NotifyFeishu, "{token}")]:
-        monkeypatch.setattr(plugin, "notify_url", f"{endpoint.url}?{query}")
-    return endpoint
 
 
 def hooked(graph, endpoint):

@@ -96,6 +96,7 @@ WEBHOOK = '[[webhook]]\nurl = "http://127.0.0.1/tok3n"\n'
         (CHANNEL + "event = 'asked'", "no setting 'event'"),
         (CHANNEL + CHANNEL + "events = ['decided']", "number 2: There is no event 'decided'. Choose from answered"),
         (CHANNEL + "to = []", "`to` takes one or more names"),
+        (CHANNEL + "details = 'false'", "`details` is true or false"),
         (CHANNEL + "graphs = 3", "`graphs` takes one or more names"),
         (CHANNEL + "language = 'fr'", "no notices in 'fr'"),
         (CHANNEL + CHANNEL + "language = 'zh'", "own `name`"),

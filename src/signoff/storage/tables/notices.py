@@ -13,6 +13,7 @@ from signoff.storage.tables import audit, questions
 
 _SINCE = "notices_since"
 _PAUSED = "notices_paused:"
+_MAX_DIGEST = 500
 _KEY = "destination = ? AND id = ? AND attempts = ?"
 # Steps from one destination to the next in the index, so a long backlog makes a poll no dearer.
 _NEXT_DUE = """
@@ -36,6 +37,21 @@ class Notice(NamedTuple):
     def key(self) -> Row:
         """Finds it for as long as nobody else has leased it."""
         return self.destination, self.id, self.attempts
+
+    @property
+    def reached(self) -> list[str]:
+        """Marks of the destination's recipients that took it in an attempt that failed for others."""
+        return list(json.loads(self.body).get("reached", ()))
+
+    def having_reached(self, marks: list[str]) -> "Notice":
+        return self._replace(body=json.dumps(json.loads(self.body) | {"reached": marks}).encode()) if marks else self
+
+
+class Pace(NamedTuple):
+    """A destination takes `burst` messages at once, and after that one every `interval` seconds."""
+
+    burst: int
+    interval: float
 
 
 def _unless_locked(tx: Tx) -> str:
@@ -96,19 +112,37 @@ def next_due(tx: Tx) -> dict[str, float]:
     return dict(tx.rows(_NEXT_DUE))
 
 
-def lease(tx: Tx, destination: str, seconds: float) -> Notice | None:
-    """Take a destination's first due notice. Unless it is removed or postponed, it is due again after `seconds`."""
+def lease(tx: Tx, destination: str, seconds: float, pace: Pace | None) -> list[Notice]:
+    """Take the notices for a destination's next message: the first that is due, or all if its pace would hold some up.
+
+    Unless they are removed or postponed, they are due again after `seconds`.
+    """
+    if pace is None:
+        due = _due(tx, destination, 1)
+    else:
+        # The pause is also the pace's clock: each message moves it on, and it lags by at most a burst.
+        # Writing it first locks it, so that workers take turns.
+        sql = "INSERT INTO signoff_meta VALUES (?, '0') ON CONFLICT (key) DO UPDATE SET value = signoff_meta.value"
+        tx.run(sql, (_PAUSED + destination,))
+        now = tx.db.now()
+        rested = min(now - paused_until(tx, destination), (pace.burst - 1) * pace.interval)
+        due = _due(tx, destination, _MAX_DIGEST) if rested >= 0 else []
+        if len(due) <= 1 + rested // pace.interval:
+            due = due[:1]
+        if due:
+            pause(tx, destination, pace.interval - rested)
+    due_at = tx.db.now() + seconds
+    sql = f"UPDATE signoff_notices SET due_at = ?, attempts = attempts + 1 WHERE {_KEY}"
+    tx.many(sql, [(due_at, *notice.key) for notice in due])
+    return [notice._replace(due_at=due_at, attempts=notice.attempts + 1) for notice in due]
+
+
+def _due(tx: Tx, destination: str, limit: int) -> list[Notice]:
     sql = (
         "SELECT destination, due_at, id, attempts, body, thread_id FROM signoff_notices"
-        " WHERE destination = ? AND due_at <= ? ORDER BY due_at, id LIMIT 1"
+        " WHERE destination = ? AND due_at <= ? ORDER BY due_at, id LIMIT ?"
     )
-    now = tx.db.now()
-    for notice in map(Notice._make, tx.rows(sql + _unless_locked(tx), (destination, now))):
-        leased = notice._replace(due_at=now + seconds, attempts=notice.attempts + 1)
-        sql = f"UPDATE signoff_notices SET due_at = ?, attempts = ? WHERE {_KEY}"
-        tx.run(sql, (leased.due_at, leased.attempts, *notice.key))
-        return leased
-    return None
+    return list(map(Notice._make, tx.rows(sql + _unless_locked(tx), (destination, tx.db.now(), limit))))
 
 
 def pause(tx: Tx, destination: str, seconds: float) -> None:
@@ -120,13 +154,14 @@ def paused_until(tx: Tx, destination: str) -> float:
     return float(schema.get_meta(tx, _PAUSED + destination) or 0)
 
 
-def remove(tx: Tx, leased: Notice) -> None:
+def remove(tx: Tx, leased: Sequence[Notice]) -> None:
     """Like `postpone`, this changes nothing if the lease has passed to another worker."""
-    tx.run(f"DELETE FROM signoff_notices WHERE {_KEY}", leased.key)
+    tx.many(f"DELETE FROM signoff_notices WHERE {_KEY}", [notice.key for notice in leased])
 
 
-def postpone(tx: Tx, leased: Notice, seconds: float) -> None:
-    tx.run(f"UPDATE signoff_notices SET due_at = ? WHERE {_KEY}", (tx.db.now() + seconds, *leased.key))
+def postpone(tx: Tx, leased: Sequence[Notice], seconds: float) -> None:
+    due_at, sql = tx.db.now() + seconds, f"UPDATE signoff_notices SET due_at = ?, body = ? WHERE {_KEY}"
+    tx.many(sql, [(due_at, notice.body, *notice.key) for notice in leased])
 
 
 def delete_on(tx: Tx, thread_id: str) -> None:

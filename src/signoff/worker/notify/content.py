@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from signoff.model.people import Policy
 from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
 from signoff.model.values import Change, as_json
@@ -17,17 +18,17 @@ MAX_FIELD_BYTES = 64 * 1024
 
 @dataclass(frozen=True)
 class NoticeContent:
-    """An event with the question that it is about. For a run's end, `requester` is that of the last question."""
+    """An event with the question that it is about. For a run's end, `policy` is that of the last question."""
 
     event: Event
     question: StoredQuestion | None
-    requester: str | None
+    policy: Policy
 
     @classmethod
     def of(cls, tx: Tx, event: Event) -> "NoticeContent":
         question = notices.question_of(tx, event)
         last = question or questions.latest_on(tx, event.thread_id)
-        return cls(event, question, last.policy.requester if last else None)
+        return cls(event, question, last.policy if last else Policy())
 
     @property
     def graph(self) -> str | None:
@@ -40,8 +41,8 @@ class NoticeContent:
             return ()
         return self.question.policy.approvers_after(self.event.at.timestamp() - self.question.asked_at)
 
-    def encoded(self) -> bytes:
-        """The stored form of its notices, which is a webhook's body without the link."""
+    def encoded(self, *, brief: bool) -> bytes:
+        """The stored form of its notices, which is a webhook's body without the link. See `Destination.is_brief`."""
         event, question = self.event, self.question
         data: dict[str, Any] = {
             "thread_id": event.thread_id,
@@ -51,7 +52,8 @@ class NoticeContent:
             "question": question and self._question(question),
         }
         kind = f"{'question' if event.question_id else 'thread'}.{event.kind}"
-        return json.dumps({"type": kind, "timestamp": event.at.isoformat(), "data": data}).encode()
+        notice = {"type": kind, "timestamp": event.at.isoformat(), "data": data}
+        return json.dumps(notice | {"brief": True} if brief else notice).encode()
 
     def _question(self, question: StoredQuestion) -> dict[str, Any]:
         value = questions.with_edit(question, codec.loads_plain(question.value))
@@ -63,7 +65,7 @@ class NoticeContent:
             "action": value["action"] if question.kind == "approval" else None,
             "value": _bounded(value),
             "approvers": self.approvers,
-            "requester": self.requester,
+            "requester": self.policy.requester,
             "deadline": None if question.deadline is None else moment(question.deadline).isoformat(),
         }
         if question.changes:

@@ -5,12 +5,12 @@ import json
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from ssl import SSLContext
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.errors import missing_extra
 from signoff.model.audience import WITHDRAWING, is_told
@@ -18,7 +18,8 @@ from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
 from signoff.model.text import checked_name
 from signoff.storage.tables.audit import FINISHED, NOTIFIABLE
-from signoff.worker.notify import messages, redaction, robots
+from signoff.storage.tables.notices import Pace
+from signoff.worker.notify import messages, recipients, redaction, robots
 from signoff.worker.notify.content import NoticeContent
 
 try:
@@ -43,6 +44,16 @@ class Undelivered(Exception):
         super().__init__(message)
         self.retry_after = retry_after
         """The seconds for which the destination has asked to be left alone."""
+
+
+class Message(NamedTuple):
+    """What one attempt sends: a notice, or for a destination with a `pace`, all that have piled up."""
+
+    id: str
+    notices: Sequence[dict[str, Any]]
+    public_url: str | None
+    reached: set[str]
+    """The recipients that have it already. Sending adds to them."""
 
 
 def _keyword(text: str) -> str:
@@ -70,6 +81,7 @@ def web_address(url: object, what: str) -> httpx.URL:
 
 class Destination(ABC):
     _default_events = NOTIFIABLE
+    pace: Pace | None = None
 
     def __init__(self, url: str, name: str | None, events: Names, graphs: Names) -> None:
         if not isinstance(url, str) or not (scheme := re.match(r"\s*([A-Za-z0-9]{1,20})://", url)):
@@ -95,19 +107,23 @@ class Destination(ABC):
             return False
         return content.event.kind in self._events and (self._graphs is None or content.graph in self._graphs)
 
+    def is_brief(self, content: NoticeContent) -> bool:
+        """Whether it gets only the title and link."""
+        return False
+
     @property
     @abstractmethod
     def delivery(self) -> tuple[object, ...]:
         """All that decides what is sent and where. Destinations may share a key only if they agree on it."""
 
     @abstractmethod
-    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
+    def _send(self, message: Message, timeout: float) -> str | None:
         """Try once, and say what went wrong if anything did."""
 
-    def send(self, id: str, notice: dict[str, Any], timeout: float) -> None:
+    def send(self, message: Message, timeout: float) -> None:
         with redaction.hushed() as warnings:
             try:
-                fault = self._send(id, notice, timeout)
+                fault = self._send(message, timeout)
             except Undelivered:
                 raise
             except Exception as error:
@@ -121,7 +137,8 @@ class Channel(Destination):
 
     With `to`, a name or `group:NAME` or several, it gets only what concerns those people. `events` and `graphs` limit
     it further. With a `name`, its waiting notices outlast a change of the URL. It gets `finished` only if `events`
-    names it.
+    names it. `details` says whether it gets more than a title and link. By default it does, except that without `to`
+    nothing says who reads it, so it does not for a question that names approvers.
     """
 
     _default_events = NOTIFIABLE - {FINISHED}
@@ -133,11 +150,15 @@ class Channel(Destination):
         to: Names = None,
         events: Names = None,
         graphs: Names = None,
+        details: bool | None = None,
         language: str = "en",
         name: str | None = None,
     ) -> None:
         super().__init__(url, name, events, graphs)
         self.to = _limit(to, "to")
+        if not isinstance(details, bool | None):
+            raise ValueError(f"`details` is true or false, without quotes, not {details!r:.40}.")
+        self._details = details
         self._language = re.split("[-_]", _keyword(str(language)))[0]
         if self._language not in TAGS:
             raise ValueError(f"There are no notices in {language!r}. Choose from {', '.join(TAGS)}.")
@@ -148,6 +169,10 @@ class Channel(Destination):
                     f"Apprise cannot use this {self._scheme}:// URL. Check it against Apprise's page for that service. "
                     "For a signed HTTP call, use a webhook."
                 )
+        self._plugin = self._apprise[0]
+        self._service = type(self._plugin).__module__.removeprefix("apprise.plugins.").partition(".")[0]
+        self.pace = robots.PACE if self._service in robots.PACED else None
+        recipients.track(self._service, self._plugin, self._url)
 
     @property
     def delivery(self) -> tuple[object, ...]:
@@ -155,22 +180,28 @@ class Channel(Destination):
 
     def wants(self, content: NoticeContent, people: Mapping[str, Actor]) -> bool:
         told = (
-            is_told(name, people.get(name), content.event, content.question, content.requester)
+            is_told(name, people.get(name), content.event, content.question, content.policy.requester)
             for name in self.to or ()
         )
         concerned = self.to is None or any(told)
         return concerned and super().wants(content, people)
 
-    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
-        plugin = self._apprise[0]
-        service = type(plugin).__module__.removeprefix("apprise.plugins.").partition(".")[0]
-        title, body = messages.compose(
-            notice, Language(TAGS[self._language]), str if service in _MAIL else messages.without_markup
-        )
-        if service in robots.SERVICES:
-            with httpx.Client(timeout=timeout, verify=plugin.verify_certificate and _tls()) as client:
-                return robots.post(service, plugin, f"{title}\n{body}", client)
-        sent = self._apprise.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
+    def is_brief(self, content: NoticeContent) -> bool:
+        if self._details is not None:
+            return not self._details
+        return self.to is None and content.policy.approvers is not None
+
+    def _send(self, message: Message, timeout: float) -> str | None:
+        t, escape = Language(TAGS[self._language]), str if self._service in _MAIL else messages.without_markup
+        if len(message.notices) == 1:
+            title, body = messages.compose(message.notices[0], t, escape)
+        else:
+            title, body = messages.digest(message.notices, message.public_url, t, escape)
+        if self._service in robots.SERVICES:
+            with httpx.Client(timeout=timeout, verify=self._plugin.verify_certificate and _tls()) as client:
+                return robots.post(self._service, self._plugin, f"{title}\n{body}", client)
+        with recipients.skipping(message.reached):
+            sent = self._apprise.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
         return None if sent else "the service did not take it"
 
 
@@ -188,14 +219,15 @@ class Webhook(Destination):
     def delivery(self) -> tuple[object, ...]:
         return Webhook, self._url, self._secret
 
-    def _send(self, id: str, notice: dict[str, Any], timeout: float) -> str | None:
+    def _send(self, message: Message, timeout: float) -> str | None:
+        (notice,) = message.notices
         body, now = json.dumps(notice), datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "user-agent": "signoff",
-            "webhook-id": id,
+            "webhook-id": message.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": standardwebhooks.Webhook(self._secret).sign(id, now, body),
+            "webhook-signature": standardwebhooks.Webhook(self._secret).sign(message.id, now, body),
         }
         # As a stream, so that the answer's body is never read.
         with httpx.stream(

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -92,23 +93,56 @@ def _clipped(lines: list[str], room: int) -> str:
     return encoded.decode() if len(encoded) <= room else encoded[:room].decode(errors="ignore") + "…"
 
 
+def _kind(notice: dict[str, Any]) -> str:
+    kind: str = notice["type"].partition(".")[2]
+    return "lapsed" if kind == "expired" and (notice["data"]["detail"] or {}).get("approved") else kind
+
+
+def _title(t: Language, notice: dict[str, Any]) -> str:
+    data, question = notice["data"], notice["data"]["question"]
+    about = (question["action"] or question["node"]) if question else data["graph"] or data["thread_id"]
+    title = _field(t, t(_TITLES[_kind(notice)]), about, _MAX_NAME)
+    return title.replace("=?", "= ?")  # In a mail's header that starts an encoded word, which could hold anything.
+
+
+def _remark(t: Language, notice: dict[str, Any]) -> str | None:
+    kind, question = _kind(notice), notice["data"]["question"]
+    if question and kind in ASKING and not question["open"]:
+        return t("This question has since been closed.")
+    return t("This question no longer needs a decision.") if question and kind in WITHDRAWING else None
+
+
+def _link(t: Language, data: dict[str, Any], escape: Callable[[str], str]) -> str:
+    """Or with no public URL, the id to look it up by."""
+    if question := data["question"]:
+        return question["url"] or _field(t, t("Id"), question["id"])
+    return data["url"] or escape(_field(t, t("Thread"), data["thread_id"]))
+
+
 def compose(notice: dict[str, Any], t: Language, escape: Callable[[str], str]) -> tuple[str, str]:
     """The title and body of a notice. `escape` is applied to all but the link."""
-    kind, data = notice["type"].partition(".")[2], notice["data"]
-    question = data["question"]
-    lapsed = kind == "expired" and (data["detail"] or {}).get("approved")
-    about = (question["action"] or question["node"]) if question else data["graph"] or data["thread_id"]
-    title = _field(t, t(_TITLES["lapsed" if lapsed else kind]), about, _MAX_NAME)
-    title = title.replace("=?", "= ?")  # In a mail's header that starts an encoded word, which could hold anything.
-    facts = [_field(t, label, fact) for label, fact in _facts(t, kind, data) if fact is not None]
-    subject = list(_subject(t, question)) if question else []
-    parts = [_clipped(list(map(escape, lines)), _MAX_BODY_BYTES // 2) for lines in (subject, facts)]
-    if question:
-        if kind in ASKING and not question["open"]:
-            parts.insert(0, t("This question has since been closed."))
-        if kind in WITHDRAWING:
-            parts.insert(0, t("This question no longer needs a decision."))
-        parts.append(question["url"] or _field(t, t("Id"), question["id"]))
-    else:
-        parts.append(data["url"])
-    return escape(title), "\n\n".join(filter(None, parts))
+    data, question, details = notice["data"], notice["data"]["question"], []
+    link: str | None = _link(t, data, escape)
+    if not notice.get("brief"):
+        facts = [_field(t, label, fact) for label, fact in _facts(t, _kind(notice), data) if fact is not None]
+        subject = list(_subject(t, question)) if question else []
+        details = [_clipped(list(map(escape, lines)), _MAX_BODY_BYTES // 2) for lines in (subject, facts)]
+        link = link if question else data["url"]  # The facts name the thread.
+    return escape(_title(t, notice)), "\n\n".join(filter(None, [_remark(t, notice), *details, link]))
+
+
+def digest(
+    notices: Sequence[dict[str, Any]], public_url: str | None, t: Language, escape: Callable[[str], str]
+) -> tuple[str, str]:
+    """Several notices as one: how many of each kind, and as many titles and links as fit, open questions first."""
+    counts = Counter(t(_TITLES[_kind(notice)]) for notice in notices)
+    parts = ["\n".join(_field(t, label, count) for label, count in counts.items())]
+    ordered = sorted(notices, key=lambda notice: not (notice["data"]["question"] or {}).get("open"))
+    for listed, notice in enumerate(ordered):
+        lines = escape(_title(t, notice)), _remark(t, notice), _link(t, notice["data"], escape)
+        entry = "\n".join(filter(None, lines))
+        if len("\n\n".join([*parts, entry]).encode()) > _MAX_BODY_BYTES:
+            parts.append(t("{n} more are not listed here.", n=len(notices) - listed))
+            break
+        parts.append(entry)
+    return t("{n} notices", n=len(notices)), "\n\n".join(filter(None, [*parts, public_url]))

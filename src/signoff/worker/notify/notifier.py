@@ -91,10 +91,16 @@ class Notifier:
                 continue
             content = NoticeContent.of(tx, event)
             told = self._destinations if event.at >= start else self._catching_up(content)
-            if keys := {to.key for to in told if to.wants(content, people)}:
-                # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
-                id, body = f"msg_{row[0]:012x}{os.urandom(8).hex()}", content.encoded()
-                notices.add(tx, [Notice(key, now, id, 0, body, event.thread_id) for key in keys])
+            wanting = [to for to in told if to.wants(content, people)]
+            # A URL that is listed twice gets one notice, with as much as either entry allows.
+            in_full = {to.key for to in wanting if not to.is_brief(content)}
+            briefly = {to.key for to in wanting} - in_full
+            # The event's number keeps a batch in order, and the rest tells apart the events of two databases.
+            id = f"msg_{row[0]:012x}{os.urandom(8).hex()}"
+            for keys, brief in (in_full, False), (briefly, True):
+                if keys:
+                    body = content.encoded(brief=brief)
+                    notices.add(tx, [Notice(key, now, id, 0, body, event.thread_id) for key in keys])
         return len(rows)
 
     def _catching_up(self, content: NoticeContent) -> list[Destination]:

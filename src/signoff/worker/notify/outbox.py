@@ -5,13 +5,14 @@ import logging
 import queue
 import random
 import threading
+from typing import Any
 from urllib.parse import urlencode
 
 from signoff.errors import StorageError
 from signoff.storage.db.database import Database
 from signoff.storage.tables import notices
 from signoff.storage.tables.notices import Notice
-from signoff.worker.notify.destinations import Destination, Undelivered
+from signoff.worker.notify.destinations import Destination, Message, Undelivered
 
 logger = logging.getLogger("signoff.notify")
 
@@ -50,33 +51,46 @@ class Outbox:
     def _drain(self) -> None:
         lease = self._timeout + _LEASE_MARGIN_SECONDS
         try:
-            while self._may_send() and (notice := self._db.write(notices.lease, self._to.key, lease)):
-                if fault := self._attempt(notice):
-                    self._put_off(notice, fault)
-                    return
-                self._failures = 0
-                self._db.write(notices.remove, notice)
+            while self._may_send() and (leased := self._db.write(notices.lease, self._to.key, lease, self._to.pace)):
+                message = self._message(leased)
+                if fault := self._attempt(message):
+                    # A copy, since an attempt that timed out may still add to it.
+                    reached = sorted(message.reached.copy())
+                    self._put_off([notice.having_reached(reached) for notice in leased], fault)
+                    if not reached:  # Otherwise the fault is one recipient's, and the others are not to wait.
+                        self._failures += 1
+                        self._rests_until = self._db.now() + _back_off(self._failures, _MAX_REST_SECONDS)
+                        return
+                else:
+                    self._failures = 0
+                    self._db.write(notices.remove, leased)
         except StorageError as error:
             logger.warning("Notices to %s have to wait: %s", self._to.key, error)
 
     def _may_send(self) -> bool:
-        """The destination may have asked any worker for a pause."""
+        """The destination may have asked any worker for a pause, or any may have used up its pace."""
         self._rests_until = self._db.read(notices.paused_until, self._to.key)
         return not self._stopping.is_set() and self._db.now() >= self._rests_until
 
-    def _attempt(self, notice: Notice) -> Undelivered | None:
-        """Say what went wrong, if anything. A socket's timeout does not bound a peer that drips bytes, so this does."""
-        outcome: queue.SimpleQueue[Undelivered | None] = queue.SimpleQueue()
-        content = json.loads(notice.body)
+    def _message(self, leased: list[Notice]) -> Message:
+        contents = [self._linked(json.loads(notice.body)) for notice in leased]
+        return Message(leased[0].id, contents, self._public_url, set(leased[0].reached))
+
+    def _linked(self, content: dict[str, Any]) -> dict[str, Any]:
         if question := content["data"]["question"]:
             question["url"] = self._public_url and f"{self._public_url}/questions/{question['id']}"
         else:
             query = urlencode({"id": content["data"]["thread_id"]})
             content["data"]["url"] = self._public_url and f"{self._public_url}/thread?{query}"
+        return content
+
+    def _attempt(self, message: Message) -> Undelivered | None:
+        """Say what went wrong, if anything. A socket's timeout does not bound a peer that drips bytes, so this does."""
+        outcome: queue.SimpleQueue[Undelivered | None] = queue.SimpleQueue()
 
         def send() -> None:
             try:
-                self._to.send(notice.id, content, self._timeout)
+                self._to.send(message, self._timeout)
             except Undelivered as error:
                 outcome.put(error)
             else:
@@ -88,16 +102,15 @@ class Outbox:
         except queue.Empty:
             return Undelivered(f"no answer in {self._timeout:g} s")
 
-    def _put_off(self, notice: Notice, fault: Undelivered) -> None:
-        self._failures += 1
-        self._rests_until = self._db.now() + _back_off(self._failures, _MAX_REST_SECONDS)
-        wait = max(_back_off(notice.attempts, _MAX_RETRY_SECONDS), fault.retry_after)
+    def _put_off(self, leased: list[Notice], fault: Undelivered) -> None:
+        attempts = min(notice.attempts for notice in leased)
+        wait = max(_back_off(attempts, _MAX_RETRY_SECONDS), fault.retry_after)
         if fault.retry_after:
             self._db.write(notices.pause, self._to.key, fault.retry_after)
-        self._db.write(notices.postpone, notice, wait)
+        self._db.write(notices.postpone, leased, wait)
         if self._to.is_gone:
             message = "%s answered 410 Gone and gets no more until a restart. Its notices are kept."
             logger.error(message, self._to.key)
             return
         message = "Attempt %d at a notice to %s failed (%s). It is kept, and due again in %.0f s."
-        logger.warning(message, notice.attempts, self._to.key, fault, wait)
+        logger.warning(message, attempts, self._to.key, fault, wait)

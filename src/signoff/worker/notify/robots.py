@@ -1,6 +1,7 @@
-"""DingTalk's and WeCom's group robots. They refuse with HTTP 200 and an `errcode`, which Apprise takes for success.
+"""Group robots, which take only so many messages.
 
-So Apprise only reads their URLs, and the message is posted here.
+DingTalk's and WeCom's refuse with HTTP 200 and an `errcode`, which Apprise takes for success. So Apprise only reads
+their URLs, and the message is posted here.
 """
 
 from typing import Any
@@ -8,7 +9,12 @@ from urllib.parse import unquote
 
 import httpx
 
+from signoff.storage.tables.notices import Pace
+
 SERVICES = frozenset(["dingtalk", "wecombot"])
+PACED = SERVICES | {"feishu"}
+PACE = Pace(burst=5, interval=5.0)
+"""At most 17 messages in a minute. DingTalk and WeCom take 20, and DingTalk then shuts a robot out for ten minutes."""
 
 
 def post(service: str, plugin: Any, text: str, client: httpx.Client) -> str | None:
