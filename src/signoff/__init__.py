@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from signoff.approvals.approve import approve
     from signoff.approvals.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
-    from signoff.approvals.replay import ReplayCache
     from signoff.interop.hook import install
+    from signoff.langchain.cache import ReplayCache
     from signoff.model.people import Actor
     from signoff.model.questions import Decision, Event, Question
     from signoff.storage.encoding.codec import register_type
@@ -35,7 +35,7 @@ _HOMES = {
     "approvals.approve": ["approve"],
     "approvals.inbox": ["Inbox"],
     "approvals.once": ["at_most_once", "idempotency_key", "once"],
-    "approvals.replay": ["ReplayCache"],
+    "langchain.cache": ["ReplayCache"],
     "interop.hook": ["install"],
     "storage.encoding.codec": ["register_type"],
     "model.people": ["Actor"],

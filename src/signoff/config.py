@@ -1,11 +1,11 @@
 """What running code can ask for without taking a parameter."""
 
-import sys
 from typing import TYPE_CHECKING, cast
 
 from signoff.engine.frames import LANGCHAIN_CONFIG, current, running
 from signoff.engine.tasks.injection import config_of
 from signoff.model.config import CONFIG_KEY_RUNTIME
+from signoff.model.modules import loaded
 from signoff.model.runtime import StreamWriter
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 def _outside_a_graph() -> "RunnableConfig | None":
     """The config of the LangChain tool or runnable that is running, if no graph is."""
-    langchain = sys.modules.get(LANGCHAIN_CONFIG)
+    langchain = loaded(LANGCHAIN_CONFIG)
     return langchain.var_child_runnable_config.get() if langchain and running() is None else None
 
 

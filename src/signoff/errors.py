@@ -17,6 +17,8 @@ __all__ = [
     "InterruptTimeout",
     "InvalidAnswer",
     "InvalidUpdateError",
+    "MayHaveActed",
+    "MissingConfig",
     "NodeError",
     "NodeInterrupt",
     "NodeTimeoutError",
@@ -91,6 +93,14 @@ class GraphChanged(SignoffError):
 
 class UnstableQuestion(GraphChanged):
     """A node asks something else each time that it runs, so no answer can be for what it would do."""
+
+
+class MissingConfig(GraphChanged):
+    """A worker's run needs something that the run's caller had, and that was not stored."""
+
+
+class MayHaveActed(SignoffError):
+    """A node was cut short after a decision, and has not said that it is safe to start again."""
 
 
 class InterruptTimeout(SignoffError, TimeoutError):

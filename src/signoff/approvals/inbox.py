@@ -146,16 +146,16 @@ class Inbox:
 
     def join(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
         """Wait, through any number of questions, until a thread is done, has failed or is cancelled."""
-        pauses = _pauses(thread_id, timeout)
-        while (outcome := self._reader.outcome(_thread(thread_id))) is None:
+        pauses, outcomes = _pauses(thread_id, timeout), self._reader.outcomes(_thread(thread_id))
+        while (outcome := next(outcomes)) is None:
             time.sleep(next(pauses))
         return outcome
 
     async def ajoin(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
         import asyncio
 
-        pauses = _pauses(thread_id, timeout)
-        while (outcome := await off_loop(self._db, self._reader.outcome, _thread(thread_id))) is None:
+        pauses, outcomes = _pauses(thread_id, timeout), self._reader.outcomes(_thread(thread_id))
+        while (outcome := await off_loop(self._db, outcomes.__next__)) is None:
             await asyncio.sleep(next(pauses))
         return outcome
 

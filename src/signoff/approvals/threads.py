@@ -204,12 +204,13 @@ class ThreadReader(Access):
             found |= {each.id: fate_of(each, events, thread) for each in closed if each.thread_id == thread_id}
         return found
 
-    def outcome(self, thread_id: str) -> ThreadOutcome | None:
-        """None until the thread has ended."""
-        thread = self.get(thread_id)
-        if thread.due_at is not None or thread.status not in ("done", "failed", "cancelled"):
-            return None
-        return ThreadOutcome(thread_id, thread.status, failure.error if (failure := self.failure_of(thread)) else None)
+    def outcomes(self, thread_id: str) -> Iterator[ThreadOutcome | None]:
+        """Look at a thread's present run again and again. It gives None until that, or one in its place, has ended."""
+        began = threads.settings_of(thread := self.get(thread_id)).get("began", 0)
+        while True:
+            ended = (ThreadOutcome(thread_id, *how) for number, *how in threads.endings(thread) if number >= began)
+            yield next(ended, None)
+            thread = self.get(thread_id)
 
     def state(self, thread_id: str, ns: str) -> dict[str, Any]:
         """The latest state of the top-level graph or of a subgraph, as plain data."""

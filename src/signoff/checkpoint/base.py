@@ -9,6 +9,7 @@ from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
+from signoff.storage.db.schema import left_as_it_is as left_as_it_is
 from signoff.storage.upkeep import deleting
 
 __all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple"]

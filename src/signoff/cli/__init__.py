@@ -3,6 +3,9 @@
 import io
 import sys
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -58,6 +61,30 @@ def _signoff(
     """Run agent graphs that stop and wait for a person, and answer their questions."""
 
 
+_ONLY_READ = (
+    questions.inbox,
+    questions.show,
+    threads.threads,
+    threads.history,
+    audit.audit,
+    graphs.draw,
+    deploys.check,
+)
+
+
+def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
+    """Only a command that changes the database upgrades it, even if importing the application opens it."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from signoff.checkpoint.base import left_as_it_is
+
+        with left_as_it_is() if command in _ONLY_READ or options.get("dry_run") else nullcontext():
+            command(**options)
+
+    return run
+
+
 for _command in (
     *(demos.demo, graphs.run),
     *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
@@ -65,7 +92,7 @@ for _command in (
     *(graphs.worker, serve.serve, graphs.draw),
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
-    app.command()(_command)
+    app.command()(_keeping_the_schema(_command))
 app.add_typer(users.users, name="users")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from signoff.cli import output, parsing
 from signoff.cli.importing import application_code, import_file, import_from, import_source, search
 from signoff.cli.output import Refusal
+from signoff.graph.signatures import signature_of
 
 _READ = ("graphs", "env", "dependencies")
 _FOR_AN_IMAGE = (
@@ -119,7 +120,7 @@ def _call_factory(factory: Any, place: str) -> Any:
     import asyncio
     import atexit
 
-    parameters = inspect.signature(factory).parameters.values()
+    parameters = signature_of(factory).parameters.values()
     needed = [each for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
     if len(needed) > 1 or any("Runtime" in str(each.annotation) or each.name == "runtime" for each in needed):
         raise Refusal(f"The factory {place} may take a config and nothing else, since it is called once. Nothing ran.")

@@ -5,7 +5,6 @@ Neither changes once it is made. What changes is in their parts, each of which h
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -18,10 +17,19 @@ from signoff.engine.run.position import Place, Position
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import OpenThread
 from signoff.engine.tasks.parts import Attempt, Children, Environment, Pause
-from signoff.errors import GraphInterrupt
+from signoff.errors import (
+    GraphChanged,
+    GraphDrained,
+    GraphInterrupt,
+    MayHaveActed,
+    StorageError,
+    ThreadBusy,
+    ThreadCancelled,
+)
 from signoff.model import ids, keys
 from signoff.model.config import FRAME_KEY
 from signoff.model.control import Interrupt
+from signoff.model.modules import loaded
 from signoff.storage.tables.checkpoints import Checkpoint
 
 CURRENT: ContextVar[Frame | None] = ContextVar("signoff_frame", default=None)
@@ -180,6 +188,24 @@ class Frame:
         self.pause.halt()
         return GraphInterrupt(tuple(interrupts))
 
+    def note_stop(self, error: BaseException) -> None:
+        """An error of a call or subgraph is about to be raised into its code. If it stops the run, it stands."""
+        lost = self.run.journal.stop is not None and isinstance(error, StorageError | ThreadBusy | ThreadCancelled)
+        if lost or isinstance(error, GraphDrained | GraphChanged | MayHaveActed):
+            self.pause.stop_with(error)
+
+    def check_going(self) -> None:
+        """Code that caught its pause, or a stop, and went on gets it again."""
+        if self.pause.stop is not None:
+            raise self.pause.stop
+        if self.pause.halted:
+            raise GraphInterrupt(self.pause.interrupts)
+
+    def keep_replies(self) -> None:
+        """Stage what models and tools have replied to code that is pausing."""
+        if (replies := self.attempt.replies) is not None:
+            self.run.ledger.record(keys.inside(self.scope, keys.REPLIES), replies.record())
+
     def progress(self, heartbeat: bool = False) -> None:
         for frame in self.outwards():
             if frame.env.on_progress is not None:
@@ -218,7 +244,7 @@ class Frame:
 def running(configurable: Mapping[str, Any] | None = None) -> Frame | None:
     """The frame of the calling code; failing that, the one that a config carries."""
     frame = CURRENT.get()
-    if frame is None and (langchain := sys.modules.get(LANGCHAIN_CONFIG)):
+    if frame is None and (langchain := loaded(LANGCHAIN_CONFIG)):
         frame = (langchain.var_child_runnable_config.get() or {}).get("configurable", {}).get(FRAME_KEY)
     if configurable is not None and (frame is None or frame.env.ended):
         frame = configurable.get(FRAME_KEY)

@@ -34,6 +34,8 @@ class Work:
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
+    parameters: Sequence[str] = ()
+    """The names of its positional parameters, if its arguments are recorded."""
 
     @property
     def cache_space(self) -> tuple[str, ...]:
@@ -98,6 +100,10 @@ class Blueprint:
     """It has joins or deferred nodes."""
     required_keys: Sequence[str] = ()
     """What any of its schemas requires. The keys of a subgraph that is a node have a `|` in front for each level."""
+    module: str = ""
+    """The application's module that built it."""
+    marks: Sequence[str] = ()
+    """The names of the application's functions and tools in it. With `module`, they tell unnamed graphs apart."""
 
 
 class Program:

@@ -33,7 +33,7 @@ class TaskRecord(NamedTuple):
 
 
 class CallRecord(NamedTuple):
-    """A `@task`, `once()` or tool call, or a reply that `ReplayCache` keeps."""
+    """A `@task`, `once()` or tool call."""
 
     result: bytes | None = None
     """None while it has only been started."""
@@ -44,6 +44,23 @@ class CallRecord(NamedTuple):
     """It was a plain function that returned something to await, so its caller awaits the replay too."""
     writes: EncodedWrites | None = None
     """What it wrote to the state while it ran."""
+    head: int = 0
+    """The checkpoint at which it ran. An edit of the state makes another."""
+
+
+class BegunRecord(NamedTuple):
+    """A call that acts on a decision has been started."""
+
+    generation: int
+    """How often a person has said that it did not happen."""
+    is_open: bool
+    """It has neither raised nor paused since, so without a result nobody knows how far it got."""
+
+
+class Mark(NamedTuple):
+    """Something has happened, which its key names."""
+
+    at: float
 
 
 class FailureRecord(NamedTuple):
@@ -54,14 +71,21 @@ class FailureRecord(NamedTuple):
 
 
 class RepliesRecord(NamedTuple):
-    """What models replied to code before it paused."""
+    """What models and tools replied to code before it paused."""
 
     input: bytes
     """A digest of the node's input at the time."""
     replies: list[list[Any]]
 
 
-Record = TaskRecord | CallRecord | FailureRecord | RepliesRecord
+Record = TaskRecord | CallRecord | BegunRecord | Mark | FailureRecord | RepliesRecord
+_BY_SEGMENT: dict[str, type[Record]] = {
+    keys.HANDLING: FailureRecord,
+    keys.REPLIES: RepliesRecord,
+    keys.BEGUN: BegunRecord,
+    keys.KEYED: Mark,
+    keys.CUT: Mark,
+}
 
 
 def encode(record: Record) -> bytes:
@@ -71,8 +95,8 @@ def encode(record: Record) -> bytes:
 
 
 def decode(key: str, body: bytes) -> Record:
-    kinds: dict[str, type[Record]] = {keys.HANDLING: FailureRecord, keys.REPLIES: RepliesRecord}
-    return (TaskRecord if keys.is_task(key) else kinds.get(keys.last(key), CallRecord))(*codec.unpack(body))
+    kind = TaskRecord if keys.is_task(key) else _BY_SEGMENT.get(keys.last(key).partition("#")[0], CallRecord)
+    return kind(*codec.unpack(body))
 
 
 def results_in(record: Record) -> Iterator[tuple[str | None, bytes]]:

@@ -39,6 +39,10 @@ def _parameters(action: Any) -> list[inspect.Parameter]:
         return []
 
 
+def positional_names(action: Any) -> list[str]:
+    return [each.name for each in _parameters(action) if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
 def _wants(action: Any) -> tuple[tuple[str, str, int], ...]:
     bound = action.keywords if isinstance(action, partial) else ()
     wants = []

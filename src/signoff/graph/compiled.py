@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
 
 from signoff.cache.base import BaseCache
 from signoff.constants import DEFAULT_GRAPH_NAME
+from signoff.engine import hooks
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.history import snapshots
@@ -25,7 +25,9 @@ from signoff.errors import NoCheckpointer
 from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
 from signoff.graph.spec import ContextT, InputT, OutputT, StateT
+from signoff.langchain.plugin import LangChain
 from signoff.model.config import FRAME_KEY, PLACE_KEYS, thread_id_of
+from signoff.model.modules import loaded
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.model.terms import NO_TERMS, Approvers, Names, terms_of
 from signoff.model.text import Duration, checked_name
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     from signoff.store.base import BaseStore
 
 Config = Mapping[str, Any]
+
+hooks.plug(LangChain())
 
 
 def _running_loop() -> Any:
@@ -79,7 +83,7 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         self.checkpointer, self.store, self.cache = checkpointer, store, cache
         self.interrupt_before_nodes = calling.breakpoints(blueprint, interrupt_before)
         self.interrupt_after_nodes = calling.breakpoints(blueprint, interrupt_after)
-        if base := sys.modules.get("langchain_core.runnables.base"):
+        if base := loaded("langchain_core.runnables.base"):
             base.Runnable.register(CompiledStateGraph)
 
     def invoke(self, input: Any, config: Config | None = None, **options: Unpack[CallOptions]) -> Any:

@@ -9,6 +9,7 @@ from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Program, Router, Work
 from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
+from signoff.graph.provenance import marks_of
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
 from signoff.model.options import retry_policies, timeout_policy
 from signoff.storage.encoding.classes import Classes
@@ -88,4 +89,6 @@ def blueprint_of(builder: GraphSpec) -> Blueprint:
     classes = Classes(schema for schema, _ in builder._views)
     waits = bool(joins) or any(node.defer for node in nodes.values())
     context, required = builder.context_schema, _required_keys(state, nodes.values())
-    return Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, context, waits, required)
+    blueprint = Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, context, waits, required)
+    blueprint.module, blueprint.marks = builder._module, marks_of(nodes.values())
+    return blueprint

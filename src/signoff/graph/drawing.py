@@ -5,15 +5,14 @@ from typing import Any
 
 from langchain_core.runnables import (
     Runnable,
-    RunnableBinding,
     RunnableLambda,
     RunnablePassthrough,
-    RunnableWithFallbacks,
 )
 from langchain_core.runnables.graph import Edge, Graph
 
 from signoff.constants import END, START
 from signoff.engine.program import Blueprint, Node, Program
+from signoff.langchain.tools import tools_of
 
 
 def _declared(node: Node, blueprint: Blueprint) -> Iterator[Edge]:
@@ -55,21 +54,13 @@ def _edges(blueprint: Blueprint) -> list[Edge]:
     return edges
 
 
-def tools_of(node: Node) -> list[str]:
-    """The names of a tool node's tools, even if it is wrapped in a config or in fallbacks."""
-    source = node.work and node.work.source
-    while isinstance(source, RunnableBinding | RunnableWithFallbacks):
-        source = source.bound if isinstance(source, RunnableBinding) else source.runnable
-    return list(getattr(source, "tools_by_name", ())) if isinstance(source, Runnable) else []
-
-
 def _metadata(node: Node, graph: Program) -> dict[str, Any] | None:
     metadata = {**(node.metadata or {}), **({"defer": True} if node.defer else {})}
     stops = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
     if where := ",".join(side for side, names in stops.items() if node.name in names):
         metadata["__interrupt"] = where
     if tools := tools_of(node):
-        metadata["__tools"] = tools
+        metadata["__tools"] = list(tools)
     return metadata or None
 
 

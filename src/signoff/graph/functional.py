@@ -43,6 +43,7 @@ class TaskFunction(Generic[P, T]):
     def __init__(self, work: Work) -> None:
         update_wrapper(self, work.source)
         self._work = work
+        work.parameters = callables.positional_names(work.source)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
         return calls.start(asking_frame(f"Task {self._work.name!r}"), self._work, args, kwargs)

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from signoff.engine.state import Layout, View
+from signoff.graph.provenance import calling_module
 from signoff.graph.schemas import add_schema
 from signoff.model.channels import BaseChannel, BinaryOperatorAggregate, EphemeralValue, LastValue, UntrackedValue
 
@@ -72,6 +73,7 @@ class GraphSpec:
         self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
         self._branches: list[BranchSpec] = []
         self._defaults = NodeOptions()
+        self._module = calling_module()
         self._layout = Layout()
         self._views: list[tuple[Any, View]] = []
         for schema in (state_schema, self.input_schema, self.output_schema):

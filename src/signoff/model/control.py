@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeVar
 
+from signoff.model.modules import loaded
 from signoff.model.people import Actor, as_actor
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Command(_Plain, Generic[N]):
 
     def __post_init__(self) -> None:
         # A LangChain tool turns any result without its marker class into text. Importing that takes most of a second.
-        if Command.__bases__[0] is _Plain and (tools := sys.modules.get("langchain_core.messages.tool")):
+        if Command.__bases__[0] is _Plain and (tools := loaded("langchain_core.messages.tool")):
             Command.__bases__ = (getattr(tools, "ToolOutputMixin", _Plain), *Command.__bases__[1:])
 
     @property

@@ -32,11 +32,17 @@ RAISED: Final = "raised"
 REPLIES: Final = "replies"
 """What models replied to the code before it paused."""
 
-Doubt = Literal["unsure", "changed"]
-"""Why a person is asked about a `once()` call: it left no result, or it has other arguments now."""
-DOUBTS: Final[tuple[Doubt, ...]] = ("unsure", "changed")
+BEGUN: Final = "begun"
+"""A call that acts on a decision has begun."""
+KEYED: Final = "keyed"
+"""The code has taken its idempotency key."""
+CUT: Final = "cut"
+"""A top-level step was cut short while its tasks ran."""
 
-_MODEL: Final = "model."
+Doubt = Literal["unsure", "died", "changed"]
+"""Why a person is asked about a call: it left no result, it was cut short, or it has other arguments now."""
+DOUBTS: Final[tuple[Doubt, ...]] = ("unsure", "died", "changed")
+
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/|:#>\0"})
 
 
@@ -52,6 +58,10 @@ def step(owner: str, round: int) -> str:
 
 def breakpoint(owner: str, round: int) -> str:
     return task(owner, round, "stop")
+
+
+def cut(round: int) -> str:
+    return inside(task("", round, CUT), CUT)
 
 
 def inside(scope: str, segment: str) -> str:
@@ -72,18 +82,13 @@ def call(family: Literal["task", "once"], name: str) -> str:
     return f"{family}.{escaped(name)}"
 
 
-def cached_reply(request: str) -> str:
-    """The kind under which `ReplayCache` keeps the replies to a request."""
-    return _MODEL + request
-
-
-def is_cached_reply(kind: str) -> bool:
-    return kind.lstrip(ROUTING + HANDLING).startswith(_MODEL)
-
-
 def tool_call(round: int, fingerprint: str = "") -> str:
     """The name of a tool call in a node's Nth round of them. Without a fingerprint, how all their names begin."""
     return f"{TOOLS}{round}~{fingerprint}"
+
+
+def is_tool_call(segment: str) -> bool:
+    return segment.startswith(call("task", TOOLS)) and "~" in segment
 
 
 def doubt(why: Doubt, generation: int) -> str:

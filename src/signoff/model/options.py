@@ -1,11 +1,11 @@
 """A node's options: retries, caching and time limits."""
 
 import random
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from signoff.model.modules import loaded
 from signoff.model.text import Duration, seconds
 
 _BUGS = (
@@ -27,7 +27,7 @@ _BUGS = (
 def default_retry_on(error: Exception) -> bool:
     """Retry lost connections, HTTP 5xx and unfamiliar errors, but not those that point to a bug."""
     for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
-        if isinstance(error, getattr(sys.modules.get(module), name, ())):
+        if isinstance(error, getattr(loaded(module), name, ())):
             return getattr(getattr(error, "response", None), "status_code", 500) >= 500
     return isinstance(error, ConnectionError) or not isinstance(error, _BUGS)
 

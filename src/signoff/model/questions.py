@@ -106,7 +106,7 @@ class StoredQuestion:
     refused: list[Any] | None = None
     """If it was reopened because the node refused its answer, a `Refusal`."""
     calls: list[list[str]] | None = None
-    """If its node only reviews tool calls, which a later node makes: each action's ids of message and call."""
+    """If it is about calls that a tool node makes: each action's ids of message and call."""
     policy: Policy = OPEN_TO_ALL
     votes: list[StoredVote] = field(default_factory=list)
 
@@ -136,6 +136,12 @@ class StoredQuestion:
     def is_recovery(self) -> bool:
         """Whether signoff asks it, about a `once()` call whose fate is in doubt."""
         return keys.is_doubt(self.key)
+
+    @property
+    def hides_who_acts(self) -> bool:
+        """Whether it was answered in a way that does not tell which code acts on it, as a plain question is."""
+        names_calls = self.kind == "approval" or self.calls is not None or self.is_recovery
+        return self.status == "answered" and not names_calls and self.outcome != "rejected"
 
     @property
     def for_operators(self) -> bool:

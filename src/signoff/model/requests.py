@@ -25,6 +25,8 @@ class Action(NamedTuple):
     allowed: list[str]
     """Of approve, edit, reject and respond."""
     schema: dict[str, Any] | None = None
+    others: list[str] | None = None
+    """The tools that an edit may name in its place, if the graph shows its tools."""
 
 
 class Choice(NamedTuple):
@@ -49,15 +51,10 @@ class Request(NamedTuple):
         return [self.form, [list(action) for action in self.actions]]
 
 
-def is_reviewer(node: str) -> bool:
-    """Whether a node is a middleware's hook between the model and the tools, as `create_agent` names those."""
-    return node.endswith(".after_model")
-
-
-def calls_in(request: Request, calls: Sequence[Mapping[str, Any]]) -> list[str] | None:
+def calls_in(actions: Sequence[Action], calls: Sequence[Mapping[str, Any]]) -> list[str] | None:
     """The id of the tool call that each action is about, if all are about one. A request itself has no ids."""
     left, ids = list(calls), []
-    for action in request.actions:
+    for action in actions:
         alike = (each for each in left if (each["name"], _shown(each["args"])) == (action.name, action.args))
         if (call := next(alike, None)) is None:
             return None
@@ -172,10 +169,19 @@ def choices_in(request: Request, answer: Any) -> list[Choice]:
     return choices
 
 
+def check_arguments(choice: Choice, schema: dict[str, Any]) -> None:
+    check_schema(schema, choice.args, f"The edited arguments of {choice.name!r} do not fit", typed=True)
+
+
 def check_edits(request: Request, choices: Sequence[Choice]) -> None:
     for action, choice in zip(request.actions, choices, strict=True):
         if choice.type == "edit" and action.schema and choice.name == action.name:
-            check_schema(action.schema, choice.args, f"The edited arguments of {action.name!r} do not fit", typed=True)
+            check_arguments(choice, action.schema)
+        elif choice.name != action.name and action.others is not None and choice.name not in action.others:
+            raise InvalidAnswer(
+                f"The edit names {choice.name!r}, which is not an available tool or needs an approval of its own. "
+                f"{STILL_OPEN} It may name {', '.join([action.name, *action.others])}."
+            )
 
 
 def _decision(action: Action, said: Any) -> Choice | None:

@@ -6,15 +6,15 @@ from typing import Any
 
 from langchain.agents import middleware
 
-from signoff.engine.frames import running
 from signoff.prebuilt.tool_approval import Approvals, rules_of
-from signoff.prebuilt.tool_call import ADDED_RULES, ToolCallRequest
+from signoff.prebuilt.tool_call import GUARDS, ToolCallRequest
 
 
 class ApprovalMiddleware(middleware.AgentMiddleware[Any, Any, Any]):
     """Makes tools wait for a person. `approval` is the dict that `ToolNode` takes, and the node applies it itself.
 
-    So wherever this stands among the middleware, what is approved is the call as they all leave it.
+    So wherever this stands among the middleware, what is approved is the call as they all leave it. Several add up,
+    and each holds in the sub-agents that the agent's tools run.
     """
 
     def __init__(self, approval: Approvals) -> None:
@@ -32,11 +32,11 @@ class ApprovalMiddleware(middleware.AgentMiddleware[Any, Any, Any]):
         tools = [tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None]
         if self._approval.keys() - {*tools}:
             rules_of(self._approval, tools)
-        token = ADDED_RULES.set((running(), self._rules))
+        token = GUARDS.set((*GUARDS.get(), self._rules))
         try:
             yield
         finally:
-            ADDED_RULES.reset(token)
+            GUARDS.reset(token)
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         with self._applied(request):

@@ -2,12 +2,11 @@
 
 import json
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from signoff.approvals.approve import request
@@ -15,9 +14,12 @@ from signoff.approvals.arguments import Arguments, ToolInput
 from signoff.engine.frames import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
+from signoff.langchain.messages import NO_RETRY
+from signoff.langchain.reviews import Review
+from signoff.langchain.tools import schema_of
 from signoff.model import keys
-from signoff.model.people import Actor, Policy
-from signoff.model.questions import Decision
+from signoff.model.people import Actor
+from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.schemas import check_schema
 from signoff.model.terms import Approvers, Names, Terms, terms_of
 from signoff.model.text import Duration
@@ -83,24 +85,11 @@ def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Ru
     return {name: _rule(name, given) for name, given in (approval or {}).items() if given is not False}
 
 
-def value_on_record(frame: Frame | None, call: ToolCall) -> tuple[Policy, dict[str, Any]] | None:
-    """The policy and the arguments with which a call has been asked about."""
-    for question in frame.run.ledger.under(frame.scope) if frame else ():
-        if frame and question.action == call["name"] and keys.parent(question.key) == frame.scope:
-            value = codec.loads_plain(question.value)
-            if value.get("type") == "tool_approval":
-                return question.policy, value["args"]
-    return None
-
-
-def rule_on_record(frame: Frame | None, call: ToolCall) -> Rule | None:
-    """A rule for a call that has been asked about. Its question stands even if today's code would not ask it."""
-    return (found := value_on_record(frame, call)) and Rule(Terms(found[0]))
-
-
-def _schema(tool: BaseTool) -> dict[str, Any]:
-    """The schema that the model was given."""
-    return {"type": "object", **convert_to_openai_tool(tool)["function"].get("parameters", {})}
+def on_record(frame: Frame | None, name: str) -> list[StoredQuestion]:
+    """The questions that have been asked about a tool's call, one for each guard."""
+    asked = frame.run.ledger.under(frame.scope) if frame else ()
+    own = (each for each in asked if frame and each.action == name and keys.parent(each.key) == frame.scope)
+    return [each for each in own if codec.loads_plain(each.value).get("type") == "tool_approval"]
 
 
 def _as_received(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
@@ -140,7 +129,7 @@ def _is_plain(tool: BaseTool, received: dict[str, Any]) -> bool:
         return False
     if tool.args_schema is None or isinstance(tool.args_schema, dict):
         try:
-            check_schema(_schema(tool), as_json(received), "The arguments")
+            check_schema(schema_of(tool), as_json(received), "The arguments")
         except InvalidAnswer:  # Nothing here coerces them, but whatever is behind the tool may.
             return False
     return True
@@ -170,16 +159,48 @@ class Verdict(NamedTuple):
 
 
 def decide(
-    rule: Rule, frame: Frame | None, tool: BaseTool, call: ToolCall, hidden: dict[str, Any], fixed: str | None
+    rules: Sequence[Rule],
+    frame: Frame | None,
+    tool: BaseTool,
+    call: ToolCall,
+    hidden: dict[str, Any],
+    fixed: str | None,
 ) -> Verdict:
-    """Pause for a decision on a call, unless it needs none. `fixed` says why its arguments cannot be edited.
+    """Pause for a decision under each rule that applies to a call. `fixed` says why its arguments cannot be edited.
 
-    Arguments that the tool would refuse raise pydantic's error, and nobody is asked.
+    Only the first that asks may be edited, and the others see that edit. A question that has been asked stands even if
+    today's code would not ask it. Arguments that the tool would refuse raise pydantic's error, and nobody is asked.
     """
-    args, on_record = call["args"], value_on_record(frame, call)
-    received = _as_shown_before(tool, args, hidden, on_record[1] if on_record else {})
-    if on_record is None and not _applies(rule, tool, received):
-        return Verdict(None, received)
+    asked, left = on_record(frame, tool.name), list(rules)
+    shown = codec.loads_plain(asked[0].value)["args"] if asked else {}
+    verdict = Verdict(None, _as_shown_before(tool, call["args"], hidden, shown))
+    while verdict.decision is None or verdict.decision:
+        rule = next((each for each in left if _applies(each, tool, verdict.args)), None)
+        if rule is None and not asked:
+            break
+        rule = rule or (left[0] if len(left) == 1 else Rule(Terms(asked[0].policy)))
+        left, asked = [each for each in left if each != rule], asked[1:]
+        if verdict.decision is None:
+            verdict = _ask(rule, frame, tool, call, verdict.args, hidden, fixed)
+        else:
+            edited: ToolCall = {**call, "args": verdict.edit or call["args"]}
+            later = _ask(
+                rule._replace(must_be_editable=False), frame, tool, edited, verdict.args, hidden, "it is approved"
+            )
+            verdict = verdict if later.decision else later
+    return verdict
+
+
+def _ask(
+    rule: Rule,
+    frame: Frame | None,
+    tool: BaseTool,
+    call: ToolCall,
+    received: dict[str, Any],
+    hidden: dict[str, Any],
+    fixed: str | None,
+) -> Verdict:
+    args = call["args"]
     if frame is None:
         raise NoCheckpointer(f"Tool {tool.name!r} needs approval, so it runs only in a graph with a checkpointer.")
     if fixed and rule.must_be_editable:
@@ -202,18 +223,28 @@ def decide(
     shown = {"type": "tool_approval", "tool_call_id": call["id"], "name": tool.name, "description": description}
     schema = {"additionalProperties": False}
     typed = isinstance(tool.args_schema, type)
-    arguments = Arguments(received, visible, lambda: schema | _schema(tool), parse, ToolInput(args), typed)
+    arguments = Arguments(received, visible, lambda: schema | schema_of(tool), parse, ToolInput(args), typed)
     terms = rule.terms._replace(policy=rule.terms.policy._replace(editable=False)) if fixed else rule.terms
     decision = request(tool.name, arguments, terms, {"message": message, **shown})
     frame.begin_effect()
     return Verdict(decision, decision.args, None if decision.args is received else as_json(decision.args))
 
 
-def edit_notice(verdict: Verdict) -> str:
+def edit_notice(args: Any, comment: str | None) -> str:
     """What the model hears, after the tool's result, of an edit."""
-    comment = f" Their comment: {verdict.decision.comment}" if verdict.decision and verdict.decision.comment else ""
-    args = json.dumps(verdict.edit, ensure_ascii=False)
-    return f"A person changed the arguments of this call before it ran. It ran with {args}.{comment}"
+    said = f" Their comment: {comment}" if comment else ""
+    ran = json.dumps(args, ensure_ascii=False)
+    return f"A person changed the arguments of this call before it ran. It ran with {ran}.{said}"
+
+
+def as_decision(review: Review) -> Decision:
+    """A review that keeps its call from being made."""
+    if (choice := review.choice) is None:
+        return Decision(False, "expired", review.action.args)
+    is_reply = choice.type == "respond"
+    return Decision(
+        False, "rejected", choice.args, (), None if is_reply else choice.message, choice.message if is_reply else None
+    )
 
 
 def refusal(call: ToolCall, decision: Decision) -> ToolMessage:
@@ -226,4 +257,4 @@ def refusal(call: ToolCall, decision: Decision) -> ToolMessage:
     else:
         text = f"A person rejected this call to {call['name']}, so the tool did not run."
     comment = f" Their comment: {decision.comment}" if decision.comment else ""
-    return failure(call, text + comment, response_metadata={OUTCOME: decision.outcome})
+    return failure(call, f"{text} {NO_RETRY}{comment}", response_metadata={OUTCOME: decision.outcome})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,24 +15,30 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
+from signoff.engine.drivers import aio, sync
+from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, running
 from signoff.engine.runtime import Runtime
+from signoff.engine.tasks import recovery
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
-from signoff.errors import NoCheckpointer
+from signoff.errors import NoCheckpointer, SignoffError
+from signoff.langchain.reviews import Review, is_unreached, reviews_of
+from signoff.model import keys
 from signoff.model.config import FRAME_KEY
+from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.secrets import error_text, without_secrets
 from signoff.model.terms import failed_to_choose
-from signoff.prebuilt import tool_approval, tool_history, tool_review
+from signoff.model.values import jsonable
+from signoff.prebuilt import tool_approval, tool_history
 from signoff.prebuilt.injection import Injection, ToolRuntime, injected, injections_of
 from signoff.prebuilt.tool_approval import Verdict
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvocationError
 from signoff.prebuilt.tool_results import Reply, add_notice, checked, error_in, failure
 from signoff.prebuilt.tool_tasks import fingerprint
 
-ADDED_RULES: ContextVar[tuple[Frame | None, Mapping[str, tool_approval.Rule]] | None] = ContextVar(
-    "rules", default=None
-)
-"""Rules that a wrapper adds for the call that runs in a frame."""
+GUARDS: ContextVar[tuple[Mapping[str, tool_approval.Rule], ...]] = ContextVar("signoff_guards", default=())
+"""The rules that wrappers have added around the running call. They hold in the agents that it runs too."""
 
 
 @dataclass
@@ -65,6 +72,16 @@ class Toolbox(NamedTuple):
     awrap: AsyncToolCallWrapper | None
 
 
+class _Ready(NamedTuple):
+    """An attempt that is about to be made."""
+
+    tool: BaseTool
+    call: ToolCall
+    allowed_by: list[StoredQuestion]
+    shown: dict[str, Any]
+    """Its action and arguments, for the audit trail."""
+
+
 class Call:
     """Made inside the call's own task. Approval comes after the wrappers, so what is approved is what runs."""
 
@@ -72,7 +89,10 @@ class Call:
         self._box, self._turn, self._frame = box, turn, running()
         self._verdicts: dict[str, Verdict] = {}
         self._proposed = call["args"]
-        self._edited: Verdict | None = None
+        self._marks: dict[str, list[str]] = {}
+        """For each form in which wrappers have had it made, how far its frame had got by then."""
+        self._edit: tuple[Any, str | None] | None = None
+        """The arguments that a person put in, and their comment, if the model has yet to be told."""
         self._shows_edit = True
         run: Runtime[Any] = Runtime()
         if (frame := self._frame) is not None:
@@ -83,6 +103,11 @@ class Call:
         # A wrapper that changes the call in place must not change the history.
         own: ToolCall = {**call, "args": deepcopy(call["args"])}
         self._request = ToolCallRequest(own, box.tools.get(call["name"]), turn.state, runtime)
+        self._reviews = reviews_of(frame.run, turn.message.id, call["id"]) if frame and turn.message else []
+        for review in self._reviews:
+            if frame and not keys.is_within(review.question.key, frame.scope) and _is_for(review, own):
+                self._request = self._edited(self._request, review)
+        self._first_args = self._request.tool_call["args"]
 
     def make(self) -> list[Any]:
         """The reply, and the arguments that an approver put in the place of the model's, if any."""
@@ -103,33 +128,66 @@ class Call:
             reply = self._handled(error, request.tool_call)
         return self._outcome(reply)
 
+    def _edited(self, request: ToolCallRequest, review: Review) -> ToolCallRequest:
+        """A reviewer's edit holds even if the code that asked for it no longer does."""
+        if (choice := review.choice) is None or choice.type != "edit":
+            return request
+        self._edit, self._shows_edit = (choice.args, None), False
+        call: ToolCall = {**request.tool_call, "name": choice.name, "args": deepcopy(choice.args)}
+        return request.override(tool_call=call, tool=self._box.tools.get(choice.name))
+
     def _outcome(self, reply: Any) -> list[Any]:
-        if self._frame is not None and (error := error_in(reply, self._request.tool_call, self._turn.key)):
-            self._frame.attempt.effect_failed(f"{error.text!s:.500}")
-        if self._edited is None:
+        if self._edit is None:
             return [reply, None]
-        add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(self._edited))
-        return [reply, self._edited.edit if self._shows_edit else None]
+        add_notice(reply, self._request.tool_call, self._turn.key, tool_approval.edit_notice(*self._edit))
+        return [reply, self._edit[0] if self._shows_edit else None]
 
     def _execute(self, request: ToolCallRequest) -> Reply:
-        call = request.tool_call
         try:
             with self._blaming_the_model(request):
-                if isinstance(ready := self._prepare(request), ToolMessage):
+                if isinstance(ready := sync.drive(self._prepare(request)), ToolMessage):
                     return ready
-                return checked(ready[0].invoke(ready[1], request.runtime.config), call, self._turn.key)
+                with self._attempt(ready) as end:
+                    return end(ready.tool.invoke(ready.call, request.runtime.config))
         except Exception as error:
-            return self._handled(error, call)
+            return self._handled(error, request.tool_call)
 
     async def _aexecute(self, request: ToolCallRequest) -> Reply:
-        call = request.tool_call
         try:
             with self._blaming_the_model(request):
-                if isinstance(ready := self._prepare(request), ToolMessage):
+                if isinstance(ready := await aio.drive(self._prepare(request)), ToolMessage):
                     return ready
-                return checked(await ready[0].ainvoke(ready[1], request.runtime.config), call, self._turn.key)
+                with self._attempt(ready) as end:
+                    return end(await ready.tool.ainvoke(ready.call, request.runtime.config))
         except Exception as error:
-            return self._handled(error, call)
+            return self._handled(error, request.tool_call)
+
+    @contextmanager
+    def _attempt(self, ready: _Ready) -> Iterator[Callable[[Any], Reply]]:
+        """Gives a function that takes the tool's reply. Each question that allowed the call is told how it ended."""
+
+        def end(reply: Any) -> Reply:
+            valid = checked(reply, ready.call, self._turn.key)
+            failed = error_in(valid, ready.call, self._turn.key)
+            self._note_end(ready, {"error": f"{failed.text!s:.500}"} if failed else {})
+            return valid
+
+        token = GUARDS.set((*GUARDS.get(), self._box.rules) if self._box.rules else GUARDS.get())
+        try:
+            yield end
+        except Exception as error:
+            if self._frame is not None and self._frame.pause.stop is None:
+                self._note_end(ready, {"error": f"{error_text(error):.500}"})
+            raise
+        finally:
+            GUARDS.reset(token)
+
+    def _note_end(self, ready: _Ready, how: dict[str, Any]) -> None:
+        if (frame := self._frame) is not None:
+            for question in ready.allowed_by:
+                frame.run.journal.audit(
+                    question.id, [NewEvent("ran", None, {"node": frame.node.name, **ready.shown, **how})]
+                )
 
     def _tool(self, request: ToolCallRequest) -> BaseTool | None:
         """A wrapper may have put in a tool of its own, or another tool's name."""
@@ -138,8 +196,17 @@ class Call:
     def _injections(self, tool: BaseTool) -> Mapping[str, Injection]:
         return self._box.injections[tool.name] if self._box.tools.get(tool.name) is tool else injections_of(tool)
 
-    def _prepare(self, request: ToolCallRequest) -> tuple[BaseTool, ToolCall] | ToolMessage:
+    def _prepare(self, request: ToolCallRequest) -> Steps[_Ready | ToolMessage]:
         """The tool and its input, or the message that stands in for a call that is not to be made."""
+        if (frame := self._frame) is not None:
+            frame.check_going()
+        if request.tool_call["args"] is not self._first_args and not self._verdicts:
+            self._edit = None  # The middleware that asked has put in the edit itself, and tells the model.
+        for review in self._reviews:
+            if not review.goes_ahead:
+                return tool_approval.refusal(request.tool_call, tool_approval.as_decision(review))
+            if frame and is_unreached(frame, review.question):
+                request = self._edited(request, review)
         call = request.tool_call
         if (tool := self._tool(request)) is None:
             known = ", ".join(self._box.tools)
@@ -151,30 +218,61 @@ class Call:
         if injections:
             hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
-        if (verdict := self._verdict(tool, call, args, hidden)) is not None:
+        asked: ToolCall = {"name": tool.name, "args": args, "id": call["id"]}
+        allowed_by = [review.question for review in self._reviews]
+        if (verdict := self._verdict(tool, call, asked, hidden)) is not None:
             if verdict.decision is not None and not verdict.decision:
                 return tool_approval.refusal(call, verdict.decision)
             tool, args = tool_approval.unchecked(tool), verdict.args
-        if self._frame is not None and self._turn.message is not None:
-            tool_review.take_up(self._frame, self._turn.message.id, self._request.runtime.tool_call_id, tool.name, args)
-        return tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}
+            allowed_by += [each for each in tool_approval.on_record(frame, tool.name) if each.approved]
+        ready = _Ready(tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}, allowed_by, {})
+        if frame is None:
+            return ready
+        # A wrapper's next attempt is the same call, so what it asks and records counts from where the first began.
+        if (form := repr(asked)) in self._marks:
+            frame.attempt.again(self._marks[form])
+        self._marks.setdefault(form, frame.attempt.mark())
+        return (yield from self._begin(frame, ready, jsonable(args))) if allowed_by else ready
 
-    def _verdict(self, tool: BaseTool, call: ToolCall, args: dict[str, Any], hidden: dict[str, Any]) -> Verdict | None:
+    def _begin(self, frame: Frame, ready: _Ready, args: dict[str, Any]) -> Steps[_Ready | ToolMessage]:
+        """Commit that an approved call begins, unless a person says that its last attempt took effect."""
+        # A wrapper may have added credentials that nobody was shown.
+        is_as_shown = not self._reviews or any(each.choice and each.choice.args == args for each in self._reviews)
+        shown = args if is_as_shown else without_secrets(args)
+        ready = ready._replace(shown={"action": ready.tool.name, "args": shown})
+        frame.begin_effect()
+        if happened := recovery.check_last_attempt(frame, ready.tool.name, shown, ready.allowed_by):
+            self._note_end(ready, {"confirmed": True})
+            result = (
+                ""
+                if happened.result is None
+                else f" Its result: {json.dumps(jsonable(happened.result), ensure_ascii=False)}"
+            )
+            text = f"This call was cut short, and a person has confirmed that it took effect.{result}"
+            return ToolMessage(text, name=ready.tool.name, tool_call_id=ready.call["id"])
+        try:
+            yield from recovery.begin(frame, ready.shown, ready.allowed_by)
+            if frame.run.journal.stop is not None:
+                raise frame.run.journal.stop
+        except SignoffError as error:
+            frame.note_stop(error)
+            raise
+        return ready
+
+    def _verdict(self, tool: BaseTool, call: ToolCall, asked: ToolCall, hidden: dict[str, Any]) -> Verdict | None:
         """A wrapper that tries the same call again does so under the same decision."""
-        frame, (added_for, added) = self._frame, ADDED_RULES.get() or (None, {})
-        added = added if added_for is frame else {}
-        rules = {**self._box.rules, **added}
-        asked: ToolCall = {"name": tool.name, "args": args, "id": call["id"]}
-        rule = rules.get(tool.name) or rules.get(call["name"]) or tool_approval.rule_on_record(frame, asked)
-        if rule is None:
+        frame, guards = self._frame, (*GUARDS.get(), self._box.rules)
+        rules = [guard[name] for guard in guards for name in (tool.name, call["name"]) if name in guard]
+        if not rules and not tool_approval.on_record(frame, tool.name):
             return None
         if (key := fingerprint(asked)) not in self._verdicts:
-            fixed = tool_history.why_not_editable(self._turn, frame, rules) if frame else None
+            gated = {name: True for guard in guards for name in guard}
+            fixed = tool_history.why_not_editable(self._turn, frame, gated) if frame else None
             # `create_agent` sends each call apart, and leaves it to the notice to tell the model of an edit.
-            self._shows_edit, fixed = fixed is None, None if added else fixed
-            verdict = self._verdicts[key] = tool_approval.decide(rule, frame, tool, asked, hidden, fixed)
-            if verdict.edit is not None:
-                self._edited = verdict
+            self._shows_edit, fixed = fixed is None, None if GUARDS.get() else fixed
+            verdict = self._verdicts[key] = tool_approval.decide(rules, frame, tool, asked, hidden, fixed)
+            if verdict.edit is not None and verdict.decision is not None:
+                self._edit = verdict.edit, verdict.decision.comment
         return self._verdicts[key]
 
     @contextmanager
@@ -191,7 +289,15 @@ class Call:
 
     def _handled(self, error: Exception, call: ToolCall) -> ToolMessage:
         """The error as a message for the model, if it is one that the node handles."""
-        own = not isinstance(error, NoCheckpointer) and (self._frame is None or is_fault(self._frame, error))
+        frame = self._frame
+        own = not isinstance(error, NoCheckpointer) and (
+            frame is None or (is_fault(frame, error) and not frame.pause.stop)
+        )
         if not own or failed_to_choose(error) or not isinstance(error, self._box.handling.caught):
             raise error
         return failure(call, self._box.handling.describe(error))
+
+
+def _is_for(review: Review, call: ToolCall) -> bool:
+    """Whether a call is still as it was reviewed. Code that asked by hand may have put in the edit its own way."""
+    return (review.action.name, review.action.args) == (call["name"], jsonable(call["args"]))

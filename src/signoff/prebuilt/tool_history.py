@@ -94,9 +94,18 @@ def _mirrored(item: Any, edits: Mapping[str | None, dict[str, Any]]) -> Any:
     if not isinstance(item, dict) or (id := item.get("call_id") or item.get("id")) is None or id not in edits:
         return item
     text = json.dumps(edits[id], ensure_ascii=False)
-    forms = {"args": edits[id], "input": edits[id], "arguments": text, "partial_json": text}
+    given = edits[id].get("__arg1") if item.get("type") == "custom_tool_call" else edits[id]
+    forms = {"args": edits[id], "input": given, "arguments": text, "partial_json": text}
     item = {name: forms.get(name, value) for name, value in item.items()}
     return {**item, "function": {**item["function"], "arguments": text}} if "function" in item else item
+
+
+def is_signed(message: AIMessage) -> bool:
+    """Whether the model's thinking has signed its turn, which the provider then takes back only as it was."""
+    blocks = (block for block in message.content if isinstance(block, dict))
+    return any(
+        b.get("type") == "redacted_thinking" or "signature" in b or "signature" in b.get("extras", ()) for b in blocks
+    )
 
 
 def with_edits(message: AIMessage, edits: Mapping[str | None, dict[str, Any]]) -> AIMessage:

@@ -15,7 +15,7 @@ from signoff.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime
 from signoff.prebuilt.tool_approval import Approvals, rules_of
 from signoff.prebuilt.tool_call import AsyncToolCallWrapper, Call, Toolbox, ToolCallRequest, ToolCallWrapper
 from signoff.prebuilt.tool_errors import ErrorHandling, ToolInvocationError, handling_of, invalid_arguments_only
-from signoff.prebuilt.tool_history import Turn, messages_of, turn_of, with_edits
+from signoff.prebuilt.tool_history import Turn, is_signed, messages_of, turn_of, with_edits
 from signoff.prebuilt.tool_results import combined
 
 __all__ = [
@@ -121,7 +121,7 @@ class ToolNode(Runnable[Any, Any]):
 
 def _update(turn: Turn, outcomes: list[Any]) -> Any:
     edits = {call["id"]: edit for call, (_, edit) in zip(turn.calls, outcomes, strict=True) if edit is not None}
-    edited = [with_edits(turn.message, edits)] if edits and turn.message else []
+    edited = [with_edits(turn.message, edits)] if edits and turn.message and not is_signed(turn.message) else []
     return combined([*edited, *(reply for reply, _ in outcomes)], turn.key)
 
 

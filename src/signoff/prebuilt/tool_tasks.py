@@ -47,8 +47,7 @@ def _set_aside_others(frame: Frame, family: str, names: Sequence[str]) -> None:
 
 
 def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any], afn: Any) -> list[TaskFuture[Any]]:
-    if frame.pause.halted:
-        raise GraphInterrupt(frame.pause.interrupts)
+    frame.check_going()
     round = keys.nth(frame.next_key(keys.TOOLS))
     names = [keys.tool_call(round, fingerprint(call) if frame.run.journal.keeps else "") for call in made]
     _set_aside_others(frame, keys.tool_call(round), names)

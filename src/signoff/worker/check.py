@@ -9,7 +9,7 @@ from signoff.engine import records
 from signoff.engine.program import Blueprint, Node, Program, programs_at, subgraph_at
 from signoff.engine.records import TaskRecord
 from signoff.errors import GraphChanged
-from signoff.graph.drawing import tools_of
+from signoff.langchain.tools import tools_of
 from signoff.model import keys, requests
 from signoff.model.questions import StoredQuestion
 from signoff.model.threads import ThreadRow
@@ -191,7 +191,7 @@ def _check_asked_tools(programs: Sequence[Program], question: StoredQuestion) ->
 
 def _check_calls(blueprint: Blueprint, node: Node, inputs: Sequence[Any]) -> None:
     """Look for the tools of the calls that wait at a tool node, or at a node that may lead straight to one."""
-    tools = tools_of(node) or [tool for after in _successors(blueprint, node) for tool in tools_of(after)]
+    tools = [*tools_of(node)] or [tool for after in _successors(blueprint, node) for tool in tools_of(after)]
     for input in inputs if tools else ():
         with suppress(ValueError):  # It holds no model's reply.
             for call in turn_of(input, "messages", None).calls:

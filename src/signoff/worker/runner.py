@@ -211,7 +211,7 @@ class Runner:
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
         if config.pop("async", False) or needs_loop(program):
             options.loop = self._loop()
-        for note in ("withheld", "keys"):
+        for note in ("withheld", "keys", "store", "source", "began", "ended"):
             config.pop(note, None)
         if breakpoints := config.pop("breakpoints", None):
             options.before, options.after = map(frozenset, breakpoints)

@@ -180,7 +180,7 @@ def _check_names(graphs: Sequence[Program]) -> None:
             )
     if DEFAULT_GRAPH_NAME in names:
         warnings.warn(
-            "This worker's graph has no name, so it will take up the threads of every unnamed graph in the database. "
-            "Use compile(name=) or create_agent(name=).",
+            "This worker's graph has no name, so it knows its threads only by the module that builds it and by its "
+            "functions and tools. Use compile(name=) or create_agent(name=).",
             stacklevel=3,
         )

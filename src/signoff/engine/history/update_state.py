@@ -7,9 +7,9 @@ from signoff.checkpoint.tuples import config_of
 from signoff.constants import END, START
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Audience, Run
-from signoff.engine.history import forks, open_calls, rerouting
+from signoff.engine.history import forks, rerouting
 from signoff.engine.history.forks import Lineage
-from signoff.engine.history.updates import NOBODY, applied, as_task, begin, in_order, note_edit, unused_answers
+from signoff.engine.history.updates import NOBODY, applied, as_task, begin, closed, in_order, note_edit, unused_answers
 from signoff.engine.observe.watchers import audience_for
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run import breakpoints
@@ -84,7 +84,7 @@ class _Editor:
         if given is not None:
             raise InvalidUpdateError("as_node=END clears the waiting tasks and takes no values. Nothing changed.")
         _, done = self._take_up()
-        values, replies = open_calls.answered(self._run, self._position.values, None)
+        values, replies = closed(self._run, None)
         self._leave_all("its run was ended by update_state")
         self._position.move(values, [*_unlisted(done), replies], [], NO_TRACE, "update")
 

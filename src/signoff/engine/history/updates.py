@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from signoff.constants import INTERRUPT, ROOT_KEY
+from signoff.engine import hooks
 from signoff.engine.frames import Run
-from signoff.engine.history import open_calls
 from signoff.engine.program import Node
 from signoff.engine.run.position import NextTask, Written
 from signoff.engine.state import Values, View
@@ -21,13 +21,21 @@ NOBODY = Node("the update", None, View())
 """The author of an update that is no node's."""
 
 
+def closed(run: Run, input: Any) -> tuple[Values, Written]:
+    """The state once the head's step has been given up for `input`, and the writes that lead to it."""
+    writes = hooks.plugged.closing_writes(run, run.position.values, input)
+    return run.blueprint.layout.apply(run.position.values, writes), Written(writes)
+
+
 def begin(run: Run, input: Any) -> None:
     """Start from the top with new input, on the state as it stands."""
     position = run.position
     # Nodes of a run that is being abandoned must not count at this one's joins: one of them may have been an approval.
     trace = NO_TRACE._replace(joins={} if position.head.tasks else position.head.trace.joins, spare=1)
-    values, replies = open_calls.answered(run, position.values, input)
-    position.move(values, [replies], [NextTask(0, run.blueprint.entry, input)], trace, "input")
+    values, closing = closed(run, input)
+    if not position.place.ns:
+        run.ledger.earlier.clear()
+    position.move(values, [closing], [NextTask(0, run.blueprint.entry, input)], trace, "input")
 
 
 def as_task(run: Run, node: Node, values: Any, number: int = -1) -> Task:

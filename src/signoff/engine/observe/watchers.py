@@ -15,6 +15,7 @@ from signoff.engine.observe.outlet import NO_OUTLET, Outlet, Reader
 from signoff.engine.run.settings import Settings
 from signoff.engine.tasks.parts import Environment
 from signoff.errors import GraphBubbleUp
+from signoff.model.modules import loaded
 
 logger = logging.getLogger("signoff.engine")
 _TRACING_VARIABLES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
@@ -51,7 +52,7 @@ def _langchain_listens() -> bool:
     """Whether LangChain has listeners that are in no config: LangSmith, or a handler set by a `with` block."""
     if any(os.environ.get(name, "").lower() == "true" for name in _TRACING_VARIABLES):
         return True
-    context = sys.modules.get("langchain_core.tracers.context")
+    context = loaded("langchain_core.tracers.context")
     return bool(context and (context.tracing_v2_callback_var.get() or context.run_collector_var.get()))
 
 
@@ -80,7 +81,7 @@ def _watchers(settings: Settings, caller: Frame | None, readers: Sequence[Reader
         from signoff.engine.observe.callbacks import Callbacks
 
         found.append(Callbacks())
-    if (trace := sys.modules.get("opentelemetry.trace")) and not isinstance(
+    if (trace := loaded("opentelemetry.trace")) and not isinstance(
         trace.get_tracer_provider(), trace.ProxyTracerProvider
     ):
         from signoff.engine.observe.spans import Spans

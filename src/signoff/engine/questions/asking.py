@@ -2,34 +2,31 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from signoff.constants import ROOT_KEY
+from signoff.engine import hooks
 from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
 from signoff.engine.tasks import foreign
-from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
-from signoff.model import keys, requests
+from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.people import Policy
-from signoff.model.questions import Context, Kind, StoredQuestion
+from signoff.model.questions import Kind, StoredQuestion
 from signoff.model.terms import NO_TERMS, Terms
 from signoff.model.values import Change, as_json, changes
 from signoff.storage.encoding import codec
 
 REPEAT_ADVICE = "A node runs again from its start when it is resumed. Wrap what varies in signoff.once()."
 _MAX_CHANGES = 100
-_CONTEXT_LENGTH = 4000
 
 
 def asking_frame(what: str) -> Frame:
     """The caller's frame. Code that caught its pause and went on gets the pause again."""
     frame = current(what)
-    if frame.pause.halted:
-        raise GraphInterrupt(frame.pause.interrupts)
+    frame.check_going()
     return frame
 
 
@@ -71,12 +68,9 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
     foreign.refuse_pause_through(frame)
     _tell_what_changed(frame, question)
-    if question.takes_response or question.request or frame.hidden:
-        question.context = _context(frame)
-    if question.request and frame.nesting is None and requests.is_reviewer(frame.node.name):
-        question.calls = _calls_reviewed(frame, requests.from_stored(question.request))
+    hooks.plugged.describe(frame, question, value)
     for around in frame.outwards():
-        keep_replies(around)
+        around.keep_replies()
     if frame.pause.elder is None:
         frame.run.ledger.ask(question)
     else:
@@ -85,27 +79,8 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
 
 
-def _latest_messages(frame: Frame) -> Iterable[Any]:
-    state = frame.run.position.values
-    messages = state.get("messages", state.get(ROOT_KEY))
-    return reversed(messages) if isinstance(messages, list) else ()
-
-
-def _calls_reviewed(frame: Frame, request: requests.Request) -> list[list[str]] | None:
-    message: Any = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
-    ids = requests.calls_in(request, getattr(message, "tool_calls", ()))
-    return [[message.id, id] for id in ids] if ids else None
-
-
-def _context(frame: Frame) -> list[str] | None:
-    """For a question about a tool call: the person's last message, and what the model said with the call."""
-    said: dict[str, str] = {}
-    for message in _latest_messages(frame):
-        if (kind := getattr(message, "type", None)) in ("human", "ai"):
-            said.setdefault(str(kind), str(message.text)[:_CONTEXT_LENGTH])
-            if kind == "human":
-                break
-    return list(Context(said.get("human", ""), said.get("ai", ""))) if any(said.values()) else None
+def shows(question: StoredQuestion, value: Any) -> bool:
+    return codec.same(question.value, codec.dumps_brief(value, "the question"))
 
 
 def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:

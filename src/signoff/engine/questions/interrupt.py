@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from signoff.engine import hooks
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
 from signoff.errors import InterruptTimeout, InvalidAnswer, QuestionChanged
@@ -40,13 +41,21 @@ def ask(
         raise asking.pause_for_good(frame, value)
     encoded, terms = codec.dumps_brief(value, "the question"), asking.terms_in(frame.run, own)
     question = asking.recall(frame, key)
-    if question is None or not _still_holds(frame, question, value, encoded, terms, on_change):
+    # A decision on tool calls holds for those calls, wherever and with whichever others they are now asked about.
+    if covering := hooks.plugged.standing_answer(frame, question, value):
+        question = covering
+    while question is not None and not covering and hooks.plugged.outlives(frame, question, value):
+        question = asking.recall(frame, key := frame.next_key(keys.INTERRUPT))
+    shown = covering.value if covering else encoded
+    if question is None or not _still_holds(frame, question, value, shown, terms, on_change):
         question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, terms.policy_for(value))
         question.schema, question.typed = _json_schema(response_schema)
         question.request = request.stored() if (request := requests.request_in(value, question.schema)) else None
         raise asking.pose(frame, question, value)
     if question.status == "expired":
-        default = _rejection(question) if default is UNSET else default
+        default = (
+            hooks.plugged.answer_for(frame, question, value, _rejection(question)) if default is UNSET else default
+        )
         if default is UNSET:
             raise InterruptTimeout(
                 f"Nobody answered question {question.id} in time. The thread's state is kept. "
@@ -55,7 +64,8 @@ def ask(
         return default
     answer = asking.answer_to(frame, question)
     if question.request is not None and terms.choose is not None:
-        _check_approvers_of_edits(frame, question, value, answer, terms)
+        _check_approvers_of_edits(frame, question, codec.loads_plain(question.value), answer, terms)
+    answer = hooks.plugged.answer_for(frame, question, value, answer)
     if response_schema is None or isinstance(response_schema, Mapping):
         return answer
     try:

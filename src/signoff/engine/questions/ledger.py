@@ -36,6 +36,9 @@ class Outdated(NamedTuple):
 class Ledger:
     """The step's questions and records as they now stand. What it changes, it stages in the journal."""
 
+    follows_decision = False
+    follows_yes = False
+    """Somebody has let the run go ahead with something."""
     refusal: BaseException | None = None
     """Why a node gave an answer back. It reaches the caller once the run has paused."""
     blamed: Sequence[tuple[str, str]] = ()
@@ -47,24 +50,28 @@ class Ledger:
         self._under: dict[str, dict[str, StoredQuestion]] = {}
         self._failed: set[str] = set()
         self._outdated: list[Outdated] = []
-        self._reviews: dict[tuple[str | None, ...], dict[str, tuple[StoredQuestion, int]]] = {}
+        self.earlier: list[StoredQuestion] = []
+        """The questions that the run's earlier steps had decided."""
         for question in asked:
-            self.add(question)
+            if question.round == round:
+                self.add(question)
+            elif question.is_decided:
+                self.earlier.append(question)
 
     def add(self, question: StoredQuestion) -> None:
         self.questions[question.key] = question
         for scope in keys.scopes_around(question.key):
             self._under.setdefault(scope, {})[question.key] = question
-        self.keep_review(question)
 
-    def keep_review(self, question: StoredQuestion) -> None:
-        """A question that only reviews tool calls outlasts its step, since a later one makes them."""
-        for index, call in enumerate(question.calls or ()):
-            self._reviews.setdefault(tuple(call), {})[question.id] = question, index
+    def decisions(self) -> list[StoredQuestion]:
+        """The questions that have been answered, or have expired, since the run's input."""
+        return [*self.earlier, *(each for each in [*self.questions.values()] if each.is_decided)]
 
-    def reviews_of(self, message_id: str | None, call_id: str | None) -> list[tuple[StoredQuestion, int]]:
-        """The questions about a tool call, each with the call's place among its actions."""
-        return list(self._reviews.get((message_id, call_id), {}).values())
+    def take_stock(self) -> None:
+        """Look at the decisions, once those that come with the call have been taken."""
+        decisions = self.decisions()
+        self.follows_decision = bool(decisions)
+        self.follows_yes = any(each.approved or each.hides_who_acts for each in decisions)
 
     def ask(self, question: StoredQuestion) -> None:
         with self._journal.lock:
@@ -158,6 +165,7 @@ class Ledger:
                 self._journal.drop_records(self.round)
             self.records = {}
         if self.questions:
+            self.earlier = self.decisions() if ended else self.earlier
             self.questions, self._under, self._outdated = {}, {}, []
         self.round = round
 

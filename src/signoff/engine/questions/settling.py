@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 from signoff.engine.frames import Frame
-from signoff.engine.tasks.models import keep_replies
 from signoff.errors import GraphChanged, QuestionChanged
 from signoff.model import keys, requests
 from signoff.model.questions import NewEvent, StoredQuestion
@@ -15,8 +14,7 @@ from signoff.storage.encoding import codec
 def settle(frame: Frame, *, complete: bool = True) -> None:
     """For code that has returned. It is not `complete` if it raised and a handler took over."""
     ledger, attempt = frame.run.ledger, frame.attempt
-    for question, detail in attempt.reviewed:
-        _note_ran(frame, question, [detail])
+
     if not (ledger.questions and (asked := ledger.under(frame.scope))):
         return
     ledger.note_outcome(frame.scope, failed=False)
@@ -27,20 +25,17 @@ def settle(frame: Frame, *, complete: bool = True) -> None:
             continue
         if not question.is_decided:
             pending.append(question)
+        elif question.calls is not None or question.is_recovery:
+            continue  # The call that it is about takes it up.
         elif segment in attempt.visited:
             used += [question] if keys.parent(question.key) == frame.scope else []
         elif complete and question.status == "answered" and question.kind != "breakpoint" and segment != keys.RAISED:
             _went_unused(frame, question)
     ledger.supersede(pending, "its node ran again and ended without asking it")
     for question in used:
-        if question.calls is None:
-            _note_ran(frame, question, _what_ran(question))
-
-
-def _note_ran(frame: Frame, question: StoredQuestion, details: list[dict[str, Any]]) -> None:
-    error = {"error": frame.attempt.effect_error} if frame.attempt.effect_error else {}
-    ran = [NewEvent("ran", None, {"node": frame.node.name, **detail, **error}) for detail in details]
-    frame.run.journal.audit(question.id, ran)
+        if not question.takes_response:
+            ran = [NewEvent("ran", None, {"node": frame.node.name, **detail}) for detail in _what_ran(question)]
+            frame.run.journal.audit(question.id, ran)
 
 
 def choices_of(question: StoredQuestion) -> list[requests.Choice]:
@@ -80,9 +75,36 @@ def _went_unused(frame: Frame, question: StoredQuestion) -> None:
     )
 
 
+def _holds_back(question: StoredQuestion) -> bool:
+    """Whether a decision forbids what was asked: it is a no, an expiry or an edit."""
+    if question.kind == "approval":
+        return question.is_decided and (question.edited or not question.approved)
+    if not question.is_decided or question.kind == "breakpoint" or question.calls is not None or question.is_recovery:
+        return False
+    if question.answer is None:
+        return True
+    if question.request is not None:
+        return any(choice.type != "approve" for choice in choices_of(question))
+    return says_no(codec.loads_plain(question.answer)) and not question.covers_edits
+
+
+def check_not_past_a_no(caller: Frame | None) -> None:
+    """Refuse to start new work in code that has yet to reach a decision which holds something back."""
+    for frame in caller.outwards() if caller and caller.run.ledger.follows_decision else ():
+        for question in frame.run.ledger.under(frame.scope):
+            segment = keys.below(frame.scope, question.key)
+            is_ahead = segment.startswith((keys.INTERRUPT, keys.APPROVAL, keys.SUBGRAPH)) and not frame.attempt.prefix
+            if is_ahead and segment not in frame.attempt.visited and _holds_back(question):
+                raise GraphChanged(
+                    f"Node {frame.node.name!r} was about to start new work without reaching question {question.id}, "
+                    "which was refused, edited or has expired. That work did not start, and the decision is kept. "
+                    "Restore the code or state that asked and call invoke(None), or cancel the thread."
+                )
+
+
 def settle_pause(frame: Frame) -> None:
     """Keep the replies that paused code has had, and close the questions that it no longer gets as far as."""
-    keep_replies(frame)
+    frame.keep_replies()
     if frame.may_have_run():
         ledger, visited = frame.run.ledger, frame.attempt.visited
         places = ((question, keys.below(frame.scope, question.key)) for question in ledger.under(frame.scope))

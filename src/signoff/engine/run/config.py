@@ -1,6 +1,5 @@
 """Merging a call's config with the graph's own and with that of the code around the call."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from signoff.engine.program import Program
 from signoff.engine.run.settings import Options, Settings
 from signoff.engine.tasks.injection import config_of
 from signoff.model.config import FRAME_KEY, PLACE_KEYS
+from signoff.model.modules import loaded
 from signoff.model.runtime import RunControl
 
 _OPTIONS = frozenset(["tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit"])
@@ -65,7 +65,7 @@ def settings_for(
 
 def _surroundings(program: Program, own: Mapping[str, Any]) -> tuple[Frame | None, dict[str, Any]]:
     """The frame of which a call is a subgraph, and the config that it inherits from the code around it."""
-    caller, langchain = running(own), sys.modules.get(LANGCHAIN_CONFIG)
+    caller, langchain = running(own), loaded(LANGCHAIN_CONFIG)
     around = (langchain and langchain.var_child_runnable_config.get()) or (caller and config_of(caller))
     if not around:
         return None, {}

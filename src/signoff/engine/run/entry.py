@@ -20,7 +20,7 @@ from signoff.engine.run.settings import Options
 from signoff.engine.run.subgraphs import SubgraphCall
 from signoff.engine.run.thread import OpenThread, new_thread
 from signoff.engine.tasks.children import Child
-from signoff.errors import InvalidUpdateError, NoCheckpointer, ParentCommand
+from signoff.errors import InvalidUpdateError, NoCheckpointer, ParentCommand, SignoffError
 from signoff.model.control import UNSET, Command
 from signoff.storage.commit.batch import Stale
 from signoff.storage.commit.journal import Journal
@@ -131,6 +131,8 @@ class Invocation:
 
     def _as_subgraph(self, caller: Frame) -> Steps[Result]:
         """If the node has called this graph before, it goes on from there."""
+        if caller.pause.stop is not None:
+            raise caller.pause.stop
         # Gathered with others, it could outlive a node that one of them has paused. A stream may never be finished.
         child = None if self._audience.outlet.reader else Child(caller)
         try:
@@ -139,6 +141,9 @@ class Invocation:
             run.position.stand_at(start.head)
             has_state = starting.carry_on(run, start.update) if start.resumes else starting.afresh(run, self._input)
             return (yield from Loop(run, has_state=has_state).supersteps())
+        except SignoffError as error:
+            caller.note_stop(error)
+            raise
         finally:
             if child is not None:
                 child.ended.set_result(None)

@@ -8,9 +8,8 @@ from signoff.engine.observe import streams
 from signoff.engine.program import NodeMissing
 from signoff.engine.run.loop import StillFailed
 from signoff.errors import GraphDrained, SignoffError, StorageError
-from signoff.model.config import plain_entries
 from signoff.model.questions import NewEvent
-from signoff.model.secrets import error_text, secret_names
+from signoff.model.secrets import error_text
 from signoff.storage.commit.batch import Ending
 from signoff.storage.tables import threads
 from signoff.storage.tables.threads import Failure
@@ -40,7 +39,7 @@ def _ending(run: Run, error: BaseException) -> Ending:
     if isinstance(error, StillFailed):
         return Ending("failed", failure=threads.failure_of(found))
     node = next((node for node, _ in run.ledger.blamed), None)
-    failure = Failure(error_text(error) + _lacked(run), node, run.ledger.replaceable_answers())
+    failure = Failure(error_text(error), node, run.ledger.replaceable_answers())
     failure = failure._replace(causes=[error_text(cause) for cause in _causes(error)], place=_place(error))
     detail = {"graph": run.settings.program.name, "node": node, "error": failure.error}
     journal.audit(None, [NewEvent("failed", None, detail)])
@@ -69,16 +68,3 @@ def _place(error: BaseException) -> str | None:
         if not f.f_code.co_filename.startswith(folders)
     ]
     return f"{own[-1][0].co_filename}:{own[-1][1]} in {own[-1][0].co_name}" if own else None
-
-
-def _lacked(run: Run) -> str:
-    """For a failure: the credentials that the run which paused had, and that this one has not."""
-    withheld = set(threads.settings_of(run.journal.thread).get("withheld", ())) - set(
-        secret_names(plain_entries(run.settings.configurable))
-    )
-    if not withheld:
-        return ""
-    return (
-        f" (This run had no {', '.join(map(repr, sorted(withheld)))} in `configurable`, since credentials are never "
-        "stored. If it needs them, pass them as `context`, which a Worker takes too.)"
-    )

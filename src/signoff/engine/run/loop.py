@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from signoff.constants import DEFAULT_RECURSION_LIMIT, START
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps, is_stop
 from signoff.engine.frames import Result, Run
 from signoff.engine.observe import streams
 from signoff.engine.questions.ledger import open_interrupts
 from signoff.engine.records import TaskRecord
-from signoff.engine.run import breakpoints, recent
+from signoff.engine.run import breakpoints, handover, recent
 from signoff.engine.run.parallel import Parallel
 from signoff.engine.run.planning import plan
 from signoff.engine.run.position import NextTask
 from signoff.engine.state import Writes
+from signoff.engine.tasks import restarts
 from signoff.engine.tasks.task import Task
 from signoff.errors import GraphDrained, GraphRecursionError, ParentCommand, ThreadCancelled
 from signoff.model.control import UNSET, Interrupt
@@ -44,6 +46,8 @@ def _take_up(run: Run, task: Task) -> None:
         task.restore(record)
     if run.top.settings.options.worker and not task.is_done:
         _leave_to_people(run, task, failed=bool(record and record.error))
+    if task.is_waiting and task.writes is None and (doubt := restarts.doubt_about_node(task.frame)):
+        task.fail(doubt)
 
 
 def _leave_to_people(run: Run, task: Task, failed: bool) -> None:
@@ -68,6 +72,8 @@ class Loop:
         """In a subgraph, a pause is raised into the frame that called it."""
         run = self.run
         yield from self._commit([])
+        if run.settings.options.worker and run.position.head.tasks:
+            handover.check_store(run.settings, run.thread.found.thread)
         while run.position.head.tasks and not self._at_breakpoint:
             tasks = self._plan()
             if run.outlet.modes:
@@ -107,6 +113,8 @@ class Loop:
         try:
             if (values := tasks[0].after) is None:
                 values = run.blueprint.layout.apply(run.blueprint.layout.carried_on(position.values), writes)
+            if run.ledger.follows_decision:
+                values = hooks.plugged.after_decided_step(run, values, writes)
             if tasks[0].node.work is None:
                 run.blueprint.input.check(values)
             with run.journal.lock:  # The head and its breakpoint share a transaction, so that no crash can skip it.
@@ -129,7 +137,7 @@ class Loop:
         """Commit the head, and then report it. At the top, the transaction that ends the run releases the claim."""
         run, journal, head = self.run, self.run.journal, self.run.position.head
         if run.caller is None and (self._at_breakpoint or not head.tasks):
-            if journal.follows_decision and not head.tasks and journal.stop is None:
+            if run.ledger.follows_decision and not head.tasks and journal.stop is None:
                 journal.audit(None, [NewEvent(FINISHED, None, {"graph": run.settings.program.name, "status": "done"})])
             yield run.thread.commit(_PAUSED if head.tasks else _DONE)
         elif journal.lazy and journal.claimed and not self._at_breakpoint:
@@ -154,6 +162,8 @@ class Loop:
             _keep(tasks)
         if failed := sorted((task for task in tasks if task.error is not None), key=_blame_order):
             raise _failure(run, tasks, failed)
+        if run.caller is None:
+            restarts.allow(run.ledger)
         yield run.thread.commit(None if run.caller else _PAUSED)
         if run.caller is None and run.journal.keeps:
             recent.remember(run.thread, run.position.head)

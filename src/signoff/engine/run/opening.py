@@ -2,67 +2,46 @@
 
 import time
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from signoff.checkpoint import tuples
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps, io, sleep
 from signoff.engine.frames import Run
 from signoff.engine.program import lacks_node, missing_node
-from signoff.engine.run import recent
+from signoff.engine.run import handover, recent
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import Found, OpenThread, new_thread
-from signoff.engine.tasks.models import watch_models
+from signoff.engine.tasks import restarts
 from signoff.errors import ThreadBusy
 from signoff.model import keys
-from signoff.model.config import plain_entries, stored_entries, thread_id_of
+from signoff.model.config import thread_id_of
 from signoff.model.questions import StoredQuestion
-from signoff.model.secrets import secret_names, without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.commit.batch import Stale
 from signoff.storage.commit.journal import StoredJournal
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
 
-def _read(tx: Tx, thread: ThreadRow, held: bool) -> Found:
+def _read(tx: Tx, thread: ThreadRow, held: bool, continuing: bool) -> Found:
     head = checkpoints.latest(tx, thread.thread_id, "")
-    if head is None or not head.tasks:
+    if head is None or not (head.tasks or continuing):
         return Found(thread, held, head, [], {})
-    step = (tx, thread.thread_id, head.round)
-    return Found(thread, held, head, questions.of_round(*step), checkpoints.records(*step))
+    asked = questions.since(tx, thread.thread_id, min(head.round, threads.settings_of(thread).get("began", 0)))
+    return Found(thread, held, head, asked, checkpoints.records(tx, thread.thread_id, head.round))
 
 
-def _find(db: Database, thread_id: str) -> Found:
+def _find(db: Database, thread_id: str, continuing: bool) -> Found:
     # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
     # the thread's row, which was read first and is compared when the claim is taken.
     if (thread := db.read(threads.find, thread_id)) is None:
         return new_thread(thread_id)
     if claims.make_way(thread, streams=False):
-        return _find(db, thread_id)
-    return recent.recall(thread) or db.read(_read, thread, claims.is_held(db, thread))
-
-
-def _for_workers(settings: Settings, earlier: ThreadRow | None) -> bytes:
-    """What a worker needs to carry on as this caller would. `earlier` supplies the values that it leaves out."""
-    options, config, known = settings.options, settings.config, threads.settings_of(earlier) if earlier else {}
-    kept: dict[str, Any] = {key: config[key] for key in ("recursion_limit", "max_concurrency", "tags") if key in config}
-    if len(settings.configurable) > 1 or "configurable" in known:
-        given = known.get("configurable", {}) | plain_entries(settings.configurable)
-        kept["configurable"] = without_secrets(given)
-        if withheld := {*known.get("withheld", ()), *secret_names(given)}:
-            kept["withheld"] = sorted(withheld)
-    if "metadata" in config:
-        kept["metadata"] = stored_entries(config["metadata"])
-    if options.before is not None or options.after is not None:
-        kept["breakpoints"] = [sorted(settings.before), sorted(settings.after)]
-    if options.loop is not None:
-        kept["async"] = True
-    # So that `signoff check` can tell a key that newer code has added from one that no node has written yet.
-    kept["keys"] = known.get("keys", settings.program.blueprint.required_keys)
-    return codec.pack(kept)
+        return _find(db, thread_id, continuing)
+    return recent.recall(thread) or db.read(_read, thread, claims.is_held(db, thread), continuing)
 
 
 def open_thread(
@@ -70,21 +49,24 @@ def open_thread(
 ) -> Steps[OpenThread]:
     """Read a call's thread, and make the journal that will claim it."""
     options, name = settings.options, settings.program.name
-    watch_models()
-    found: Found = yield io(db, _find, db, thread_id_of(settings.configurable))
+    hooks.plugged.before_stored_run()
+    found: Found = yield io(db, _find, db, thread_id_of(settings.configurable), continuing)
     if options.admit is not None:
         yield io(db, options.admit, found)
     thread = found.thread
+    handover.check_owner(settings, thread)
     if options.worker:
         thread = thread._replace(crashes=crashes_of(thread, found.head))
     elif editing:
         thread = thread._replace(graph=thread.graph or name, crashes=0)
     else:
-        kept = _for_workers(settings, thread if continuing else None)
+        kept = handover.for_workers(settings, thread, continuing)
         thread = thread._replace(graph=name, crashes=0, failure=None, settings=kept)
-    return OpenThread(
-        found, StoredJournal(db, thread, lazy=options.lazy, owed=options.served, by_worker=options.worker)
-    )
+    if options.worker or (options.served and continuing):
+        handover.withhold(settings, found.thread)
+    journal = StoredJournal(db, thread, lazy=options.lazy, owed=options.served, by_worker=options.worker)
+    restarts.note_death(opened := OpenThread(found, journal))
+    return opened
 
 
 def turn_away(thread: OpenThread) -> Steps[NoReturn]:
@@ -146,12 +128,3 @@ def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
         since = takewhile(lambda point: point.seq > question.round, tuples.points(db, thread, ""))
         if all(point.source in ("loop", "update") for point in since):
             raise _not_carried_out(question)
-
-
-def decided_since_input(thread: OpenThread) -> list[StoredQuestion]:
-    """The questions of the run's earlier steps. Those from before its input were about something else."""
-    db = thread.journal.db
-    if not db.read(questions.any_before, thread.id, thread.ledger.round):
-        return []
-    first = next((point.seq for point in tuples.points(db, thread.found.thread, "") if point.source == "input"), 0)
-    return db.read(questions.decided_between, thread.id, first, thread.ledger.round)

@@ -13,6 +13,7 @@ from signoff.storage.tables import questions
 from signoff.storage.tables.checkpoints import Checkpoint
 
 _MAX_PAUSES = 64
+_MAX_EARLIER = 8
 _MAX_BYTES = 1 << 18
 
 
@@ -20,7 +21,7 @@ class _Pause(NamedTuple):
     """It is all encoded, so it shares nothing with what the caller was given."""
 
     head: Checkpoint
-    question: bytes
+    questions: list[bytes]
     records: dict[str, bytes]
 
 
@@ -38,10 +39,9 @@ def _is_small(head: Checkpoint, records: dict[str, bytes]) -> bool:
 def remember(thread: OpenThread, head: Checkpoint) -> None:
     """Keep a committed pause, if it is small and has one question. Of several, only the table has the order."""
     ledger, seen = thread.ledger, thread.found.thread
-    if len(ledger.questions) != 1 or not _is_small(head, ledger.records):
+    if len(ledger.questions) != 1 or len(ledger.earlier) > _MAX_EARLIER or not _is_small(head, ledger.records):
         return
-    (question,) = ledger.questions.values()
-    pause = _Pause(head, questions.as_body(question), {**ledger.records})
+    pause = _Pause(head, [*map(questions.as_body, [*ledger.earlier, *ledger.questions.values()])], {**ledger.records})
     _pauses[seen.nonce, seen.fence + 1, seen.stamp, thread.journal.sealed_at] = pause
     if len(_pauses) > _MAX_PAUSES:
         _pauses.popitem(last=False)
@@ -50,4 +50,4 @@ def remember(thread: OpenThread, head: Checkpoint) -> None:
 def recall(thread: ThreadRow) -> Found | None:
     """What reading the thread would find, if nothing has happened to it since such a pause."""
     pause = _pauses.pop((thread.nonce, thread.fence, thread.stamp, thread.updated_at), None)
-    return pause and Found(thread, False, pause.head, [questions.from_body(pause.question)], pause.records)
+    return pause and Found(thread, False, pause.head, [*map(questions.from_body, pause.questions)], pause.records)

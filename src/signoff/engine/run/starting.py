@@ -9,14 +9,15 @@ from signoff.engine.frames import Run
 from signoff.engine.history import forks
 from signoff.engine.history.updates import amend, begin, note_edit, unused_answers
 from signoff.engine.questions.resuming import Resume, move_with_the_clock
-from signoff.engine.run.opening import check_nodes, check_nothing_owed, decided_since_input, leave, turn_away
+from signoff.engine.run.opening import check_nodes, check_nothing_owed, leave, turn_away
 from signoff.engine.run.position import NOWHERE
 from signoff.engine.state import refuse_langgraphs
+from signoff.engine.tasks import restarts
 from signoff.engine.tasks.results import read_input
 from signoff.errors import EmptyInputError, NoCheckpointer
 from signoff.model.control import UNSET, Command
-from signoff.model.requests import is_reviewer
 from signoff.storage.commit.journal import cancelled
+from signoff.storage.tables import threads
 
 
 def _take_input(run: Run, input: Any) -> None:
@@ -98,7 +99,10 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
         return False
     check_nodes(run)
     yield from move_with_the_clock(run, command, answered=bool(resume and resume.decided))
-    yield from _recall_decisions(run)
+    run.ledger.take_stock()
+    is_asked_for = command is None and not run.settings.options.worker
+    if is_asked_for or (found.thread.status == "failed" and not threads.waits_for_retry(found.thread)):
+        restarts.allow(run.ledger)
     before = run.position.head
     has_state = carry_on(run, command)
     if command is not None:
@@ -108,17 +112,6 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
     if resume is not None:
         resume.cover_own_edits(run)
     return has_state
-
-
-def _recall_decisions(run: Run) -> Steps[None]:
-    """Look at the decisions that the run may have to carry out, which earlier steps may have taken."""
-    thread, earlier = run.thread.found.thread, []
-    if thread.due_at is not None or thread.status == "failed" or any(map(is_reviewer, run.position.head.trace.ran)):
-        earlier = yield io(run.journal.db, decided_since_input, run.thread)
-    for question in earlier:
-        run.ledger.keep_review(question)
-    if earlier or any(question.is_decided for question in run.ledger.under("")):
-        run.journal.follow_decision()
 
 
 def _make_room(run: Run, *, abandons: bool) -> Steps[None]:

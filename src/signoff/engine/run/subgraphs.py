@@ -11,6 +11,7 @@ from signoff.engine.program import Program
 from signoff.engine.questions import asking
 from signoff.engine.records import CallRecord
 from signoff.engine.run.position import Place
+from signoff.errors import StorageError
 from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
 from signoff.model.questions import StoredQuestion
@@ -73,6 +74,13 @@ class SubgraphCall:
         place = self._place._replace(input=self._input, contents=self._contents)
         if not place.saves or not (self._stateful or self._caller.may_have_run()):
             return Start(place)
+        try:
+            return (yield from self._stored_start(place))
+        except StorageError as error:
+            self._caller.pause.stop_with(error)
+            raise
+
+    def _stored_start(self, place: Place) -> Steps[Start]:
         db = self._thread.journal.db
         if (head := (yield io(db, self._own_head))) is None:
             return Start(place, (yield io(db, self._last_call)) if self._stateful else None)

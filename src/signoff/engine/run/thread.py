@@ -21,8 +21,9 @@ class Found(NamedTuple):
     """A live run has its claim."""
     head: Checkpoint | None
     questions: list[StoredQuestion]
-    """Those of the head's step, as are the records."""
+    """Those that have been asked since the run's input."""
     records: dict[str, bytes]
+    """Those of the head's step."""
 
 
 def new_thread(thread_id: str) -> Found:

@@ -9,7 +9,7 @@ from signoff.engine.frames import Frame
 from signoff.engine.program import Work
 from signoff.engine.questions.asking import raised_by_hand
 from signoff.engine.tasks.injection import context_of, provide
-from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, NodeInterrupt, ParentCommand
+from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, MayHaveActed, NodeInterrupt, ParentCommand
 from signoff.model.options import retry_delay
 from signoff.storage.encoding import codec
 
@@ -30,7 +30,7 @@ def call_of(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str
 
 def is_fault(frame: Frame, error: BaseException) -> bool:
     """Whether an error is the code's own, as opposed to the run being stopped around it."""
-    stopped = frame.run.journal.stop is not None or isinstance(error, GraphDrained | GraphChanged)
+    stopped = frame.run.journal.stop is not None or isinstance(error, GraphDrained | GraphChanged | MayHaveActed)
     return isinstance(error, Exception) and not stopped
 
 
@@ -48,6 +48,8 @@ def run_work(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
             error = raised
         if frame.children.started:
             yield from _join(frame, error)
+        if frame.pause.stop is not None and (error is None or isinstance(error, Exception | ParentCommand)):
+            raise frame.pause.stop
         if error is None and not frame.pause.paused:
             return value
         error = _outcome(frame, error)

@@ -11,8 +11,9 @@ from signoff.engine.drivers.effects import Steps, wait_for
 from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
 from signoff.engine.program import Work
-from signoff.engine.questions.settling import settle, settle_pause
+from signoff.engine.questions.settling import check_not_past_a_no, settle, settle_pause
 from signoff.engine.records import CallRecord
+from signoff.engine.tasks import arguments, recovery, restarts
 from signoff.engine.tasks.attempts import run_cached, watched
 from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
@@ -71,6 +72,7 @@ def execute(
         yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
+        recovery.note_known_end(frame)
         settle_pause(frame)
         if frame.pause.held and frame.pause.elder:
             yield from wait_for([frame.pause.elder], _ELDER_SECONDS)
@@ -78,6 +80,7 @@ def execute(
         yield run.thread.commit()
         raise
     except Exception:
+        recovery.note_known_end(frame)
         run.ledger.note_outcome(frame.scope, failed=True)
         raise
     finally:
@@ -94,14 +97,24 @@ def execute(
 
 
 def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
-    if (record := recorded(frame)) is not None:
+    record, fresh = recorded(frame), CallRecord(head=frame.run.anchor.position.head.seq)
+    # Arguments that vary by themselves are the same call's. Those that an edit of the state has changed may not be.
+    if record is not None and (frame.hidden or record.head in (0, fresh.head)):
         return result_of(frame, record)
+    if not frame.hidden and frame.run.journal.keeps:
+        described = arguments.describe(work.parameters, args, kwargs)
+        if record is not None and recovery.result_stands(frame, work.name, record, described):
+            return result_of(frame, record)
+        fresh = fresh._replace(arguments=[*map(list, described)], generation=record.generation + 1 if record else 0)
+        frame.attempt.begin_generation(fresh.generation)
+    check_not_past_a_no(frame.parent)
+    restarts.check_tool_call(frame)
     if frame.hidden or not frame.run.outlet.modes:
-        return (yield from execute(frame, work, args, kwargs, CallRecord()))[0]
+        return (yield from execute(frame, work, args, kwargs, fresh))[0]
     call_id = f"{frame.task_id}/{keys.within_task(frame.scope)}"
     streams.report_begun(frame, call_id, work.name, (args, dict(kwargs)))
     try:
-        value, cached = yield from execute(frame, work, args, kwargs, CallRecord())
+        value, cached = yield from execute(frame, work, args, kwargs, fresh)
     except Exception as error:
         streams.report_ended(frame, call_id, work.name, {}, error)
         raise

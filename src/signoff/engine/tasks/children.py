@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any, Generic
 from signoff.engine.drivers.effects import Steps, T, is_stop
 from signoff.engine.frames import Frame
 from signoff.errors import GraphInterrupt
+from signoff.model.modules import loaded
 
 
 class TaskFuture(Future[T], Generic[T]):
@@ -37,12 +37,12 @@ class TaskFuture(Future[T], Generic[T]):
 
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
         """One that is added on an event loop is called there, as `asyncio.wait` expects."""
-        asyncio = sys.modules.get("asyncio")
+        asyncio = loaded("asyncio")
         loop = asyncio and asyncio._get_running_loop()
 
         def on_loop(future: Future[T]) -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(fn, future)  # type: ignore[union-attr]
+                loop.call_soon_threadsafe(fn, future)
 
         super().add_done_callback(on_loop if loop else fn)
 
@@ -65,7 +65,7 @@ class Child:
 
     def __init__(self, caller: Frame, own: Frame | None = None) -> None:
         self.future: TaskFuture[Any] = TaskFuture(caller)
-        self.ended, self._own = self.future.ended, own
+        self.ended, self._caller, self._own = self.future.ended, caller, own
         self._task: Any = None
         caller.children.add(self)
 
@@ -100,6 +100,7 @@ class Child:
         except GeneratorExit:
             raise
         except BaseException as error:
+            self._caller.note_stop(error)
             if cancellable and is_stop(error) and not isinstance(error, SystemExit | KeyboardInterrupt):
                 self.future.cancel()
             elif not self.future.cancelled():

@@ -7,13 +7,14 @@ from typing import Any
 
 from signoff.engine.frames import LANGCHAIN_CONFIG, Frame
 from signoff.errors import GraphChanged
+from signoff.model.modules import loaded
 
 _TASK_KEY = "__pregel_task_id"
 """In the config of a task that LangGraph runs."""
 
 
 def is_loaded() -> bool:
-    return getattr(sys.modules.get("langgraph.pregel"), "__name__", None) == "langgraph.pregel" and (
+    return getattr(loaded("langgraph.pregel"), "__name__", None) == "langgraph.pregel" and (
         "langgraph.pregel._loop" in sys.modules
     )
 

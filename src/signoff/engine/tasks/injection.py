@@ -1,6 +1,5 @@
 """What the user's code is given: its context variables, its config, its `Runtime` and its injected parameters."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from contextvars import Context
 from typing import Any, Final
@@ -12,6 +11,7 @@ from signoff.engine.tasks import foreign
 from signoff.model import ids
 from signoff.model.config import CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND, FRAME_KEY
 from signoff.model.control import UNSET
+from signoff.model.modules import loaded
 from signoff.model.runtime import ExecutionInfo
 
 PREVIOUS_KEY: Final = "__previous__"
@@ -27,7 +27,7 @@ def context_of(frame: Frame) -> Context:
 
 def _enter(frame: Frame) -> None:
     CURRENT.set(frame)
-    if (langchain := sys.modules.get(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
+    if (langchain := loaded(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
         langchain.var_child_runnable_config.set(config_of(frame))
         foreign.watch()
     for hook in frame.env.hooks:
@@ -66,8 +66,8 @@ def config_of(frame: Frame) -> dict[str, Any]:
         return frame.env.config
     run, head, metadata = frame.run, frame.site.head, metadata_of(frame)
     heads = {**run.position.place.parents, head.ns: head.seq}
-    configurable = {
-        **run.settings.configurable,
+    configurable = run.settings.configurable.copy()
+    configurable |= {
         "checkpoint_map": {ns: ids.checkpoint_id(run.thread.nonce, seq) for ns, seq in heads.items()},
         "checkpoint_id": None,
         "checkpoint_ns": metadata["langgraph_checkpoint_ns"],

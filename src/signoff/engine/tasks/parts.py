@@ -2,17 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextvars import Context
+from contextvars import Context, ContextVar
 from itertools import count
 from typing import Any, Protocol
 
 from signoff.engine.drivers.pool import Lanes
+from signoff.engine.records import RepliesRecord
 from signoff.engine.state import Writes
-from signoff.engine.tasks.replies import Replies
 from signoff.errors import NodeError
 from signoff.model import keys
 from signoff.model.control import Interrupt
 from signoff.model.questions import StoredQuestion
+
+PASSED: ContextVar[list[tuple[Any, str]] | None] = ContextVar("signoff_passed", default=None)
+"""While it holds a list, each attempt adds itself and the kind of each question or call that it reaches."""
+
+
+class Replies(Protocol):
+    """What a library has answered to some code, which a pause keeps."""
+
+    has_fresh: bool
+    """Some of it is new, and nobody may have seen it."""
+
+    def record(self) -> RepliesRecord: ...
 
 
 class Attempt:
@@ -29,14 +41,15 @@ class Attempt:
     acting = False
     """It has begun a call with an outside effect, so it is not cancelled from outside."""
     replies: Replies | None = None
-    effect_error: str | None = None
-    """Why the tool that it was allowed to call gave no result."""
-    reviewed: Sequence[tuple[StoredQuestion, dict[str, Any]]] = ()
-    """The questions of earlier steps that allowed its tool call, each with what to tell the audit trail has run."""
+    begun: int | None = None
+    """If it has recorded that it begins to act on a decision, the generation of that record."""
+    calls_in_doubt = False
+    """Its node was cut short, so each of its tool calls may have acted."""
     _last_answer = ""
 
     def __init__(self) -> None:
         self._counters: dict[str, Iterator[int]] = {}
+        self._reached: list[str] = []
         self.visited: set[str] = set()
         """The segments of the questions, calls and subgraphs that it has reached."""
         self.sent: Writes = []
@@ -45,13 +58,10 @@ class Attempt:
     def send(self, writes: Writes) -> None:
         self.sent += writes
 
-    def carry_out(self, reviewed: Sequence[tuple[StoredQuestion, dict[str, Any]]]) -> None:
-        self.reviewed = reviewed
-
-    def effect_failed(self, error: str | None) -> None:
-        self.effect_error = error
-
     def next_segment(self, kind: str) -> str:
+        if (passed := PASSED.get()) is not None:
+            passed.append((self, kind))
+        self._reached.append(kind)
         kind = self.prefix + kind
         self.visit(segment := keys.counted(kind, next(self._counters.setdefault(kind, count()))))
         return segment
@@ -65,22 +75,27 @@ class Attempt:
     @property
     def stage(self) -> str:
         """Differs once the code has passed another question or call, or has passed one with another answer."""
-        passed = [each for each in [*self.visited] if each.startswith(self.prefix) and not keys.is_cached_reply(each)]
+        passed = [each for each in [*self.visited] if each.startswith(self.prefix)]
         return f"{self.prefix}{len(passed)} {self._last_answer}"
 
-    def model_replies(self, make: Callable[[], Replies]) -> Replies:
+    def keep_replies_in(self, make: Callable[[], Replies]) -> Any:
         # setdefault, because threads that call models side by side must get the same one.
-        found: Replies = self.replies or vars(self).setdefault("replies", make())
-        return found
+        return self.replies or vars(self).setdefault("replies", make())
+
+    def mark(self) -> list[str]:
+        """How far it has got, for `again`."""
+        return [*self._reached]
 
     def begin(self, now: float) -> None:
         self.first_at = now
 
-    def again(self) -> None:
-        """Begin the next attempt, in which questions and calls count from the start."""
-        self._counters, self.visited, self.number, self._last_answer = {}, set(), self.number + 1, ""
-        self.sent = []
+    def again(self, mark: Sequence[str] = ()) -> None:
+        """Begin the next attempt, in which questions and calls count from the start, or from a mark."""
+        self._counters, self._reached, self.visited, self.number = {}, [], set(), self.number + 1
+        self.sent, self._last_answer = [], ""
         vars(self).pop("replies", None)
+        for kind in mark:
+            self.next_segment(kind)
 
     def begin_routing(self) -> None:
         self.prefix, self._last_answer = keys.ROUTING, ""
@@ -90,9 +105,13 @@ class Attempt:
         self.sent = []
 
     def begin_generation(self, generation: int) -> None:
-        """The questions about a call's earlier generations have had their effect."""
         self.generation = generation
-        self.visited.update(keys.doubt(why, earlier) for why in keys.DOUBTS for earlier in range(generation))
+
+    def note_begun(self, generation: int) -> None:
+        self.begun = generation
+
+    def doubt_calls(self) -> None:
+        self.calls_in_doubt = True
 
     def begin_effect(self) -> None:
         self.acting = True
@@ -105,6 +124,8 @@ class Pause:
     """Its result does not count."""
     halted = False
     """The pause was raised into its own code, which may ask and do nothing more even if it caught that."""
+    stop: BaseException | None = None
+    """What stopped the run and was raised into its code. Like a pause, it stands even if the code caught it."""
     elder: Future[None] | None = None
     """For a tool call, the end of the call before it, whose questions are listed first."""
     held: Sequence[StoredQuestion] = ()
@@ -125,6 +146,9 @@ class Pause:
 
     def halt(self) -> None:
         self.halted = True
+
+    def stop_with(self, error: BaseException) -> None:
+        self.stop = self.stop or error
 
     def overrule(self) -> None:
         """A failure beside the pause goes to the error handler, whose result counts."""

@@ -14,7 +14,7 @@ from signoff.engine.questions.settling import settle, settle_pause
 from signoff.engine.records import TaskRecord
 from signoff.engine.run.position import Written
 from signoff.engine.state import Values
-from signoff.engine.tasks import handlers
+from signoff.engine.tasks import handlers, restarts
 from signoff.engine.tasks.attempts import is_fault, run_cached, run_work, watched
 from signoff.engine.tasks.results import Target, as_list, read_input, read_result, read_route
 from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
@@ -88,6 +88,8 @@ class Task(Written):
             raise
         except BaseException as error:
             self.error = error
+            if not isinstance(error, Exception | ParentCommand):
+                restarts.note_cut(frame.run.thread, frame.run.journal.now())
         finally:
             self.arrival = next(_arrivals)
             frame.env.end()

@@ -44,8 +44,6 @@ class Journal:
     ended = False
     owed = False
     """The run carries a decision, so if it stops short a worker must finish it."""
-    follows_decision = False
-    """The application is told when it finishes."""
     gave_way = False
     sealed_at = 0.0
     """The time of its last batch, which that one leaves on the thread if it releases the claim."""
@@ -85,9 +83,6 @@ class Journal:
 
     def change(self, question: StoredQuestion, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
-
-    def follow_decision(self) -> None:
-        self.follows_decision = True
 
     def owe(self) -> None:
         self.owed = True

@@ -54,6 +54,8 @@ class Database(ABC):
     token: str
     """Starts the holder's name in every claim made through this object."""
     closed = False
+    is_old = False
+    """It has an older release's schema, and was opened only to be read."""
     skew = 0.0
     """Seconds added to the clock, for tests."""
 
@@ -99,6 +101,11 @@ class Database(ABC):
     def close(self) -> None: ...
 
     def failure(self, error: BaseException) -> StorageError:
+        if self.is_old and getattr(error, "sqlstate", None) in ("42P01", "42703"):  # No such table or column.
+            return StorageError(
+                f"The database {self.location} has an older release's schema, which lacks what this command reads. It "
+                "was left untouched. Use that release, or upgrade it by starting `signoff worker` or `signoff serve`."
+            )
         return StorageError(
             f"The database {self.location} failed: {str(error).strip()}. Whatever was committed before is kept. "
             "Mend the cause and try again; invoke(None) or a worker carries on an unfinished run."

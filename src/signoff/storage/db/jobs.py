@@ -1,16 +1,11 @@
 """Procrastinate's part in the database: its schema, and the job that says a thread is due."""
 
 import re
-from functools import cache
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
 
 from signoff.errors import StorageError
 from signoff.storage.db.database import Tx
 from signoff.storage.tables import threads
-
-if TYPE_CHECKING:
-    import procrastinate
 
 RUN_TASK = "signoff.run"
 
@@ -20,16 +15,10 @@ def queue_of(graph: str) -> str:
     return f"signoff-{re.sub('[^A-Za-z0-9]', '', graph)[:20]}-{sha256(graph.encode()).hexdigest()[:10]}"
 
 
-@cache
-def _app() -> "procrastinate.App":
-    import procrastinate
-
-    return procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
-
-
-def defer(connection: Any, thread_id: str, graph: str) -> None:
-    """Queue a job in the connection's open transaction. It holds only the id, so a stale or second one is harmless."""
-    _app().configure_task(RUN_TASK, queue=queue_of(graph), connection=connection).defer(thread_id=thread_id)
+def defer(tx: Tx, thread_id: str, graph: str) -> None:
+    """Queue a job in the open transaction. It holds only the id, so a stale or second one is harmless."""
+    job = "ROW(?, ?, 0, NULL, NULL, jsonb_build_object('thread_id', ?::text), NULL)::procrastinate_job_to_defer_v1"
+    tx.run(f"SELECT procrastinate_defer_jobs_v1(ARRAY[{job}])", (queue_of(graph), RUN_TASK, thread_id))
 
 
 def is_installed(tx: Tx) -> bool:

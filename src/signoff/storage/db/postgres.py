@@ -3,13 +3,14 @@
 Behind a pooler, or on a borrowed pool, it keeps no state in a session, so transaction mode works.
 """
 
+import logging
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Concatenate
 
 from signoff.errors import StorageError, missing_extra
@@ -22,8 +23,12 @@ try:
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
+
+    from signoff.storage.db.addresses import address_of, location_of
 except ImportError as error:
     raise missing_extra("postgres", error) from error
+
+logger = logging.getLogger("signoff.storage")
 
 LEASE_SECONDS = 15.0
 POOL_SIZE = 10
@@ -98,7 +103,7 @@ class _Session(Tx):
             self.run(sql, one)
 
     def announce(self, thread_id: str, graph: str) -> None:
-        jobs.defer(self.connection, thread_id, graph)
+        jobs.defer(self, thread_id, graph)
 
     def transact(self, work: Callable[[Tx], T]) -> T:
         # psycopg ends a pipeline with a Flush after the Sync. If that comes late, PgBouncer takes it for the start of
@@ -116,32 +121,9 @@ class _Session(Tx):
         return self.count(sql, params) if self._own else self.transact(lambda tx: tx.count(sql, params))
 
 
-def _conninfo(source: Any) -> str:
-    """How to connect to where a URL, connection or pool leads."""
-    if isinstance(source, str):
-        return make_conninfo(source)
-    if isinstance(source, psycopg.BaseConnection):
-        conninfo = make_conninfo(source.info.dsn, password=source.info.password or None)
-        if isinstance(source, psycopg.Connection):
-            with source.transaction(), source.cursor(row_factory=tuple_row) as cursor:
-                cursor.execute("SELECT setting FROM pg_settings WHERE name = 'search_path' AND source = 'session'")
-                for (path,) in cursor:
-                    options = f"{source.info.options} -c search_path={path.replace(', ', ',')}"
-                    conninfo = make_conninfo(conninfo, options=options)
-        return conninfo
-    if isinstance(source, ConnectionPool):
-        with source.connection() as connection:
-            return _conninfo(connection)
-    if isinstance(getattr(source, "conninfo", None), str):
-        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
-        return make_conninfo(source.conninfo, **{k: v for k, v in (source.kwargs or {}).items() if k in known})
-    raise TypeError(f"Give a postgresql:// URL, a psycopg connection or a pool made from a URL, not {type(source)}.")
-
-
-def _location(given: dict[str, Any]) -> str:
-    port, options = given.get("port"), given.get("options")
-    address = f"postgresql://{given.get('host', '')}{f':{port}' if port else ''}/{given.get('dbname', '')}"
-    return f"{address}?options={options}" if options else address
+def _conninfo(address: Callable[[], str]) -> str:
+    options = {"connect_timeout": _CONNECT_SECONDS, **conninfo_to_dict(address()), "client_encoding": "UTF8"}
+    return make_conninfo("", **options)
 
 
 class PostgresDatabase(Database):
@@ -163,12 +145,10 @@ class PostgresDatabase(Database):
     def __init__(self, source: Any, *, create: bool = True) -> None:
         self.location = "at that address"
         try:
-            given = conninfo_to_dict(_conninfo(source))
-            self.conninfo = make_conninfo(
-                "", **{"connect_timeout": _CONNECT_SECONDS, **given, "client_encoding": "UTF8"}
-            )
-            self.location = _location(given)
-            with psycopg.connect(self.conninfo, autocommit=True, prepare_threshold=None) as probe:
+            self.conninfo = partial(_conninfo, address_of(source))
+            """Gives the connection string as it is now."""
+            self.location = location_of(conninfo_to_dict(conninfo := self.conninfo()))
+            with psycopg.connect(conninfo, autocommit=True, prepare_threshold=None) as probe:
                 ((pid,),) = probe.execute("SELECT pg_backend_pid()")
                 self.pooled = pid != probe.info.backend_pid
                 """A pooler such as PgBouncer is in between, so LISTEN would hear nothing."""
@@ -190,7 +170,7 @@ class PostgresDatabase(Database):
             if not create:
                 self.read(schema.require)
             schema.migrate(self)
-            if not self.read(jobs.is_installed):
+            if not self.read(jobs.is_installed) and not self.is_old:
                 self._install_jobs()
         except BaseException:
             self.close()
@@ -322,11 +302,11 @@ def _renew(reference: weakref.ref[PostgresDatabase]) -> None:
     while (db := reference()) is not None and not db.closed:
         held = {holder: claim.thread_id for holder, claim in list(claims.local.items()) if holder.startswith(db.token)}
         if held:
-            with (
-                suppress(psycopg.Error),  # A run learns of a lost lease by itself, and this tries again soon.
-                psycopg.connect(db.conninfo, autocommit=True, prepare_threshold=None) as connection,
-            ):
-                _Session(db, connection).commit_one(_RENEW, (db.lease(), [*held.values()], [*held]))
+            try:
+                with psycopg.connect(db.conninfo(), autocommit=True, prepare_threshold=None) as connection:
+                    _Session(db, connection).commit_one(_RENEW, (db.lease(), [*held.values()], [*held]))
+            except Exception as error:  # A run learns of a lost lease by itself, and this tries again soon.
+                logger.warning("Could not renew the leases on %d thread(s) in %s: %s", len(held), db.location, error)
         del db
         time.sleep(_RENEW_SECONDS)
 

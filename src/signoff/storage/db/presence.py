@@ -1,7 +1,7 @@
 """Showing other processes that this one lives, with no heartbeat.
 
 A process holds an exclusive lock on an empty SQLite file beside the database, and the system drops the lock when the
-process dies. Unlike `flock`, SQLite's locks do not pass to a forked child, which could outlive the holder.
+process dies.
 """
 
 import os
@@ -9,6 +9,9 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
+
+from signoff.storage.db import locks
 
 _SETTLED = 60
 """Seconds after which a lock file that is unlocked is surely abandoned, not about to be locked."""
@@ -24,9 +27,13 @@ class Presence:
     def __init__(self, database: str, token: str) -> None:
         _sweep(database)
         self._path = _lock_file(database, token)
-        self._lock = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-        self._lock.execute("PRAGMA journal_mode = OFF")
-        self._lock.execute("BEGIN EXCLUSIVE")
+        if locks.AVAILABLE:
+            self._lock: Any = open(self._path, "wb", buffering=0)  # noqa: SIM115
+            locks.lock(self._lock.fileno(), "WR", locks.SHARED)
+        else:
+            self._lock = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+            self._lock.execute("PRAGMA journal_mode = OFF")
+            self._lock.execute("BEGIN EXCLUSIVE")
 
     def disown(self) -> None:
         """Let go of a lock that belongs to the parent process."""

@@ -5,6 +5,9 @@ the dialect's `ddl`; a statement that starts with `{postgres}` is left out on SQ
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from signoff.errors import StorageError
@@ -13,6 +16,20 @@ from signoff.storage.tables import questions
 
 _QUESTIONS_INDEXED = 5
 """The last version that added a column or table which is worked out from the questions' bodies."""
+
+
+may_upgrade: ContextVar[bool] = ContextVar("signoff_may_upgrade", default=True)
+"""False while a command runs that only reads: the release that uses the database would refuse a newer schema."""
+
+
+@contextmanager
+def left_as_it_is() -> Iterator[None]:
+    """Databases that are opened inside this keep their schema."""
+    token = may_upgrade.set(False)
+    try:
+        yield
+    finally:
+        may_upgrade.reset(token)
 
 
 @cache
@@ -56,8 +73,16 @@ def require(tx: Tx) -> None:
         )
 
 
-def migrate(db: Database) -> None:
-    if db.read(version) < len(migrations()):
+def is_old(tx: Tx) -> bool:
+    return 0 < version(tx) < len(migrations())
+
+
+def migrate(db: Database, *, is_copy: bool = False) -> None:
+    if (found := db.read(version)) == len(migrations()):
+        db.is_old = False
+    elif found and not (is_copy or may_upgrade.get()):
+        db.is_old = True
+    else:
         db.write(_upgrade)
 
 

@@ -8,11 +8,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, ClassVar, Concatenate
+from contextlib import closing, nullcontext, suppress
+from typing import Any, ClassVar, Concatenate, cast
 
 from signoff.errors import StorageError
-from signoff.storage.db import schema
+from signoff.storage.db import locks, schema
 from signoff.storage.db.database import Database, P, Row, T, Tx
 from signoff.storage.db.presence import Presence, is_present
 
@@ -104,18 +104,55 @@ class SqliteDatabase(Database):
         self._readers = [_Slot() for _ in range(_READERS)] if self.durable else [self._writer]
         self._presence: Presence | None = None
         self._absent: Callable[[], object] = lambda: None
+        self._guard: locks.Guard | None = None
+        self._unguard: Callable[[], object] = lambda: None
+        self._guarding, self._file = threading.Lock(), self.location
         _open.add(self)
         try:
-            schema.migrate(self)
+            if self.durable and not schema.may_upgrade.get():
+                self._copy_if_old()
+            schema.migrate(self, is_copy=self._file != self.location)
         except BaseException:
             self.close()
             raise
+
+    def _copy_if_old(self) -> None:
+        """Read a database of an older release through a copy, so that the release can go on using it."""
+        if self.read(schema.is_old):
+            import shutil
+            import tempfile
+
+            folder = tempfile.mkdtemp(prefix="signoff-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            with closing(sqlite3.connect(file := os.path.join(folder, "copy.db"))) as copy:
+                self.read(lambda tx: cast(_Cursor, tx).connection.backup(copy))
+            self._disconnect()
+            self._file = file
+
+    def _disconnect(self) -> None:
+        for slot in self._slots():
+            slot.lock.acquire()
+        try:
+            self._unguard()  # First, so that the last connection can fold the log into the file.
+            self._guard = None
+            for slot in self._slots():
+                slot.disconnect()
+        finally:
+            for slot in self._slots():
+                slot.lock.release()
+
+    def _keep_guard(self, tx: Tx) -> None:
+        with self._guarding:
+            if locks.AVAILABLE and self._guard is None:
+                tx.rows("PRAGMA schema_version")  # A read makes the log's index.
+                self._guard = locks.Guard(self._file)
+                self._unguard = weakref.finalize(self, self._guard.release)
 
     def _connect(self, slot: _Slot) -> _Cursor:
         if self.closed:
             raise sqlite3.ProgrammingError("it was closed, as happens at the end of its `with` block")
         connection = sqlite3.connect(
-            self.location, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+            self._file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         tx = _Cursor(weakref.proxy(self), connection)
         try:
@@ -125,6 +162,7 @@ class SqliteDatabase(Database):
                 # Before the journal mode changes, so that a database that is refused is left untouched.
                 (schema.version if self._create else schema.require)(tx)
                 _enter_wal(tx)
+                self._keep_guard(tx)
                 tx.run("PRAGMA synchronous = FULL")
                 tx.run("PRAGMA fullfsync = ON")  # On macOS a plain fsync leaves the data in the drive's cache.
                 tx.rows(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
@@ -173,17 +211,18 @@ class SqliteDatabase(Database):
                 if tx.connection.in_transaction:
                     # The garbage collector can close an abandoned stream in the middle of another write.
                     raise sqlite3.ProgrammingError("a transaction is already open")
-                result = method(tx, *args)
-            except sqlite3.Error as error:
+                with self._guard.writing(_BUSY_SECONDS) if self._guard else nullcontext():
+                    result = method(tx, *args)
+                    if self.durable and time.monotonic() - began > _LARGE_WRITE_SECONDS:
+                        self._shrink_log(tx)
+            except (sqlite3.Error, TimeoutError) as error:
                 raise self.failure(error) from error
-            if self.durable and time.monotonic() - began > _LARGE_WRITE_SECONDS:
-                self._shrink_log(tx)
         return result
 
     def _shrink_log(self, tx: Tx) -> None:
         """A large value leaves the log as large until the next write. If somebody is reading, that write shrinks it."""
         with suppress(OSError, sqlite3.Error):
-            if os.path.getsize(f"{self.location}-wal") > 2 * _WAL_BYTES:
+            if os.path.getsize(f"{self._file}-wal") > 2 * _WAL_BYTES:
                 tx.rows("PRAGMA busy_timeout = 0")
                 try:
                     tx.rows("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -192,13 +231,13 @@ class SqliteDatabase(Database):
 
     def wipe_free_space(self) -> None:
         """Rows leave copies behind as they move, so only rewriting the whole file will do."""
-        with self._writer.lock:
-            try:
-                (tx := self._writer.tx or self._connect(self._writer)).run("VACUUM")
-                if self.durable and tx.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                    raise sqlite3.OperationalError("a reader keeps its log in use, with what was deleted")
-            except sqlite3.Error as error:
-                raise self.failure(error) from error
+
+        def rewrite(tx: Tx) -> None:
+            tx.run("VACUUM")
+            if self.durable and tx.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                raise sqlite3.OperationalError("a reader keeps its log in use, with what was deleted")
+
+        self._on_writer(rewrite)
 
     def is_set_up(self, tx: Tx) -> bool:
         return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
@@ -215,9 +254,7 @@ class SqliteDatabase(Database):
 
     def close(self) -> None:
         self.closed = True
-        for slot in self._slots():
-            with slot.lock:
-                slot.disconnect()
+        self._disconnect()
         self._absent()
 
     def _slots(self) -> list[_Slot]:
@@ -227,8 +264,8 @@ class SqliteDatabase(Database):
         """A connection to a file must not cross a fork, so both sides open new ones."""
         for slot in self._slots():
             slot.lock.acquire()
-            if self.durable:
-                slot.disconnect()
+        if self.durable:
+            self._disconnect()
 
     def after_fork(self, in_child: bool) -> None:
         for slot in self._slots():
@@ -272,6 +309,8 @@ def _before_fork() -> None:
 
 
 def _after_fork(in_child: bool) -> None:
+    if in_child:
+        locks.forget_all()
     while _forking:
         _forking.pop().after_fork(in_child)
     _fork_lock.release()

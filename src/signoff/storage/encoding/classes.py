@@ -1,7 +1,6 @@
 """Naming the application's classes, finding them again, and rebuilding instances without their constructors."""
 
 import dataclasses
-import os
 import sys
 from collections.abc import Callable, Iterable
 from enum import Enum, Flag
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
 from weakref import WeakValueDictionary
 
 from signoff.errors import GraphChanged
+from signoff.model.modules import loaded, module_name
 
 T = TypeVar("T")
 
@@ -26,16 +26,8 @@ class Kind(NamedTuple):
     """The payload as ordinary data, for a reader without the class."""
 
 
-def _script_name() -> str:
-    """What the running script is called when another process imports it."""
-    main = sys.modules.get("__main__")
-    if spec := getattr(main, "__spec__", None):
-        return str(spec.name)
-    return os.path.splitext(os.path.basename(getattr(main, "__file__", None) or "__main__"))[0]
-
-
 def name_of(cls: type) -> str:
-    return f"{_script_name() if cls.__module__ == '__main__' else cls.__module__}:{cls.__qualname__}"
+    return f"{module_name(cls.__module__)}:{cls.__qualname__}"
 
 
 def remember(cls: type) -> str:
@@ -52,7 +44,7 @@ def _imported(name: str) -> Any:
         from langchain_core import messages
 
         return getattr(messages, qualname) if qualname in messages.__all__ else None
-    found: Any = sys.modules.get("__main__" if module == _script_name() else module)
+    found: Any = sys.modules.get("__main__" if module == module_name("__main__") else module)
     for part in qualname.split("."):
         # vars(), because getattr could run a module's __getattr__ and so import on the data's word.
         found = getattr(found, "__dict__", {}).get(part)
@@ -105,7 +97,7 @@ def _classes_in(hints: list[Any]) -> set[type]:
 
 
 def _is_model(cls: Any) -> bool:
-    return issubclass(cls, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
+    return issubclass(cls, getattr(loaded("pydantic.main"), "BaseModel", ()))
 
 
 def is_plain_model(cls: type) -> bool:

@@ -104,15 +104,47 @@ def holds_bytes(packed: bytes) -> bool:
     return b"\xc4\x00" in packed
 
 
+_RUN = 48
+
+
+def _holds_long_list(value: Any) -> bool:
+    if type(value) is dict:
+        return any(type(item) is list and len(item) > _RUN for item in value.values())
+    return type(value) is list and len(value) > _RUN
+
+
+def _pack_in_runs(value: Any, where: str) -> bytes:
+    """Encode a few items at a time, so that a list far past the limit is refused before it fills the memory."""
+    packer = Packer(buf_size=16)
+    if type(value) is dict:
+        parts = [packer.pack_map_header(len(value))]
+        for key, item in value.items():
+            parts += pack(key), _pack_in_runs(item, where) if type(item) is list else pack([[item]])[2:]
+        return b"".join(parts)
+    parts, size, step = [packer.pack_array_header(len(value))], 0, max(_RUN, len(value) >> 8)
+    for start in range(0, len(value), step):
+        run = value[start : start + step]
+        parts.append(pack([run])[1 + len(packer.pack_array_header(len(run))) :])
+        check_size(size := size + len(parts[-1]), where)
+    return b"".join(parts)
+
+
+def check_size(size: int, where: str) -> None:
+    if size > MAX_VALUE_BYTES:
+        raise _too_large(where, size, MAX_VALUE_BYTES)
+
+
 def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
     """Encode a user's value. `where` and `name` say what it is, in a refusal."""
     if type(value) is int and value.bit_length() < 64:
         return pack(value)
     try:
         # The list around it uses up the one level of nesting that MessagePack writes but cannot read.
-        packed = pack([value])[1:]
+        packed = _pack_in_runs(value, _named(where, name)) if _holds_long_list(value) else pack([value])[1:]
         if type(value) is not str and holds_bytes(packed):
             packed = _pack_carefully(value)
+    except UnstorableValue:
+        raise
     except TypeError as error:
         path, culprit = _culprit(value)
         raise UnstorableValue(
@@ -126,7 +158,7 @@ def dumps(value: Any, where: str = "a value", name: str | None = None) -> bytes:
             "It was not stored; what came before is kept. Flatten it."
         ) from None
     if len(packed) > MAX_VALUE_BYTES:
-        raise _too_large(_named(where, name), packed, MAX_VALUE_BYTES)
+        check_size(len(packed), _named(where, name))
     return packed
 
 
@@ -134,9 +166,9 @@ def _named(where: str, name: str | None) -> str:
     return where if name is None else f"{where} {name!r}"
 
 
-def _too_large(where: str, packed: bytes, limit: int) -> UnstorableValue:
+def _too_large(where: str, size: int, limit: int) -> UnstorableValue:
     return UnstorableValue(
-        f"Cannot store {where}: it takes {len(packed):,} bytes and the limit is {limit:,}. It was not stored; "
+        f"Cannot store {where}: it takes {size:,} bytes or more and the limit is {limit:,}. It was not stored; "
         "what came before is kept. Keep the data elsewhere and pass a reference to it."
     )
 
@@ -153,7 +185,7 @@ def dumps_brief(value: Any, where: str) -> bytes:
     """Encode a question or an answer, within the tighter limits of what a person reads."""
     packed = dumps(value, where)
     if len(packed) > MAX_QUESTION_BYTES:
-        raise _too_large(where, packed, MAX_QUESTION_BYTES)
+        raise _too_large(where, len(packed), MAX_QUESTION_BYTES)
     may_be_deep = len(packed.translate(None, _OPEN_NOTHING)) > MAX_QUESTION_DEPTH
     if may_be_deep and _unpack(packed, **_DEPTH_HOOKS).__class__ is _TooDeep:
         raise UnstorableValue(

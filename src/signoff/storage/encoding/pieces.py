@@ -81,9 +81,12 @@ def _piece(items: list[Any], known: bytes | None) -> bytes:
 def dumps_list(items: list[Any], old: object, key: str) -> Pieces | bytes:
     """Encode the list under a state key, sharing with `old` the pieces that have not changed."""
     before = iter(old.pieces if isinstance(old, Pieces) else ())
-    try:
-        pieces = [_piece(items[start : start + ITEMS], next(before, None)) for start in range(0, len(items), ITEMS)]
-    except (TypeError, ValueError):
-        return codec.dumps(items, "key", key)  # It raises the error with the item's place in the whole list.
-    encoded = Pieces(Packer(buf_size=16).pack_array_header(len(items)), pieces)
-    return encoded if len(encoded) <= MAX_VALUE_BYTES else codec.dumps(items, "key", key)
+    pieces, size = [], 0
+    for start in range(0, len(items), ITEMS):
+        try:
+            pieces.append(_piece(items[start : start + ITEMS], next(before, None)))
+        except (TypeError, ValueError):
+            return codec.dumps(items, "key", key)  # It raises the error with the item's place in the whole list.
+        if (size := size + len(pieces[-1])) > MAX_VALUE_BYTES:
+            codec.check_size(size, f"key {key!r}")
+    return Pieces(Packer(buf_size=16).pack_array_header(len(items)), pieces)

@@ -110,6 +110,11 @@ def delete_on(tx: Tx, thread_id: str, leaving: NewEvent | None = None) -> None:
     tx.run(f"DELETE FROM signoff_events WHERE thread_id = ? AND n <= ?{also}", (thread_id, last))
 
 
+def finish_erasing(tx: Tx, thread_ids: Sequence[str]) -> None:
+    sql = "UPDATE signoff_events SET kind = 'erased' WHERE thread_id = ? AND kind = 'erasing'"
+    tx.many(sql, [(thread_id,) for thread_id in thread_ids])
+
+
 def of_gone_threads(tx: Tx, before: float, after: str, limit: int) -> list[str]:
     """The threads that are no more, and on which nothing but their removal has happened since a time."""
     rows = tx.rows(

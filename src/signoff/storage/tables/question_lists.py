@@ -160,7 +160,7 @@ def pending(tx: Tx, wanted: Wanted, limit: int, after: str | None, by_deadline: 
 
 def count_pending(tx: Tx, wanted: Wanted, most: int) -> int:
     """How many questions `pending` has, counting no further than `most`."""
-    if wanted.role != "decider":
+    if wanted.role != "decider" or wanted.thread_id is not None:  # A thread's index says nothing of who may see them.
         return len(pending(tx, wanted, most, None))
     now, actor = tx.db.now(), wanted.actor
     own = _by_principal("audience", [voter(actor.name), requester(actor.name)] if actor else ())

@@ -124,15 +124,8 @@ def ids_on(tx: Tx, thread_id: str) -> list[str]:
     return [id for (id,) in tx.rows("SELECT id FROM signoff_questions WHERE thread_id = ?", (thread_id,))]
 
 
-def any_before(tx: Tx, thread_id: str, round: int) -> bool:
-    sql = "SELECT 1 FROM signoff_questions WHERE thread_id = ? AND round < ? LIMIT 1"
-    return bool(tx.rows(sql, (thread_id, round)))
-
-
-def decided_between(tx: Tx, thread_id: str, first: int, last: int) -> list[StoredQuestion]:
-    """The questions that were answered or expired in the rounds from `first` up to, but not including, `last`."""
-    where = "thread_id = ? AND round >= ? AND round < ? AND status IN ('answered', 'expired') ORDER BY round, n"
-    return select(tx, where, thread_id, first, last)
+def since(tx: Tx, thread_id: str, round: int) -> list[StoredQuestion]:
+    return select(tx, "thread_id = ? AND round >= ? ORDER BY round, n", thread_id, round)
 
 
 def pending_on(tx: Tx, thread_id: str) -> list[StoredQuestion]:

@@ -59,6 +59,15 @@ def settings_of(thread: ThreadRow) -> dict[str, Any]:
     return {} if thread.settings is None else dict(codec.unpack(thread.settings))
 
 
+def endings(thread: ThreadRow) -> list[list[Any]]:
+    """How its latest runs ended, oldest first: the number at which each began, its status and its error."""
+    settings = settings_of(thread)
+    if not thread.fence or thread.due_at is not None or thread.status not in ("done", "failed", "cancelled"):
+        return list(settings.get("ended", []))
+    failure = failure_of(thread) if thread.status == "failed" else None
+    return [*settings.get("ended", []), [settings.get("began", 0), thread.status, failure and failure.error]]
+
+
 def find(tx: Tx, thread_id: str) -> ThreadRow | None:
     rows = tx.rows(_FIND, (thread_id,))
     return ThreadRow._make(rows[0]) if rows else None
@@ -149,8 +158,9 @@ def ids_of(tx: Tx, graphs: Sequence[str], after: str, limit: int) -> list[str]:
 def move(tx: Tx, thread: ThreadRow, graph: str, settings: dict[str, Any], failure: Failure | None) -> None:
     """Hand a locked thread to other code. A holder that has stalled loses it, and workers look at it again."""
     tx.run(
-        "UPDATE signoff_threads SET graph = ?, settings = ?, failure = ?, holder = NULL, lease_until = NULL,"
-        " stamp = stamp + 1 WHERE thread_id = ?",
+        "UPDATE signoff_threads SET graph = ?, settings = ?, failure = ?, lease_until = NULL,"
+        # The thread still shows that its run died, under a holder that is nobody.
+        " holder = CASE WHEN holder IS NOT NULL THEN 'gone:0' END, stamp = stamp + 1 WHERE thread_id = ?",
         (graph, codec.pack(settings), failure and failure.encoded(), thread.thread_id),
     )
     tx.run("DELETE FROM signoff_stuck WHERE thread_id = ?", (thread.thread_id,))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from signoff.errors import UnknownThread
+from signoff.errors import StorageError, UnknownThread
 from signoff.model.questions import NewEvent
 from signoff.storage import decisions
 from signoff.storage.commit import claims
@@ -44,7 +44,7 @@ def _erase(tx: Tx, thread_ids: Sequence[str], actor: str) -> None:
             raise UnknownThread(f"There is no thread {thread_id!r:.80}, nor a trail of one. Nothing was erased.")
         _delete(tx, thread_id)
         # The events go first: that waits for a notifier that is making notices of them.
-        audit.delete_on(tx, thread_id, NewEvent("erased", actor, {}))
+        audit.delete_on(tx, thread_id, NewEvent("erasing", actor, {}))
         notices.delete_on(tx, thread_id)
 
 
@@ -53,4 +53,11 @@ def erase(db: Database, thread_ids: Sequence[str], actor: str) -> None:
     for thread_id in thread_ids:
         _make_way(db, thread_id)
     db.write(_erase, sorted(set(thread_ids)), actor)
-    db.wipe_free_space()
+    try:
+        db.wipe_free_space()
+        db.write(audit.finish_erasing, thread_ids)
+    except StorageError as error:
+        raise StorageError(
+            f"The threads are deleted, but copies of their content may remain in the file, so they are not erased yet. "
+            f"Mend the cause and erase them again. {error}"
+        ) from error

@@ -64,7 +64,9 @@ class _Move:
         self._tx, self._plan, self._thread, self._write = tx, plan, thread, write
         self._renames: dict[str, Callable[[str], str]] = {}
         """For each step, by its scope."""
-        self.changed = thread.graph != plan.graph
+        self.changed = thread.graph != plan.graph or (
+            thread.graph in plan.old_graphs and "source" in threads.settings_of(thread)
+        )
         for ns in checkpoints.namespaces(tx, thread.thread_id):
             for point in (
                 checkpoints.page(tx, thread.thread_id, ns, checkpoints.NEWEST, 1 << 30) if plan.mapping else ()
@@ -114,6 +116,7 @@ class _Move:
     def finish(self, actor: str) -> None:
         thread, plan, rename = self._thread, self._plan, self._at(())
         settings: dict[str, Any] = threads.settings_of(thread)
+        settings.pop("source", None)
         if "breakpoints" in settings:
             settings["breakpoints"] = [[*map(rename, names)] for names in settings["breakpoints"]]
         if (failure := threads.failure_of(thread)) and failure.node:

@@ -1,0 +1,134 @@
+"""Asking about a call whose fate is in doubt. The question is for the approvers of the approval that it follows."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from signoff.engine.drivers.effects import Steps
+from signoff.engine.frames import Frame
+from signoff.engine.questions import asking
+from signoff.engine.records import BegunRecord, CallRecord
+from signoff.engine.tasks import arguments, restarts
+from signoff.engine.tasks.arguments import Argument
+from signoff.errors import QuestionChanged
+from signoff.model import keys
+from signoff.model.people import Policy
+from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.storage.encoding import codec
+
+_KEEP_OR_RUN = {"type": "string", "enum": ["keep", "run"]}
+_DID_IT_HAPPEN = {
+    "type": "object",
+    "properties": {
+        "happened": {"type": "boolean", "description": "True if the call took effect; false to run it again."},
+        "result": {"description": "What it returned, if it took effect."},
+    },
+    "required": ["happened"],
+    "additionalProperties": False,
+}
+
+
+class Happened(NamedTuple):
+    """A person has said that a call took effect."""
+
+    result: Any
+
+
+def _approvals(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
+    """A plain question or a breakpoint counts as one if it names who may answer."""
+    named = (each for each in asked if each.is_approval or each.policy.approvers is not None)
+    return [each for each in named if each.approved or (not each.is_approval and each.status == "answered")]
+
+
+def _policy_for(frame: Frame, allowed_by: Sequence[StoredQuestion]) -> Policy:
+    """One that names nobody leaves the question to operators."""
+    ledger = frame.run.ledger
+    nearest = (_approvals(ledger.under(scope)) for scope in keys.scopes_around(frame.scope))
+    found = [*allowed_by[-1:]] or next(filter(None, nearest), [])
+    found = found or _approvals([q for q in ledger.under("") if q.kind == "breakpoint"]) or _approvals(ledger.earlier)
+    if not found:
+        return Policy(approvers=asking.terms_in(frame.run).policy.approvers)
+    # Branches that were approved side by side may be different customers', and the call could follow any of them.
+    step = keys.step_of(found[-1].key)
+    lasts = {keys.parent(each.key): each for each in found if keys.step_of(each.key) == step}.values()
+    audiences = {each.policy.approvers_after((each.closed_at or 0) - each.asked_at) for each in lasts}
+    return Policy(approvers=audiences.pop() if len(audiences) == 1 else None, requester=found[-1].policy.requester)
+
+
+def _ask(
+    frame: Frame,
+    segment: str,
+    value: dict[str, Any],
+    schema: dict[str, Any],
+    subject: bytes | None = None,
+    allowed_by: Sequence[StoredQuestion] = (),
+) -> Any:
+    """Ask about a call, and return the answer. An answer of "run" holds only for the `subject` that was shown."""
+    question = asking.recall(frame, key := keys.inside(frame.scope, segment))
+    if question is not None and question.subject != subject and question.answer == codec.dumps("run"):
+        frame.run.ledger.void(question, "the call's arguments have changed again")
+        question = None
+    if question is None:
+        if subject is not None:
+            warnings.warn(QuestionChanged(f"{value['message']} {asking.REPEAT_ADVICE}"), stacklevel=1)
+        encoded, policy = codec.dumps_brief(value, "the question"), _policy_for(frame, allowed_by)
+        question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, policy)
+        question.schema, question.subject = schema, subject
+        raise asking.pose(frame, question, value)
+    return asking.answer_to(frame, question)
+
+
+def did_it_happen(
+    frame: Frame, doubt: str, name: str, args: Mapping[str, Any], allowed_by: Sequence[StoredQuestion] = ()
+) -> Happened | None:
+    message = f"The call {name!r} was started and left no result. Did it happen? If not, it runs again."
+    said = _ask(frame, doubt, {"message": message, "call": name, "args": args}, _DID_IT_HAPPEN, None, allowed_by)
+    return Happened(said.get("result")) if said["happened"] else None
+
+
+def result_stands(frame: Frame, name: str, record: CallRecord, now: list[Argument]) -> bool:
+    """Whether a call keeps its recorded result. If its arguments have changed, a person says."""
+    if record.arguments is None or not arguments.differ(before := arguments.recorded_in(record), now):
+        return True
+    value = {
+        "message": f"The call {name!r} has run with other arguments. Keep its result, or run it with these?",
+        "call": name,
+        "recorded": arguments.glimpse(before),
+        "args": arguments.glimpse(now),
+    }
+    subject = codec.fingerprint(codec.pack([[each.name, each.content] for each in now]))
+    return bool(_ask(frame, keys.doubt("changed", record.generation), value, _KEEP_OR_RUN, subject) == "keep")
+
+
+def check_last_attempt(
+    frame: Frame, name: str, args: Mapping[str, Any], allowed_by: Sequence[StoredQuestion] = ()
+) -> Happened | None:
+    """For a call that is about to act on a yes: if its last attempt was cut short and took no key, ask about that."""
+    ledger = frame.run.ledger
+    if frame.attempt.begun is not None:
+        return None
+    begun = ledger.find(keys.inside(frame.scope, keys.BEGUN), BegunRecord) or BegunRecord(0, False)
+    if in_doubt := begun.is_open and not restarts.took_key(frame):
+        if happened := did_it_happen(frame, keys.doubt("died", begun.generation), name, args, allowed_by):
+            return happened
+        for key in [*ledger.records]:  # Then nor did the calls inside it.
+            if keys.last(key) == keys.BEGUN and keys.is_within(keys.parent(key), frame.scope):
+                ledger.record(key, BegunRecord((ledger.find(key, BegunRecord) or begun).generation, False))
+    frame.attempt.note_begun(begun.generation + in_doubt)
+    return None
+
+
+def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[StoredQuestion] = ()) -> Steps[None]:
+    """Commit that a call is about to act on a yes."""
+    run, started = frame.run, NewEvent("started", None, {"node": frame.node.name, **detail})
+    with run.journal.lock:
+        run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, True))
+        for question_id in [each.id for each in allowed_by] or [None]:  # type: ignore[list-item]
+            run.journal.audit(question_id, [started])
+    yield run.thread.commit()
+
+
+def note_known_end(frame: Frame) -> None:
+    """The call has raised or paused, so its next attempt is no repeat of something unknown."""
+    if frame.attempt.begun is not None and frame.run.journal.stop is None:
+        frame.run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun, False))
