@@ -41,6 +41,11 @@ class Wanted(NamedTuple):
     search: str | None = None
     role: Role = "decider"
     """With an actor, for open questions: those that wait for them, that they have voted on, or that they asked for."""
+    since: float | None = None
+    until: float | None = None
+    """For closed questions: when they closed, in seconds since the epoch, up to but not including `until`."""
+    decided_by: str | None = None
+    """For closed questions: somebody whose vote or answer stood at the end, or who cancelled them."""
 
 
 class _Source(NamedTuple):
@@ -169,9 +174,28 @@ def count_pending(tx: Tx, wanted: Wanted, most: int) -> int:
     return min(most, len({*rows} - theirs))
 
 
+# The trail has no index by question, so each event is found by its thread.
+_DECIDED_BY = """EXISTS (
+    SELECT 1 FROM signoff_events e
+    WHERE e.thread_id = q.thread_id AND e.question_id = q.id AND lower(e.actor) = lower(?) AND (
+        q.status = 'answered' AND e.kind IN ('voted', 'approved', 'rejected', 'answered', 'replaced')
+        OR q.status = 'cancelled' AND e.kind = 'cancelled'
+    ) AND NOT EXISTS (
+        SELECT 1 FROM signoff_events later
+        WHERE later.thread_id = e.thread_id AND later.n > e.n AND later.question_id = e.question_id
+        AND later.kind IN ('edited', 'reopened', 'replaced')
+    )
+)"""
+
+
 def closed(tx: Tx, wanted: Wanted, limit: int, after: str | None) -> list[StoredQuestion]:
     """Questions that have ended, latest first; with an actor, those that were open to them or that they asked for."""
     number, _, closed_at = _position(tx, after) if after else (0, None, None)
     edge = (tx.db.now() + 1e9 if closed_at is None else closed_at, number)
-    where = "({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL"
-    return _paged(tx, wanted, _closed_sources(wanted), where, edge, "{t}.closed_at DESC, {t}.n DESC", limit)
+    if wanted.until is not None:
+        edge = min(edge, (wanted.until, 0))
+    terms = {"{t}.closed_at >= ?": wanted.since, _DECIDED_BY: wanted.decided_by}
+    terms = {term: value for term, value in terms.items() if value is not None}
+    where = " AND ".join(["({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL", *terms])
+    order = "{t}.closed_at DESC, {t}.n DESC"
+    return _paged(tx, wanted, _closed_sources(wanted), where, edge, order, limit, *terms.values())
