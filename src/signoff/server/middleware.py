@@ -10,21 +10,28 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from signoff.constants import MAX_QUESTION_BYTES
 from signoff.model.values import is_deeper
 from signoff.server.problems import Problem
+from signoff.server.services import Settings, services_of
 
 MAX_BODY_BYTES = 2 * MAX_QUESTION_BYTES
 MAX_JSON_DEPTH = 64
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 """A route's own value wins. Pages have no inline script or style."""
+
+
+def _policy(settings: Settings) -> str:
+    """Browsers hold every redirect after a form to `form-action`, and another's sign-in may lead to any origin."""
+    has_own_sign_in = settings.authenticate is None and settings.proxy is None
+    return f"{_POLICY}; form-action 'self'" if has_own_sign_in else _POLICY
 
 
 class Guards:
@@ -38,14 +45,17 @@ class Guards:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
+        request = Request(scope, receive)
+        policy = _policy(services_of(request).settings)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                headers.setdefault("Content-Security-Policy", policy)
             await send(message)
 
-        request = Request(scope, receive)
         try:
             self._check_host(request.headers)
             body = await _read(request)
