@@ -51,6 +51,17 @@ class Result(NamedTuple):
     writes: list[tuple[str, Any]]
 
 
+class GraphState(NamedTuple):
+    """The state of the top-level graph or of one call of a subgraph, as plain data."""
+
+    ns: str
+    values: dict[str, Any]
+    agent: str | None
+    """The name that LangChain gave the agent which it is, or which it runs within."""
+    parents: dict[str, int]
+    """The namespaces around it, each with the checkpoint at which it made the call."""
+
+
 class ThreadSummary(NamedTuple):
     """How a thread stands. `reason` says why it is stuck; None there means that no worker has come for it."""
 
@@ -123,6 +134,7 @@ class ThreadReader(Access):
     questions_on, stored_question = reads(questions.all_on), reads(question_lists.resolve)
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
     search, standing = reads(thread_lists.search), reads(thread_lists.listed)
+    namespaces = reads(checkpoints.namespaces)
     count_open = reads(question_lists.count_pending)
     next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
@@ -213,14 +225,22 @@ class ThreadReader(Access):
 
     def state(self, thread_id: str, ns: str) -> dict[str, Any]:
         """The latest state of the top-level graph or of a subgraph, as plain data."""
-        point = self._db.read(checkpoints.latest, thread_id, ns)
-        blobs = point.blobs if point else {}
-        return {key: codec.loads_plain(blob) for key, blob in blobs.items() if key != checkpoints.META}
+        return self.graph_state(thread_id, ns).values
 
-    def states(self, thread_id: str, most: int = 8) -> dict[str, dict[str, Any]]:
-        """That of the top-level graph and those of the subgraphs that ran last, by namespace."""
-        spaces = dict.fromkeys(["", *self._db.read(checkpoints.namespaces, thread_id)[:most]])
-        return {ns: self.state(thread_id, ns) for ns in spaces}
+    def graph_state(self, thread_id: str, ns: str, seq: int | None = None) -> GraphState:
+        """At one checkpoint, or at the latest. It is empty if that is not stored."""
+        read = self._db.read
+        point = read(checkpoints.latest, thread_id, ns) if seq is None else read(checkpoints.find, thread_id, ns, seq)
+        blobs, meta = (point.blobs, point.meta) if point else ({}, {})
+        values = {key: codec.loads_plain(blob) for key, blob in blobs.items() if key != checkpoints.META}
+        return GraphState(ns, values, meta.get("user", {}).get("lc_agent_name"), meta.get("parents", {}))
+
+    def waiting_nodes(self, thread_id: str) -> list[str]:
+        """Those of the unfinished top-level step, and those within them that lead to its questions."""
+        if (head := self._db.read(checkpoints.latest, thread_id, "")) is None:
+            return []
+        asked = self._db.read(questions.of_round, thread_id, head.round)
+        return [*(task.node for task in head.tasks), *(name for question in asked for name in question.path)]
 
     def early_results(self, thread_id: str) -> list[Result]:
         """Those of the top-level step that is unfinished."""

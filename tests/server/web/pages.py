@@ -2,6 +2,8 @@
 
 from html.parser import HTMLParser
 
+from axe_playwright_python.sync_playwright import Axe
+
 from signoff.graph import END, START, StateGraph
 from signoff.types import interrupt
 from tests.server.running import State
@@ -102,3 +104,10 @@ def hitl(*allowed):
             for name, verbs in zip(names, allowed, strict=True)
         ],
     }
+
+
+def assert_accessible(page):
+    """The page fits its window, and axe finds nothing serious on it."""
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []

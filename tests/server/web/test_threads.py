@@ -1,6 +1,7 @@
 """A thread's page, and the picture of its graph."""
 
 from itertools import combinations
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from hypothesis import given
@@ -38,7 +39,7 @@ def test_without_the_graphs_code_the_page_shows_the_path_taken(saver, serve):
     page = visit(serve(db=saver).client("operator"), "/thread", id="t")
     assert 'aria-label="Graph. Paused: review"' in page.reply.text
     assert [name in page.text for name in ("plan", "search", "only the path taken")] == [True, False, True]
-    assert "Too large to show (200 kB)" in page.text
+    assert "Show all 200 kB" in page.text
 
 
 def test_an_entrypoint_has_a_page_too(memory, serve):
@@ -69,7 +70,7 @@ def test_a_graph_that_is_too_large_is_not_drawn():
 
 
 def threads_in(page):
-    return [link.removeprefix("/thread?id=") for link in page.links if link.startswith("/thread?id=")]
+    return [parse_qs(urlsplit(link).query)["id"][0] for link in page.links if link.startswith("/thread?id=")]
 
 
 def test_failures_come_newest_first_with_their_causes_and_are_retried_together(memory, serve):
@@ -95,7 +96,7 @@ def test_a_thread_that_no_worker_can_run_is_listed_with_the_reason(memory, serve
     for question in site.inbox.pending():
         site.inbox.approve(question.id, actor="ana")
     operator = site.client("operator")
-    until(lambda: "'refund'" in visit(operator, "/all-threads", status="stuck").text)
+    until(lambda: "--node refund=NEW" in visit(operator, "/all-threads", status="stuck").text)
     monkeypatch.setattr("signoff.storage.tables.thread_lists.STUCK_SECONDS", 0)
     assert "does not have the graph agent" in visit(operator, "/thread", id="orphan").text
 
@@ -116,4 +117,4 @@ def test_a_subgraphs_messages_show_as_a_conversation(memory, serve):
     graph = StateGraph(State).add_node("helper", lambda state: inner.invoke({"messages": chat()}) and {})
     site = serve(graph.add_edge(START, "helper").compile(memory, name="outer"))
     page = visit(site.client("operator"), "/thread", id=site.ask("outer").thread_id)
-    assert "Conversation helper › messages User 杯子到货就碎了，请退款 Model" in page.text
+    assert "helper › messages Waiting for a decision What this agent was told 杯子到货就碎了，请退款 Model" in page.text

@@ -61,6 +61,7 @@ SUM, DAY, CLOCK = {"amount": 100}, {"day": "2030-01-01"}, {"at": "08:00"}
         (SUM, ["¥360", "360元", "￥３６０", " 360 元整", "RMB 360", "360块钱", "\u200e360\u3000", "360个"], 360),
         (SUM, ["$1,250.50", "1 250.5", "1.250,50 €", "1'250.50", "１，２５０。５", "USD1250.5"], 1250.5),
         (SUM, ["3万", "3 万元", "0.0003亿", "30千"], 30_000),
+        (SUM, ["1.1250", "0.1125e1", "1.125e0"], 1.125),
         (SUM, ["-$5", "$-5", "\u22125"], -5),
         (SUM | {"currency": "eur"}, ["€5", "5 EUR", "5欧元"], 5),
         ({"weight_kg": 1}, ["5kg", "5 公斤"], 5),
@@ -79,7 +80,9 @@ def test_each_way_of_typing_a_value_gives_that_value(args, texts, value):
     ("args", "text", "why"),
     [
         (SUM, "12,5", "could mean 12.5 or 125"),
-        (SUM, "1.250 €", "could mean 1.250 or 1250"),
+        (SUM, "1.250 €", "could mean 1.25 or 1250"),
+        (SUM, "-1.125", "could mean -1.1250 or -1125"),
+        (SUM, "20.000", "could mean 20 or 20000"),
         (SUM, "3万5", "Enter a number"),
         (SUM, "10²", "counts in ²"),
         (SUM, "5k", "counts in k"),

@@ -20,6 +20,7 @@ _AMOUNT = re.compile(
 )
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:[, ']\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d*)(?:\.\d*)?")
 _WITH_COMMA = re.compile(r"[1-9]\d{0,2}(?:[. ]\d{3})+,\d\d?")
+_POINT_OR_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _POWERS = {"十": 1, "百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 
 _SIGNS = {
@@ -114,9 +115,14 @@ def _ungrouped(digits: str) -> str:
     if _WITH_COMMA.fullmatch(digits):
         return re.sub("[. ]", "", digits).replace(",", ".")
     if re.fullmatch(r"\d+,\d+", digits):
-        readings = {"point": digits.replace(",", "."), "whole": digits.replace(",", "")}
+        readings = {"point": unambiguous(digits.replace(",", ".")), "whole": digits.replace(",", "")}
         raise Mistyped(Phrase("The comma could mean {point} or {whole}. Enter the one that you mean.", **readings))
     raise Mistyped(Phrase("Enter a number, such as 1250.50."))
+
+
+def unambiguous(digits: str) -> str:
+    """A decimal as it can be typed: 1.125 as 1.1250, since many write 1125 that way."""
+    return f"{digits}0" if _POINT_OR_GROUP.fullmatch(digits) else digits
 
 
 def decimal(text: str, units: Units) -> str:
@@ -130,10 +136,9 @@ def decimal(text: str, units: Units) -> str:
     digits = found["sign"] + found["late_sign"] + _ungrouped(found["digits"]) + (found["power"] or "")
     marks = [before, found["after"].strip().removesuffix("整")]
     _check_marks(marks, scale, units)
-    in_euros = any(_CURRENCIES.get(mark.lower()) == {"EUR"} for mark in marks)
-    if in_euros and not scale and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", found["digits"]):
-        readings = {"point": digits, "whole": digits.replace(".", "")}
-        raise Mistyped(Phrase("The point could mean {point} or {whole}. Enter the number alone.", **readings))
+    if not scale and _POINT_OR_GROUP.fullmatch(digits):
+        readings = {"point": unambiguous(digits.rstrip("0").rstrip(".")), "whole": digits.replace(".", "")}
+        raise Mistyped(Phrase("The point could mean {point} or {whole}. Enter the one that you mean.", **readings))
     return f"{Decimal(digits).scaleb(sum(map(_POWERS.__getitem__, scale))):f}" if scale else digits
 
 

@@ -49,6 +49,8 @@ class Control(NamedTuple):
             return "\n".join(map(str, shown))
         if self.kind == "json":
             return json_text(shown)
+        if self.kind in _AMOUNTS:
+            return amounts.unambiguous(parsing.as_sent(figure(shown, key)))
         return dates.for_input(str(shown)) if self.kind in _DATE_INPUTS else parsing.as_sent(figure(shown, key))
 
     def read(self, text: str, shown: Any, units: amounts.Units) -> Any:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from signoff.model.language import Phrase, verbatim
-
-MAX_MESSAGES = 300
+from signoff.server.web.values import one_line
 
 _USER, _MODEL, _TOOL, _SYSTEM = Phrase("User"), Phrase("Model"), Phrase("Tool"), Phrase("System")
 _SPEAKERS = {"human": _USER, "user": _USER, "ai": _MODEL, "assistant": _MODEL, "tool": _TOOL, "system": _SYSTEM}
@@ -13,17 +12,25 @@ _SPEAKERS = {"human": _USER, "user": _USER, "ai": _MODEL, "assistant": _MODEL, "
 
 class Message(NamedTuple):
     speaker: Phrase
-    is_users: bool
+    is_prompt: bool
+    """It has the user's role, in which agents also write to each other."""
+    id: Any
     name: Any
     parts: list[Any]
     """Its texts, and any other blocks of content."""
     calls: list[Any]
 
+    @property
+    def is_users(self) -> bool:
+        return self.speaker is _USER
 
-class Conversation(NamedTuple):
-    messages: list[Message]
-    earlier: int
-    """How many are left out before them."""
+    @property
+    def is_models(self) -> bool:
+        return self.speaker is _MODEL
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part in self.parts if isinstance(part, str))
 
 
 def _part(block: Any) -> Any:
@@ -44,13 +51,14 @@ def _message(item: Any) -> Message | None:
             return None
     speaker, calls = _SPEAKERS.get(role, verbatim(role)), item.get("tool_calls")
     parts = [part for part in map(_part, content if isinstance(content, list) else [content]) if part]
-    return Message(speaker, speaker is _USER, item.get("name"), parts, calls if isinstance(calls, list) else [])
+    is_prompt, name = speaker is _USER, item.get("name")
+    if is_prompt and name:
+        speaker = Phrase("From {name}", name=one_line(name))
+    return Message(speaker, is_prompt, item.get("id"), name, parts, calls if isinstance(calls, list) else [])
 
 
-def conversation_in(value: Any) -> Conversation | None:
-    """The latest messages of a value that is a list of them: LangChain's, OpenAI's or pairs."""
-    if not isinstance(value, list) or not value:
-        return None
-    latest = value[-MAX_MESSAGES:]
-    messages = [message for message in map(_message, latest) if message]
-    return Conversation(messages, len(value) - len(latest)) if len(messages) == len(latest) else None
+def conversation_in(value: Any) -> list[Message]:
+    """The messages of a value that is a list of them: LangChain's, OpenAI's or pairs. Any other has none."""
+    items = value if isinstance(value, list) else []
+    messages = [message for message in map(_message, items) if message]
+    return messages if len(messages) == len(items) else []

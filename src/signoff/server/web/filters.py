@@ -1,6 +1,8 @@
 """Which questions a list shows. Links carry it to a question's page and back, so a person keeps their place."""
 
+from datetime import UTC, date, datetime, time, tzinfo
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, BeforeValidator
 
@@ -15,6 +17,7 @@ from signoff.server.services import Services
 PAGE_SIZE = 25
 
 Typed = Annotated[Name | None, BeforeValidator(lambda text: text.strip() or None)]
+Day = Annotated[date | None, BeforeValidator(lambda text: text or None)]
 
 
 class Filters(BaseModel):
@@ -26,6 +29,19 @@ class Filters(BaseModel):
     role: Role = "decider"
     order: Literal["oldest", "deadline"] = "oldest"
     after: Name | None = None
+    by: Typed = None
+    since: Day = None
+    until: Day = None
+    """For closed questions: who decided, and the first and the last day."""
+    zone: Search = ""
+
+    @property
+    def time_zone(self) -> tzinfo:
+        """Whose days those are. The page names it, since a zone that this machine does not know becomes UTC."""
+        try:
+            return ZoneInfo(self.zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            return UTC
 
     def query(self, **changed: Any) -> dict[str, Any]:
         """These filters as a link's parameters."""
@@ -34,7 +50,7 @@ class Filters(BaseModel):
 
     @property
     def narrows(self) -> bool:
-        return bool(self.search.strip() or self.graph or self.thread)
+        return bool(self.search.strip() or self.graph or self.thread or self.by or self.since or self.until)
 
 
 class Listing:
@@ -54,7 +70,13 @@ class Listing:
         return self._reader.open_questions(self._wanted, self._filters.order, limit, self._after())
 
     def closed(self, limit: int) -> list[Question]:
-        return self._reader.closed_questions(self._wanted, limit, self._after())
+        filters = self._filters
+        since, until = (
+            None if day is None else datetime.combine(day, clock, filters.time_zone).timestamp()
+            for day, clock in [(filters.since, time.min), (filters.until, time.max)]
+        )
+        narrowed = self._wanted._replace(since=since, until=until, decided_by=filters.by)
+        return self._reader.closed_questions(narrowed, limit, self._after())
 
     def failed_on_answer(self) -> list[Question]:
         """Those that wait again, because their answer failed the run. They come before the first page."""

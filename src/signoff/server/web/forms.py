@@ -47,7 +47,7 @@ def _labels(schema: Schema, path: str) -> Iterator[str]:
 
 
 def _not_accepted(message: str) -> Phrase:
-    return Phrase("Not accepted: {reason}", reason=message.removeprefix("Value error, ")[:300])
+    return Phrase("Not accepted: {reason}", reason=message.removeprefix("Value error, "))
 
 
 def mark_fault(field: Field, path: str, message: str) -> None:

@@ -8,7 +8,7 @@ from signoff.model.language import Phrase, verbatim
 from signoff.model.people import same_person
 from signoff.model.questions import Event
 from signoff.server.web.forms import Fault, faults_in
-from signoff.server.web.values import Change, brief, changes, label
+from signoff.server.web.values import Change, changes, label, one_line
 
 _TITLES = {
     "asked": ("warn", Phrase("Asked")),
@@ -60,7 +60,7 @@ def _changes(event: Event) -> list[Change]:
 
 
 def _said(event: Event, keys: Sequence[str]) -> list[Phrase]:
-    return [verbatim(brief(event.detail[key])) for key in keys if event.detail.get(key) not in (None, "", {})]
+    return [verbatim(one_line(event.detail[key])) for key in keys if event.detail.get(key) not in (None, "", {})]
 
 
 def _stretches(events: Sequence[Event]) -> Iterator[list[Event]]:

@@ -68,6 +68,7 @@ def waiting(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
         wanted=wanted,
         views=views,
         fates={},
+        stuck=_figure(len(services.threads.search(None, "stuck", None, MAX_COUNTED, 0)) if who.is_operator else 0),
         selectable=[question.id for question in found[:PAGE_SIZE] if is_own and takes_one_word(question)],
     )
 

@@ -12,6 +12,7 @@ from signoff.model import requests
 from signoff.model.language import Phrase, verbatim
 from signoff.model.questions import Question
 from signoff.model.values import as_json
+from signoff.server.web.markup import fits_json
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import brief, label
 
@@ -69,7 +70,7 @@ def review_of(question: Question) -> Review | None:
         Proposal(
             action.name,
             asked.get("action_request", asked)["args"],  # With their types, which an edit keeps.
-            asked.get("description"),
+            _description(action.name, asked),
             [names.get(verb, verb) for verb in _DECISIONS if verb in action.allowed],
             _edit_schema(Schema.of(question.schema)) if request.form == "call" else Schema.of(action.schema),
         )
@@ -90,6 +91,14 @@ def review_of(question: Question) -> Review | None:
     if request.form == "inbox":
         return Review(proposals, ("respond",), answer)
     return Review(proposals, ("respond", "reject"), answer, _besides(value, *_FRAMES[request.form]))
+
+
+def _description(action: str, asked: Mapping[str, Any]) -> Any:
+    """LangChain's middleware ends its own with the call as Python writes it, which the page shows as fields."""
+    text = asked.get("description")
+    if isinstance(text, str) and fits_json(asked.get("args")):
+        return text.removesuffix(f"\n\nTool: {action}\nArgs: {asked.get('args')}")
+    return text
 
 
 def _request_of(question: Question) -> requests.Request | None:

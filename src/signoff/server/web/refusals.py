@@ -10,9 +10,9 @@ from fastapi.routing import APIRoute
 
 from signoff.model.language import Phrase
 from signoff.server.problems import REFUSALS, Problem, problem_of
-from signoff.server.services import prefix_of, services_of
+from signoff.server.services import services_of
 from signoff.server.web.drafts import draft_of
-from signoff.server.web.rendering import address, render, see
+from signoff.server.web.rendering import address, own_address, render, see
 
 _WORDS = {
     "NotSignedIn": Phrase("You are not signed in, so nothing was changed. Sign in and try again."),
@@ -69,24 +69,21 @@ async def refuse(request: Request, error: Exception) -> Response:
 
 
 async def _refusal(request: Request, problem: Problem) -> Response:
+    settings, here = services_of(request).settings, own_address(request)
+    sign_in_url = settings.sign_in_url and _leading_back(request, settings.sign_in_url, here)
     if problem.error != "NotSignedIn":
-        return refused(request, "error.html", problem, code=problem.status)
-    settings, here, draft = services_of(request).settings, _here(request), await draft_of(request)
+        keeps_link = problem.error in ("UnknownQuestion", "NotOperator")
+        return refused(
+            request, "error.html", problem, code=problem.status, keeps_link=keeps_link, sign_in_url=sign_in_url
+        )
+    draft = await draft_of(request)
     if settings.authenticate is None:
         if request.method == "GET":
             return see(request, "/sign-in", next=None if here == "/" else here)
         return refused(request, "sign_in.html", problem, next=here, link="", draft=draft)
-    sign_in_url = "/" if settings.sign_in_url is None else _leading_back(request, settings.sign_in_url, here)
-    if request.method == "GET" and settings.sign_in_url is not None:
+    if request.method == "GET" and sign_in_url:
         return RedirectResponse(sign_in_url, 303)
-    return refused(request, "signed_out.html", problem, next=here, sign_in_url=sign_in_url, draft=draft)
-
-
-def _here(request: Request) -> str:
-    """The request's address within the inbox. A proxy may have taken the prefix off already."""
-    path, prefix = request.scope["path"], prefix_of(request)
-    query = quote(request.scope["query_string"], safe="%&=+")
-    return quote(path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path) + (f"?{query}" if query else "")
+    return refused(request, "signed_out.html", problem, next=here, sign_in_url=sign_in_url or "/", draft=draft)
 
 
 def _leading_back(request: Request, sign_in_url: str, here: str) -> str:

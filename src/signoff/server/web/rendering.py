@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -14,7 +14,7 @@ from signoff.model.language import preferred
 from signoff.model.text import moment
 from signoff.server import auth
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web import assets, conversation, diffs, markup, values
+from signoff.server.web import agents, assets, conversation, diffs, markup, values
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -30,6 +30,7 @@ _TEMPLATES.filters.update(
     json=markup.json_text,
     label=values.label,
     brief=values.brief,
+    one_line=values.one_line,
     sort_of=values.sort_of,
     figure=values.figure,
     columns=values.columns_of,
@@ -46,6 +47,18 @@ def address(request: Request, path: str, **query: Any) -> str:
     return prefix_of(request) + path + (f"?{given}" if given else "")
 
 
+def own_address(request: Request) -> str:
+    """The request's address within the inbox. A proxy may have taken the prefix off already."""
+    path, prefix = request.scope["path"], prefix_of(request)
+    query = quote(request.scope["query_string"], safe="%&=+")
+    return quote(path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path) + (f"?{query}" if query else "")
+
+
+def wants_whole(request: Request) -> bool:
+    """Whether the reader has asked for what a page leaves out to stay light."""
+    return "whole" in request.query_params
+
+
 def see(request: Request, path: str, **query: Any) -> RedirectResponse:
     return RedirectResponse(address(request, path, **query), 303)
 
@@ -59,6 +72,10 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         who=who,
         csrf=who and auth.csrf_token(request, who),
         has_session=services.settings.authenticate is None and auth.session_cookie(request) in request.cookies,
+        context_of=partial(agents.context_of, services.threads),
+        own_address=own_address(request),
+        is_whole=wants_whole(request),
+        whole_page=address(request, own_address(request)) + ("&" if request.scope["query_string"] else "?") + "whole=1",
         version=assets.VERSION,
         **context,
     )

@@ -51,9 +51,11 @@ async def sign_in(request: Request, posted: Posted) -> Response:
 
 
 @router.post("/sign-out")
-async def sign_out(request: Request) -> Response:
+async def sign_out(request: Request, posted: Posted) -> Response:
+    """Whoever signs in next goes on to `next`, so a link that was opened as the wrong person is not lost."""
     if await auth.identify(request):  # A session that has ended has no CSRF token to check.
         await auth.signed_in(request)
-    response = see(request, "/sign-in")
+    onward = _local(posted.get("next", ""))
+    response = see(request, "/sign-in", next=None if onward == "/" else onward)
     await auth.sign_out(request, response)
     return response

@@ -6,29 +6,43 @@ from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Query, Request, Response
 
-from signoff.approvals.threads import Result, Step, summary_of
+from signoff.approvals.threads import GraphState, Result, Step, summary_of
 from signoff.constants import END, START
 from signoff.errors import SignoffError, UnknownQuestion
-from signoff.model import ids
 from signoff.model.values import jsonable
 from signoff.server.api import Name
 from signoff.server.auth import Operator
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Graph, Served, Services
-from signoff.server.web.conversation import Conversation, conversation_in
+from signoff.server.web.agents import conversations
+from signoff.server.web.conversation import conversation_in
 from signoff.server.web.history import entries
 from signoff.server.web.picture import Link, Picture, lay_out
 from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute, alert_of
-from signoff.server.web.rendering import render, see
+from signoff.server.web.rendering import render, see, wants_whole
+from signoff.server.web.stuck import advice_on
+from signoff.server.web.thread_list import ThreadFilters
 
 MAX_STEPS = 50
 MAX_EVENTS = 200
 MAX_SHOWN_BYTES = 100_000
+MAX_SUBGRAPHS = 8
 
 router = APIRouter(route_class=PageRoute)
+
+
+class Visit(ThreadFilters):
+    """Which thread, and the list from which it was opened."""
+
+    id: Name
+    """It is no part of the path because it may be any text, and a browser rewrites a path that holds two dots."""
+    list: Literal["failed"] | None = None
+
+
+Visited = Annotated[Visit, Query()]
 
 
 def _whole(graph: Graph, current: list[str]) -> Picture | None:
@@ -48,14 +62,13 @@ def _merged(graph: Graph | None, thread_id: str, early: list[Result]) -> dict[st
     return {}
 
 
-def _conversations(states: dict[str, dict[str, Any]]) -> list[tuple[str, str, Conversation]]:
-    """Each with its subgraph's name and its key. A subgraph's copy of one that is shown already is left out."""
-    found: list[tuple[str, str, Conversation]] = []
-    for ns, state in states.items():
-        for key, value in state.items():
-            if (chat := conversation_in(value)) and all(chat.messages != shown.messages for *_, shown in found):
-                found.append((ids.without_tasks(ns).replace("|", " › "), key, chat))
-    return found
+def _states(services: Services, id: str, waiting: list[str], most: int | None) -> tuple[dict[str, GraphState], int]:
+    """Those of the top-level graph, the subgraphs that wait and the `most` that ran last; and how many others ran."""
+    subgraphs = [ns for ns in services.threads.namespaces(id) if ns]
+    states = {ns: services.threads.graph_state(id, ns) for ns in dict.fromkeys(["", *waiting, *subgraphs[:most]])}
+    around = {ns for state in states.values() for ns in state.parents} - states.keys()
+    states |= {ns: services.threads.graph_state(id, ns) for ns in sorted(around)}
+    return states, len({*subgraphs} - states.keys())
 
 
 def _lineage(steps: list[Step]) -> list[Step]:
@@ -79,7 +92,8 @@ def _schema_of(services: Services, question_id: str) -> Any:
     return None
 
 
-def _page(request: Request, services: Services, id: str, problem: Problem | None) -> Response:
+def _page(request: Request, services: Services, visit: Visit, problem: Problem | None) -> Response:
+    id, is_whole = visit.id, wants_whole(request)
     thread = services.threads.get(id)
     latest = list(islice(services.threads.steps(thread), MAX_STEPS + 1))
     steps, events = _lineage(latest[:MAX_STEPS]), services.inbox.audit(id)
@@ -87,8 +101,10 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
     summary, coming = summary_of(services.threads.standing(thread)), latest[0].next if latest else []
     finished = [result.node for result in early]
     current = [name for name in dict.fromkeys(coming) if coming.count(name) > finished.count(name)]
-    states, merged = services.threads.states(id), _merged(graph, id, early)
-    states = jsonable(states | {"": states[""] | merged})
+    pending, merged = services.inbox.pending(thread_id=id), _merged(graph, id, early)
+    waiting = [question.ns for question in services.threads.questions_on(id) if question.status == "pending"]
+    states, left_out = _states(services, id, waiting, None if is_whole else MAX_SUBGRAPHS)
+    states[""] = states[""]._replace(values=jsonable(states[""].values | merged))
     trail = entries(events, partial(_schema_of, services))[-MAX_EVENTS:]
     return render(
         request,
@@ -96,16 +112,19 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
         problem.status if problem else 200,
         notice=problem and alert_of(problem),
         thread=thread,
+        visit=visit,
         summary=summary,
+        advice=advice_on(services, summary),
         picture=lay_out(coming, _path(steps)) if graph is None else _whole(graph, coming),
         has_code=graph is not None,
         current=[summary.failed_node] if summary.failed_node in current else current,
         visited={name for step in steps for name in step.ran}.union(finished),
-        waiting=[(question, gist_of(question)) for question in services.inbox.pending(thread_id=id)],
-        conversations=_conversations(states),
-        state={key: value for key, value in states[""].items() if not conversation_in(value)},
+        waiting=[(question, gist_of(question)) for question in pending],
+        conversations=conversations(states, waiting),
+        subgraphs_left_out=left_out,
+        state={key: value for key, value in states[""].values.items() if not conversation_in(value)},
         too_large={key: len(blob) for key, blob in steps[0].encoded.items() if len(blob) > MAX_SHOWN_BYTES}
-        if steps
+        if steps and not is_whole
         else {},
         early=[
             (result.node, key, jsonable(value)) for result in early for key, value in result.writes if key not in merged
@@ -115,19 +134,22 @@ def _page(request: Request, services: Services, id: str, problem: Problem | None
     )
 
 
-# The id is a parameter because it may be any text, and a browser rewrites a path that holds "..".
 @router.get("/thread")
-def show(request: Request, who: Operator, services: Served, id: Name) -> Response:
-    return _page(request, services, id, None)
+def show(request: Request, who: Operator, services: Served, visit: Visited) -> Response:
+    return _page(request, services, visit, None)
 
 
 @router.post("/thread")
 def act(
-    request: Request, who: Operator, services: Served, id: Name, verb: Annotated[Literal["cancel", "retry"], Form()]
+    request: Request,
+    who: Operator,
+    services: Served,
+    visit: Visited,
+    verb: Annotated[Literal["cancel", "retry"], Form()],
 ) -> Response:
-    thread = services.threads.get(id)
+    thread = services.threads.get(visit.id)
     try:
         (services.inbox.cancel if verb == "cancel" else services.inbox.retry)(thread.thread_id, actor=who.actor)
     except SignoffError as error:
-        return _page(request, services, id, problem_of(error))
-    return see(request, "/thread", id=id)
+        return _page(request, services, visit, problem_of(error))
+    return see(request, "/thread", **visit.query())

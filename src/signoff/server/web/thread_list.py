@@ -15,6 +15,7 @@ from signoff.server.services import Served, Services
 from signoff.server.web.filters import PAGE_SIZE, Typed
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import render
+from signoff.server.web.stuck import advice_on
 
 router = APIRouter(route_class=PageRoute)
 
@@ -42,14 +43,14 @@ def _page(
     status = "failed" if path == "/failed" else wanted.status
     found = services.threads.search(wanted.search, status, wanted.graph, PAGE_SIZE + 1, wanted.after)
     page = found[:PAGE_SIZE]
+    summaries = [(each.thread.nonce, summary_of(each)) for each in page]
     return render(
         request,
         "threads.html",
         path=path,
         wanted=wanted,
-        rows=[(each.thread.nonce, summary_of(each)) for each in page],
+        rows=[(nonce, summary, advice_on(services, summary)) for nonce, summary in summaries],
         graphs=sorted({each.thread.graph for each in page}.union(services.graphs)),
-        served=services.graphs,
         onward=wanted.after + PAGE_SIZE if len(found) > PAGE_SIZE else None,
         retried=retried,
     )

@@ -67,6 +67,11 @@ def sort_of(value: Any) -> str:
     return "text" if isinstance(value, str) else "figure"
 
 
+def one_line(value: Any) -> str:
+    """All of a value, with its fields side by side."""
+    return "".join(_pieces(value))
+
+
 def brief(value: Any, length: int = _SUMMARY_LENGTH) -> str:
     """The start of a value, on one line."""
     text = ""

@@ -25,6 +25,7 @@ const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id")}`;
 function patch(node, fresh) {
   if (node.isEqualNode(fresh)) return;
   if (node.nodeType !== Node.ELEMENT_NODE) return void (node.data = fresh.data);
+  if (node instanceof HTMLDetailsElement) fresh.open = node.open;
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   const [old, wanted] = [node, fresh].map((parent) => [...parent.childNodes]);
@@ -77,6 +78,7 @@ async function refresh() {
 // A page that answered a form becomes an ordinary entry of the history, so Back and Reload send nothing again.
 history.replaceState(null, "", location.href);
 localizeTimes(document);
+for (const field of document.querySelectorAll(".filters [name=zone]")) field.value = clock.resolvedOptions().timeZone;
 // After the browser has gone to the address's fragment, which takes the focus.
 addEventListener("load", () => document.querySelector('[aria-invalid], .error[tabindex]')?.focus());
 if (document.querySelector("[data-live]")) setTimeout(refresh, REFRESH_MS);
