@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from signoff.approvals.approve import approve
-    from signoff.approvals.inbox import Inbox
+    from signoff.inbox.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
-    from signoff.interop.hook import install
+    from signoff.integrations.hook import install
     from signoff.langchain.cache import ReplayCache
     from signoff.model.people import Actor
     from signoff.model.questions import Decision, Event, Question
-    from signoff.storage.encoding.codec import register_type
+    from signoff.model.encoding.codec import register_type
     from signoff.worker.worker import Worker
 
 __all__ = [
@@ -33,11 +33,11 @@ __all__ = [
 # Loaded on first use, so that `import signoff.graph` stays quick.
 _HOMES = {
     "approvals.approve": ["approve"],
-    "approvals.inbox": ["Inbox"],
+    "inbox.inbox": ["Inbox"],
     "approvals.once": ["at_most_once", "idempotency_key", "once"],
     "langchain.cache": ["ReplayCache"],
-    "interop.hook": ["install"],
-    "storage.encoding.codec": ["register_type"],
+    "integrations.hook": ["install"],
+    "model.encoding.codec": ["register_type"],
     "model.people": ["Actor"],
     "model.questions": ["Decision", "Event", "Question"],
     "worker.worker": ["Worker"],

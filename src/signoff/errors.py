@@ -31,6 +31,7 @@ __all__ = [
     "StorageError",
     "ThreadBusy",
     "ThreadCancelled",
+    "UnclearAnswer",
     "UnknownInterruptError",
     "UnknownQuestion",
     "UnknownThread",
@@ -69,6 +70,10 @@ class QuestionEdited(SignoffError):
 
 class InvalidAnswer(SignoffError, ValueError):
     """The answer was refused, and the question is still open."""
+
+
+class UnclearAnswer(InvalidAnswer):
+    """A typed text begins with a no. Its writer has to say whether it stops the run or is sent."""
 
 
 class AmbiguousAnswer(InvalidAnswer, RuntimeError):

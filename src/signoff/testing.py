@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
-from signoff.approvals.inbox import Inbox
-from signoff.approvals.threads import ThreadReader
+from signoff.inbox.inbox import Inbox
+from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME

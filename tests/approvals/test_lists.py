@@ -3,7 +3,7 @@
 import pytest
 
 from signoff import Actor, Worker, approve
-from signoff.approvals.threads import ThreadReader, wanted
+from signoff.threads.reader import ThreadReader, wanted
 from signoff.graph import START, StateGraph
 from tests.approvals.support import thread
 

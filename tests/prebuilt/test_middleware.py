@@ -1,6 +1,6 @@
 """`ApprovalMiddleware` in LangChain's own agent, which needs `install()` and so a process of its own."""
 
-from tests.interop.conftest import python  # noqa: F401
+from tests.integrations.conftest import python  # noqa: F401
 
 AGENT = """
         import signoff

@@ -13,7 +13,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from signoff import Inbox, Worker
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.server import create_app
 from signoff.storage.db import schema

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff import Inbox, approve, idempotency_key, once
-from signoff.approvals.upkeep import Upkeep
+from signoff.threads.upkeep import Upkeep
 from signoff.checkpoint.base import database_of
 from signoff.errors import GraphChanged
 from signoff.graph import START, StateGraph

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 
 from signoff import register_type
 from signoff.errors import InvalidAnswer, UnstorableValue
-from signoff.storage.encoding.stdtypes import RECIPES
+from signoff.model.encoding.stdtypes import RECIPES
 from signoff.store.memory import InMemoryStore
 from signoff.types import Command, interrupt
 from tests.graph.kit import THREAD, ask, line, mark, open_questions, thread

@@ -1,1 +1,1 @@
-"""`approve()`, `once()` and the inbox."""
+"""`approve()` and `once()`."""

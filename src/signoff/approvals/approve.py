@@ -9,13 +9,14 @@ from signoff.approvals.arguments import Arguments, arguments_of
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
 from signoff.errors import GraphInterrupt, NoCheckpointer, QuestionChanged
-from signoff.model import keys, rules
+from signoff.model import keys
+from signoff.model.questions import rules
 from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.terms import Approvers, Names, Terms, terms_of
 from signoff.model.text import Duration, checked_name
 from signoff.model.values import as_json, changes, differs
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 
 def approve(

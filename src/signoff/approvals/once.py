@@ -24,7 +24,7 @@ from signoff.model.questions import NewEvent
 from signoff.model.secrets import error_text
 from signoff.model.text import checked_name
 from signoff.storage.commit import claims
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 P = ParamSpec("P")
 T = TypeVar("T")

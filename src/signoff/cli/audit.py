@@ -20,7 +20,7 @@ from signoff.cli.threads import find_thread, known_thread
 from signoff.model.text import checked_name
 
 if TYPE_CHECKING:
-    from signoff.approvals.threads import ThreadReader
+    from signoff.threads.reader import ThreadReader
     from signoff.model.questions import Event
 
 _CONVERTED = re.compile(r"[=+@-].*|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/e -]*")

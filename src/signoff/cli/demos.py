@@ -21,8 +21,8 @@ from signoff.errors import AlreadyDecided, QuestionEdited, SignoffError
 from signoff.model.yes_no import meaning
 
 if TYPE_CHECKING:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
     from signoff.cli.loading import Graph
     from signoff.model.people import Actor
     from signoff.model.questions import Question
@@ -114,8 +114,8 @@ def _email_graph(model: str) -> Graph:
 
 
 def _play(name: str, model: str | None, db: str | None) -> dict[str, Any]:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
 
     module = import_module(f"signoff.demo.{name}")
     graph = module.graph if model is None else _email_graph(model)

@@ -120,7 +120,7 @@ def migrate(
     as_json: Json = False,
 ) -> None:
     """Move threads to code whose graph or nodes were renamed. After a break, run it again."""
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.threads.upkeep import Upkeep
 
     renames, old_names, actor = _renames(nodes or ()), _graph_names(old_graphs, "--graph"), actor_of(person)
     if not renames and not old_names:

@@ -29,7 +29,7 @@ from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
 
 if TYPE_CHECKING:
-    from signoff.approvals.threads import ThreadReader
+    from signoff.threads.reader import ThreadReader
     from signoff.cli.loading import Graph
 
 Spec = Annotated[
@@ -105,8 +105,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a graph until it ends or asks a question."""
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
     from signoff.model.control import Command
 
     if input is not None and (groups or person is not None):

@@ -9,7 +9,7 @@ from signoff.cli.importing import import_source
 from signoff.cli.options import db_location, open_db, sqlite_file
 from signoff.cli.output import Refusal
 from signoff.cli.project import Project, built
-from signoff.interop.hook import install
+from signoff.integrations.hook import install
 
 if TYPE_CHECKING:
     from signoff.checkpoint.base import BaseCheckpointSaver

@@ -13,8 +13,8 @@ from signoff.cli.output import Refusal
 from signoff.model.people import GROUP, Actor
 
 if TYPE_CHECKING:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
     from signoff.checkpoint.base import BaseCheckpointSaver
 
 DEFAULT_DB = "signoff.db"
@@ -81,8 +81,8 @@ def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
 
 @contextmanager
 def open_inbox(db: str | None) -> Iterator[tuple["Inbox", "ThreadReader"]]:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
 
     with open_db(db) as saver:
         yield Inbox(saver), ThreadReader(saver)

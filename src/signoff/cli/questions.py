@@ -20,7 +20,7 @@ from signoff.model import values
 from signoff.model.people import GROUP
 
 if TYPE_CHECKING:
-    from signoff.approvals.inbox import Inbox
+    from signoff.inbox.inbox import Inbox
     from signoff.model.fates import Fate
     from signoff.model.questions import Question
 
@@ -93,7 +93,7 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the open questions, oldest first."""
-    from signoff.approvals.threads import wanted
+    from signoff.threads.reader import wanted
 
     graph = graph and graph.strip()
     if by_deadline and (decided or failed):

@@ -17,7 +17,7 @@ from signoff.cli.output import Refusal
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from signoff.approvals.users import User
+    from signoff.inbox.users import User
     from signoff.server import Proxy
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -69,7 +69,7 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Serve the web inbox and the HTTP API, with a worker."""
-    from signoff.approvals.users import User
+    from signoff.inbox.users import User
     from signoff.server import create_app, process
 
     proxy = _proxy(proxy_user_header, proxy_groups_header, proxy_operator_group, proxy_address)
@@ -109,7 +109,7 @@ def serve(
 
 def demo_web(db: str | None, port: int) -> None:
     """Serve an inbox with a few waiting questions, and print a link that signs its reader in."""
-    from signoff.approvals.users import User
+    from signoff.inbox.users import User
     from signoff.demo import web
     from signoff.server import create_app, process
 

@@ -17,7 +17,7 @@ from signoff.model.text import checked_name, moment
 from signoff.model.threads import Standing
 
 if TYPE_CHECKING:
-    from signoff.approvals.threads import Step, ThreadReader, ThreadSummary
+    from signoff.threads.reader import Step, ThreadReader, ThreadSummary
     from signoff.model.threads import ThreadRow
 
 Thread = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's whole id.")]
@@ -55,7 +55,7 @@ def standing(reader: ThreadReader, thread: ThreadRow) -> dict[str, Any]:
 
 
 def _found(reader: ThreadReader, search: str | None, status: str | None, graph: str | None) -> Iterator[ThreadSummary]:
-    from signoff.approvals.threads import summary_of
+    from signoff.threads.reader import summary_of
 
     for offset in count(0, _BATCH):
         batch = reader.search(search, status, graph, _BATCH, offset)

@@ -24,7 +24,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove threads that finished or were cancelled long ago."""
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.threads.upkeep import Upkeep
 
     age, done, trails = parsing.age(older_than, "--older-than"), 0, 0
     with open_db(db) as saver, output.progress() as report:
@@ -64,8 +64,8 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove all of these threads' content for good, their audit trail too."""
-    from signoff.approvals.threads import ThreadReader
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.threads.reader import ThreadReader
+    from signoff.threads.upkeep import Upkeep
 
     actor = actor_of(person).name
     with open_db(db) as saver:
@@ -92,7 +92,7 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Copy everything from SQLite to PostgreSQL. After a break, run it again."""
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.threads.upkeep import Upkeep
     from signoff.checkpoint.base import is_postgres
 
     source = db if source is None else source

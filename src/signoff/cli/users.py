@@ -25,7 +25,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a user, and print their API key on the last line. It is not shown again."""
-    from signoff.approvals.users import User, Users
+    from signoff.inbox.users import User, Users
 
     if (role := parsing.folded(role)) not in ("approver", "operator"):
         raise Refusal(f"--role takes approver or operator, not {role!r:.80}. Nobody was added.")
@@ -43,7 +43,7 @@ def add(
 @users.command("list")
 def list_users(db: Db = None, as_json: Json = False) -> None:
     """List the users, and the guests whom a one-time link lets in."""
-    from signoff.approvals.users import Users
+    from signoff.inbox.users import Users
 
     with open_db(db) as saver:
         guests = Users(saver).guests()
@@ -69,7 +69,7 @@ def list_users(db: Db = None, as_json: Json = False) -> None:
 @users.command()
 def remove(name: Name, db: Db = None, as_json: Json = False) -> None:
     """Remove a user or a guest. Their key and sessions stop working at once; their past decisions stand."""
-    from signoff.approvals.users import Users
+    from signoff.inbox.users import Users
 
     name = actor_of(name).name
     with open_db(db) as saver:

@@ -15,7 +15,7 @@ from signoff.model.terms import Terms
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
     from signoff.checkpoint.base import BaseCheckpointSaver
-    from signoff.storage.encoding.classes import Classes
+    from signoff.model.encoding.classes import Classes
     from signoff.store.base import BaseStore
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from signoff.engine.state import Layout, Writes
 from signoff.model import keys
 from signoff.model.control import Send
-from signoff.storage.encoding import codec
-from signoff.storage.encoding.classes import Classes
+from signoff.model.encoding import codec
+from signoff.model.encoding.classes import Classes
 
 EncodedWrites = list[list[Any]]
 """`[key, encoded value]` for each write."""

@@ -12,7 +12,7 @@ from signoff.graph import callables
 from signoff.graph.provenance import marks_of
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
 from signoff.model.options import retry_policies, timeout_policy
-from signoff.storage.encoding.classes import Classes
+from signoff.model.encoding.classes import Classes
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:

@@ -23,7 +23,7 @@ from signoff.graph.signatures import annotations_of, signature_of
 from signoff.graph.spec import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
-from signoff.storage.encoding.classes import Classes
+from signoff.model.encoding.classes import Classes
 
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache

@@ -12,7 +12,7 @@ from signoff.errors import GraphChanged
 from signoff.langchain.reviews import reviews_of
 from signoff.model.control import Command
 from signoff.model.modules import loaded
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 _NOT_MADE = "This call was not made. It waited for a person, and was withdrawn before anybody decided."
 _INVALID = "This call was not made, because its arguments could not be read."

@@ -23,7 +23,7 @@ from signoff.langchain.replies import TOOL, Replies, Request
 from signoff.model import keys
 from signoff.model.modules import loaded
 from signoff.model.values import as_json, leaves
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 Method = Callable[..., Any]
 

@@ -9,9 +9,10 @@ from signoff.engine.questions import asking
 from signoff.engine.questions.settling import choices_of
 from signoff.errors import InvalidAnswer
 from signoff.langchain.tools import reviewed_in, schema_of, tools_in
-from signoff.model import keys, requests
+from signoff.model import keys
+from signoff.model.questions import requests
 from signoff.model.questions import Context, StoredQuestion
-from signoff.model.requests import Action, Choice
+from signoff.model.questions.requests import Action, Choice
 from signoff.model.values import as_json
 
 _CONTEXT_LENGTH = 4000

@@ -1,5 +1,6 @@
 """What counts as a credential, which is never shown and, where it can be left out, never stored."""
 
+from functools import lru_cache
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,8 @@ _ENDINGS = (
     *("apikey", "secretkey", "accesskey", "privatekey", "token", "secret", "password", "passphrase", "authorization"),
     *("密码", "密钥", "口令", "令牌"),
 )
+_QUOTED_LENGTH = 4
+"""A shorter credential would be found in any text."""
 _SEPARATORS = re.compile(r"[\W_]+")
 _PYDANTICS_INPUT = re.compile(r", input_value=.{0,200}, input_type=\w+(?=\])")
 
@@ -18,6 +21,7 @@ def is_secret(value: Any) -> bool:
     return any(cls.__name__ in SECRET_TYPES for cls in type(value).__mro__)
 
 
+@lru_cache(maxsize=2048)
 def is_secret_name(name: object) -> bool:
     """Whether a name ends like a credential's, however it is written: `openai_api_key`, `accessToken`, `API key:`."""
     return isinstance(name, str) and _SEPARATORS.sub("", name).lower().endswith(_ENDINGS)
@@ -51,6 +55,37 @@ def masked_by_name(value: Any, is_named: bool = False) -> Any:
     if type(value) is list:
         return [masked_by_name(item, is_named) for item in value]
     return MASK if is_named and isinstance(value, str) and value else value
+
+
+def _secrets_in(value: Any, is_named: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets_in(item, is_named or is_secret_name(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets_in(item, is_named)
+    elif is_named and isinstance(value, str) and value and value != MASK:
+        yield value
+
+
+def masked_everywhere(value: Any, beside: Any = None) -> Any:
+    """Plain data without the texts under a credential's name, there or `beside` it, also where other texts quote them.
+
+    It is the same object if there are none.
+    """
+    if not (secrets := {*_secrets_in(value), *_secrets_in(beside)}):
+        return value
+    forms = {form for text in secrets for form in (text, repr(text)[1:-1]) if len(form) >= _QUOTED_LENGTH}
+    quoted = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))) or "(?!)")
+
+    def scrub(part: Any, is_named: bool) -> Any:
+        if isinstance(part, dict):
+            return {key: scrub(item, is_named or is_secret_name(key)) for key, item in part.items()}
+        if isinstance(part, list | tuple):
+            return [scrub(item, is_named) for item in part]
+        return (MASK if is_named and part else quoted.sub(MASK, part)) if isinstance(part, str) else part
+
+    return scrub(value, False)
 
 
 def masks_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[str]:

@@ -24,7 +24,7 @@ class Terms(NamedTuple):
         if defaults is NO_TERMS:
             return self
         own, other, choose = self.policy, defaults.policy, self.choose
-        taken = ["timeout", "remind"]
+        taken, own = ["timeout", "remind", "requester"], own._replace(quorum=other.quorum) if own.quorum == 1 else own
         if own.approvers is None and choose is None:
             taken, choose = [*taken, "approvers"], defaults.choose
             if own.escalate_after is None:

@@ -1,5 +1,6 @@
 """A person's yes or no to a plain question, in forms that the node's code cannot mistake for the opposite."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 from unicodedata import normalize
@@ -27,7 +28,7 @@ def meaning(text: str) -> bool | None:
 
 
 class YesOrNo(int, Mapping[str, bool]):
-    """What a node gets when a person presses Yes or No.
+    """What Yes and No were stored as up to schema 5. None is made any more.
 
     It reads rightly as `if answer`, `answer["approved"]`, `answer.get("approved")` and `answer == "no"`.
     """
@@ -73,6 +74,18 @@ def typed_answer(text: str) -> str:
     """The answer that a node gets for text that a person typed or chose."""
     text = text.strip()
     return TypedNo(text) if meaning(text) is False else text
+
+
+def begins_with_no(text: str) -> bool:
+    """Whether a text starts like a refusal and goes on, as "No, too expensive" and "不同意，金额太高" do."""
+    folded = normalize("NFKC", text).casefold().replace("’", "'")
+    words = re.findall(r"[\w']+", folded)
+    if not words or meaning(text) is not None or words[0].isdigit():
+        return False
+    if words[0].isascii():
+        return any(_MEANINGS.get("_".join(words[:count])) is False for count in (1, 2)) or words[0] == "not"
+    # Chinese has no spaces.
+    return words[0].startswith(("no", *(word for word, says in _MEANINGS.items() if not says and not word.isascii())))
 
 
 def says_no(answer: Any) -> bool:

@@ -26,7 +26,7 @@ from signoff.model.text import Duration
 from signoff.model.values import as_json, differs, same_json
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 OUTCOME = "approval"
 """The key, in a tool message's `response_metadata`, of the outcome that kept its tool from running."""

@@ -19,7 +19,7 @@ from signoff.engine.tasks import calls
 from signoff.engine.tasks.children import TaskFuture
 from signoff.errors import GraphBubbleUp, GraphInterrupt, QuestionChanged
 from signoff.model import keys
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 AsyncMake = Callable[[ToolCall], Coroutine[Any, Any, Any]]
 

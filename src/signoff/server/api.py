@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from signoff.approvals.threads import summary_of, wanted
+from signoff.threads.reader import summary_of, wanted
 from signoff.constants import MAX_COMMENT_LENGTH, MAX_COUNTED
 from signoff.model.fates import Fate
 from signoff.model.questions import Event, Question, Role

@@ -14,10 +14,10 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from signoff.approvals.inbox import Inbox
-from signoff.approvals.runs import Runs
-from signoff.approvals.threads import ThreadReader
-from signoff.approvals.users import Users
+from signoff.inbox.inbox import Inbox
+from signoff.threads.runs import Runs
+from signoff.threads.reader import ThreadReader
+from signoff.inbox.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph

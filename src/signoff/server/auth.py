@@ -15,7 +15,7 @@ from urllib.parse import quote
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from signoff.approvals.users import KEY_PREFIX, LIFETIMES
+from signoff.inbox.users import KEY_PREFIX, LIFETIMES
 from signoff.server.principals import Principal, vouched_for
 from signoff.server.problems import Problem
 from signoff.server.services import Authenticate, prefix_of, services_of

@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 
 from fastapi import Request
 
-from signoff.approvals.users import Role
+from signoff.inbox.users import Role
 from signoff.model.people import Actor, names
 from signoff.server.problems import Problem
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from signoff.approvals.users import digest
+from signoff.inbox.users import digest
 
 GRACE_SECONDS = 30
 

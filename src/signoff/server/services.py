@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from signoff.approvals.inbox import Inbox
-from signoff.approvals.runs import Runs
-from signoff.approvals.threads import ThreadReader
-from signoff.approvals.users import Users
+from signoff.inbox.inbox import Inbox
+from signoff.threads.runs import Runs
+from signoff.threads.reader import ThreadReader
+from signoff.inbox.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.model.runtime import RunControl

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.reader import ThreadReader
 from signoff.constants import START
 from signoff.engine.run.thread import Found
 from signoff.model import ids

@@ -4,7 +4,7 @@ import math
 import time
 from collections import OrderedDict
 
-from signoff.approvals.users import digest
+from signoff.inbox.users import digest
 from signoff.server.problems import Problem
 
 MAX_FAILURES = 10

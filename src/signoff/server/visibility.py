@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from signoff.model import rules
+from signoff.model.questions import rules
 from signoff.model.questions import Event, Question, StoredQuestion
 from signoff.server.principals import Principal
 from signoff.server.services import Services

@@ -3,80 +3,59 @@
 from contextlib import suppress
 
 from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion, UnknownThread
-from signoff.model import rules
-from signoff.model.answers import Reply, as_answer, shown_answer
+from signoff.model.questions import rules
+from collections.abc import Callable
+from signoff.model.questions import Caller
+from signoff.storage.db.database import Conflict
+from signoff.storage.tables import answers, outcomes
+from signoff.storage.tables.question_lists import Found
 from signoff.model.people import Actor
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import audit, question_lists, questions, runs, threads
 
 
-def _locked(tx: Tx, question_id: str) -> tuple[ThreadRow, StoredQuestion]:
-    """A question and its thread. The thread's row is the lock, so where rows are locked the question is read again."""
-    question = question_lists.resolve(tx, question_id)
-    thread = threads.lock(tx, question.thread_id)
-    return thread, question_lists.resolve(tx, question.id) if tx.db.for_update else question
+def _store(tx: Tx, found: Found, events: list[NewEvent]) -> None:
+    """One transaction holds the question's move, its audit events and, if it closed, the word to its origin."""
+    question, body, thread = found
+    threads.lock_if_as_seen(tx, thread)
+    questions.update(tx, question, body)
+    audit.record(tx, thread.thread_id, question.id, events)
+    if question.status == "pending":
+        return
+    if isinstance(question.origin, Caller):
+        threads.mark_done(tx, thread.thread_id)
+    elif question.stops_run:
+        _stop(tx, thread, question.reason or "its breakpoint expired", events[-1].actor, is_told=events[-1].kind == "cancelled")
+    else:
+        runs.settle_if_at_rest(tx, thread)
+        if threads.may_replace(thread, question.id):
+            threads.allow_retry(tx, thread)
+        threads.wake(tx, thread)
 
 
-def _store(tx: Tx, thread: ThreadRow, question: StoredQuestion, events: list[NewEvent]) -> None:
-    """One transaction holds the question's move, its audit events and, if it closed, the mark that work is due."""
-    if events:
-        questions.update(tx, [question])
-        audit.record(tx, question.thread_id, question.id, events)
-        if question.status == "pending":
-            threads.touch(tx, question.thread_id)
-        elif question.kind == "breakpoint" and question.status == "expired":
-            _stop(tx, thread.thread_id, "its breakpoint expired", None)
-        else:
-            runs.settle_if_at_rest(tx, thread)
-            threads.wake(tx, thread)
+def _find(tx: Tx, question_id: str) -> Found:
+    answers.fill_in(tx, [(found := question_lists.find(tx, question_id)).question])
+    return found
 
 
-def completed(reply: Reply, question: StoredQuestion) -> Reply:
-    """A reply with the value that an `interrupt()` returns for it, also as it is stored and as it is shown."""
-    reply = as_answer(reply, question)
-    if question.kind != "interrupt":
-        return reply
-    encoded = reply.encoded or codec.dumps_answer(reply.value)
-    if question.request is not None:  # The audit trail has a review's actions, and not its answer.
-        return reply._replace(encoded=encoded)
-    return reply._replace(encoded=encoded, shown=codec.dumps(shown_answer(codec.loads_plain(encoded), question.schema)))
+def move(db: Database, question_id: str, rule: Callable[[StoredQuestion, ThreadRow], list[NewEvent]]) -> Found:
+    """Apply a rule to a question. It runs outside the transaction, and again if the question has moved meanwhile."""
+    while True:
+        found = db.read(_find, question_id)
+        with suppress(Conflict):
+            if events := rule(found.question, found.thread):
+                db.write(_store, found, events)
+                _tell_local_run(found.thread if found.question.stops_run else None)
+            return found
 
 
-def decide(db: Database, question_id: str, reply: Reply) -> StoredQuestion:
-    """Take a reply. It is tried on a copy first, so that no schema is checked while the database is locked."""
-    question = db.read(question_lists.resolve, question_id)
-    if question.status == "pending" and rules.overdue(question, db.now()):
-        raise rules.closed_error(question)
-    reply = completed(reply, question)
-    if (question.schema or question.request) and (thread := db.read(threads.find, question.thread_id)):
-        _apply(thread, question, reply, db.now())
-    return db.write(_decide, question.id, reply._replace(checked=True))
-
-
-def _apply(thread: ThreadRow, question: StoredQuestion, reply: Reply, now: float) -> list[NewEvent]:
-    if question.answer is not None and reply.encoded is not None and codec.same(question.answer, reply.encoded):
-        reply = reply._replace(encoded=question.answer)
-    if rules.repeats(question, reply):
-        return []
-    return rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id))
-
-
-def _decide(tx: Tx, question_id: str, reply: Reply) -> StoredQuestion:
-    thread, question = _locked(tx, question_id)
-    _store(tx, thread, question, events := _apply(thread, question, reply, tx.db.now()))
-    if events and threads.may_replace(thread, question.id):
-        threads.allow_retry(tx, thread)
-    return question
-
-
-def tick(tx: Tx, question_id: str) -> None:
+def tick(db: Database, question_id: str) -> Found:
     """Expire, escalate or remind, if the question's time has come."""
-    thread, question = _locked(tx, question_id)
-    _store(tx, thread, question, rules.tick(question, tx.db.now()))
+    return move(db, question_id, lambda question, _: rules.tick(question, db.now()))
 
 
 def _alarmed(tx: Tx, limit: int) -> list[str]:
@@ -89,7 +68,7 @@ def sweep(db: Database, limit: int = 200) -> int:
     alarmed = db.read(_alarmed, limit)
     for question_id in alarmed:
         with suppress(UnknownThread, UnknownQuestion):
-            db.write(tick, question_id)
+            tick(db, question_id)
     return len(alarmed)
 
 
@@ -97,7 +76,7 @@ def close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int
     pending = questions.pending_on(tx, thread_id)
     for question in pending:
         audit.record(tx, thread_id, question.id, rules.close(question, tx.db.now(), "cancelled", reason, actor))
-    questions.update(tx, pending)
+        questions.update(tx, question)
     return len(pending)
 
 
@@ -110,14 +89,15 @@ def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow 
             f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."
         )
     if thread.status != "cancelled":
-        _stop(tx, thread_id, f"{actor} cancelled its thread", actor)
+        _stop(tx, thread, f"{actor} cancelled its thread", actor)
     return thread
 
 
-def _stop(tx: Tx, thread_id: str, reason: str, actor: str | None) -> None:
-    if not close_pending(tx, thread_id, reason, actor):
-        audit.record(tx, thread_id, None, [NewEvent("cancelled", actor, {"reason": reason})])
-    threads.mark_cancelled(tx, thread_id)
+def _stop(tx: Tx, thread: ThreadRow, reason: str, actor: str | None, is_told: bool = False) -> None:
+    if not close_pending(tx, thread.thread_id, reason, actor) and not is_told:
+        audit.record(tx, thread.thread_id, None, [NewEvent("cancelled", actor, {"reason": reason})])
+    threads.mark_cancelled(tx, thread.thread_id)
+    outcomes.stop_run(tx, thread.thread_id, threads.began(thread))
 
 
 def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
@@ -132,20 +112,8 @@ def _tell_local_run(cancelled: ThreadRow | None) -> None:
         claim.cancel()
 
 
-def _cancel_at(tx: Tx, question_id: str, actor: Actor) -> ThreadRow | None:
-    _, question = _locked(tx, question_id)
-    if question.kind != "breakpoint":
-        raise InvalidAnswer(
-            f"Question {question.id} is no breakpoint. It is unchanged. Decide it, or cancel its thread."
-        )
-    # Whoever could pass it now may stop at it, so a pass is tried for its refusals, and not stored.
-    rules.decide(question, Reply("approve", actor), tx.db.now())
-    return _cancel(tx, question.thread_id, actor.name, None)
 
 
-def cancel_at(db: Database, question_id: str, actor: Actor) -> None:
-    """Cancel the thread of an open breakpoint. The check is in the same transaction, so no pass comes between."""
-    _tell_local_run(db.write(_cancel_at, question_id, actor))
 
 
 def retry(tx: Tx, thread_id: str, actor: str) -> None:
@@ -169,4 +137,5 @@ def fail(tx: Tx, seen: ThreadRow, error: str) -> None:
         (threads.Failure(error).encoded(), tx.db.now(), seen.thread_id, seen.fence, seen.stamp, seen.batch),
     )
     if changed:
+        outcomes.end_run(tx, seen.thread_id, threads.began(seen), "failed")
         audit.record(tx, seen.thread_id, None, [NewEvent("failed", None, {"graph": seen.graph, "error": error})])

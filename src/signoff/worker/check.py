@@ -10,12 +10,13 @@ from signoff.engine.program import Blueprint, Node, Program, programs_at, subgra
 from signoff.engine.records import TaskRecord
 from signoff.errors import GraphChanged
 from signoff.langchain.tools import tools_of
-from signoff.model import keys, requests
+from signoff.model import keys
+from signoff.model.questions import requests
 from signoff.model.questions import StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.prebuilt.tool_history import turn_of
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import httpx
 
 from signoff import Inbox, approve, once
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.reader import ThreadReader
 from signoff.graph import START, StateGraph
 
 ROOT = Path(__file__).parents[3]

@@ -12,7 +12,7 @@ import pytest
 from psycopg_pool import ConnectionPool
 
 from signoff import Actor, Inbox, Worker, approve, once
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of, is_postgres, open_saver
 from signoff.checkpoint.postgres import PostgresSaver
 from signoff.errors import StorageError, ThreadBusy

@@ -19,7 +19,7 @@ from signoff.checkpoint.base import open_saver
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.errors import UnstorableValue
 from signoff.graph import START, StateGraph
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.types import Send
 from tests.engine.hosts.support import State, approved, one_node, row, thread
 from tests.server.running import until

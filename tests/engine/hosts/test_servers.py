@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from signoff import Inbox
-from signoff.approvals.users import Users
+from signoff.inbox.users import Users
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.errors import SignoffError
 from signoff.server import create_app

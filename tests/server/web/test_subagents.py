@@ -30,7 +30,7 @@ def site(request, memory, serve, tmp_path):
     """Of the graph that a function makes, or of the database in which one of LangChain's teams waits."""
     if callable(request.param):
         return serve(request.param(memory))
-    teams = Path(__file__).parents[2] / "interop" / "teams.py"
+    teams = Path(__file__).parents[2] / "integrations" / "teams.py"
     env = os.environ | {"PYTHONPATH": str(Path(signoff.__file__).parents[1])}
     subprocess.run([sys.executable, "-c", START_A_TEAM, teams, request.param], cwd=tmp_path, env=env, check=True)
     return serve(db=tmp_path / "team.db")

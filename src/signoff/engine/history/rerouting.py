@@ -11,7 +11,7 @@ from signoff.engine.run.position import NextTask
 from signoff.engine.state import Layout
 from signoff.engine.tasks.task import Task
 from signoff.model.control import UNSET
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables.checkpoints import Trace
 
 

@@ -31,7 +31,7 @@ from signoff.model.snapshots import StateUpdate
 from signoff.model.values import Change, changes, jsonable
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import threads
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint, Trace
 

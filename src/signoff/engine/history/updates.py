@@ -12,7 +12,8 @@ from signoff.engine.state import Values, View
 from signoff.engine.tasks.results import as_list, checked_targets
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
-from signoff.model import keys, rules
+from signoff.model import keys
+from signoff.model.questions import rules
 from signoff.model.control import UNSET, Command
 from signoff.model.questions import StoredQuestion
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint

@@ -17,7 +17,7 @@ from signoff.model.people import Policy
 from signoff.model.questions import Kind, StoredQuestion
 from signoff.model.terms import NO_TERMS, Terms
 from signoff.model.values import Change, as_json, changes
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 REPEAT_ADVICE = "A node runs again from its start when it is resumed. Wrap what varies in signoff.once()."
 _MAX_CHANGES = 100

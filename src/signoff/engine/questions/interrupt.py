@@ -11,13 +11,14 @@ from signoff.engine import hooks
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
 from signoff.errors import InterruptTimeout, InvalidAnswer, QuestionChanged
-from signoff.model import keys, requests, rules
+from signoff.model import keys
+from signoff.model.questions import requests, rules
 from signoff.model.control import UNSET
 from signoff.model.questions import StoredQuestion
 from signoff.model.terms import NO_TERMS, Approvers, Terms, terms_of
 from signoff.model.text import Duration
 from signoff.model.yes_no import TypedNo
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 from signoff.engine import records
 from signoff.engine.records import Record, TaskRecord
 from signoff.errors import GraphChanged
-from signoff.model import keys, rules
+from signoff.model import keys
+from signoff.model.questions import rules
 from signoff.model.answers import shown_answer
 from signoff.model.control import Interrupt
 from signoff.model.questions import Refusal, StoredQuestion
 from signoff.model.secrets import asks_for_secret
 from signoff.model.values import Change, as_json
 from signoff.storage.commit.journal import Journal
-from signoff.storage.encoding import codec
-from signoff.storage.encoding.classes import Classes
+from signoff.model.encoding import codec
+from signoff.model.encoding.classes import Classes
 from signoff.storage.tables import questions
 
 R = TypeVar("R", bound=Record)

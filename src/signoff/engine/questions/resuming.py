@@ -14,7 +14,8 @@ from signoff.engine.run.opening import turn_away
 from signoff.engine.run.thread import OpenThread
 from signoff.engine.tasks.results import as_list, node_name
 from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion
-from signoff.model import addressing, keys, rules
+from signoff.model import keys
+from signoff.model.questions import addressing, rules
 from signoff.model.answers import Reply
 from signoff.model.control import Command, Send
 from signoff.model.people import Actor, as_actor
@@ -22,7 +23,7 @@ from signoff.model.questions import StoredQuestion, Verdict
 from signoff.model.yes_no import says_no
 from signoff.storage import decisions
 from signoff.storage.commit.batch import Stale
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from signoff.engine.frames import Frame
 from signoff.errors import GraphChanged, QuestionChanged
-from signoff.model import keys, requests
+from signoff.model import keys
+from signoff.model.questions import requests
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.yes_no import says_no
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 
 def settle(frame: Frame, *, complete: bool = True) -> None:

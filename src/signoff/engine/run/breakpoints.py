@@ -11,7 +11,7 @@ from signoff.engine.tasks.task import Task
 from signoff.model import keys
 from signoff.model.people import Policy
 from signoff.model.questions import StoredQuestion
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 
 class Breakpoint(NamedTuple):

@@ -8,7 +8,7 @@ from signoff.engine.run.settings import Settings
 from signoff.errors import GraphChanged, MissingConfig
 from signoff.model.config import left_out, stored_entries, with_gaps
 from signoff.model.threads import ThreadRow
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import threads
 
 _ENDINGS_KEPT = 4

@@ -12,7 +12,8 @@ from signoff.engine.run.thread import OpenThread
 from signoff.engine.state import Layout, Values, Writes
 from signoff.model.config import stored_entries
 from signoff.model.control import UNSET
-from signoff.storage.encoding import codec, deltas, pieces
+from signoff.model.encoding import codec
+from signoff.storage.encoding import deltas, pieces
 from signoff.storage.tables.checkpoints import META, NO_META, NO_TRACE, Checkpoint, Planned, Results, Trace
 
 NOWHERE = Checkpoint("", "", 0, 0, -2, "input", 0.0, [], NO_TRACE, {}, [])

@@ -16,7 +16,7 @@ from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
 from signoff.model.questions import StoredQuestion
 from signoff.model.values import Change, as_json, leaves
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import Checkpoint
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from signoff.engine.records import CallRecord
 from signoff.errors import UnstorableValue
 from signoff.model.secrets import MASK, is_secret, is_secret_name, secret_names, without_secrets
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 
 class Argument(NamedTuple):

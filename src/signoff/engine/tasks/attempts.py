@@ -11,7 +11,7 @@ from signoff.engine.questions.asking import raised_by_hand
 from signoff.engine.tasks.injection import context_of, provide
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, MayHaveActed, NodeInterrupt, ParentCommand
 from signoff.model.options import retry_delay
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 NO_KWARGS: Mapping[str, Any] = {}
 

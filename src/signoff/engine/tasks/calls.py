@@ -19,7 +19,7 @@ from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
 from signoff.model import keys
 from signoff.model.questions import NewEvent
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 _ELDER_SECONDS = 0.5
 """How long a call's question waits to be listed after that of the call before it, which may be slow or ask none."""

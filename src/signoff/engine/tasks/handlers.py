@@ -11,7 +11,7 @@ from signoff.engine.records import FailureRecord
 from signoff.engine.tasks.attempts import run_work
 from signoff.errors import GraphChanged, GraphInterrupt, NodeError
 from signoff.model import keys
-from signoff.storage.encoding.classes import remember
+from signoff.model.encoding.classes import remember
 
 
 def handle(frame: Frame, handler: Work, error: BaseException, state: Any) -> Steps[Any]:

@@ -14,7 +14,7 @@ from signoff.errors import QuestionChanged
 from signoff.model import keys
 from signoff.model.people import Policy
 from signoff.model.questions import NewEvent, StoredQuestion
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 _KEEP_OR_RUN = {"type": "string", "enum": ["keep", "run"]}
 _DID_IT_HAPPEN = {

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any, NamedTuple
 
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.reader import ThreadReader
 from signoff.errors import UnknownQuestion
-from signoff.model import addressing, rules
+from signoff.model.questions import addressing, rules
 from signoff.model.answers import Reply, as_answer
 from signoff.model.questions import StoredQuestion
 from signoff.server.principals import Principal

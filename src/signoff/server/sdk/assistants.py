@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import PydanticUserError
 
-from signoff.approvals.runs import contains
+from signoff.threads.runs import contains
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.problems import Json
 from signoff.server.sdk import responses

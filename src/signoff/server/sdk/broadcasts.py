@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from signoff.approvals.runs import Runs
+from signoff.threads.runs import Runs
 from signoff.engine.observe.outlet import Reader
 from signoff.engine.run.thread import Found
 from signoff.server.problems import logger

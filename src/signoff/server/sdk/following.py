@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.approvals.runs import RunRow
+from signoff.threads.runs import RunRow
 from signoff.errors import GraphChanged
 from signoff.model import ids
 from signoff.model.threads import ThreadRow

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signoff.approvals.runs import Listed
+from signoff.threads.runs import Listed
 from signoff.errors import UnknownThread
 from signoff.server.problems import REFUSALS, Problem
 from signoff.server.services import Graph, Services

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from signoff.approvals.runs import Listed, RunRow
-from signoff.approvals.threads import ThreadReader
+from signoff.threads.runs import Listed, RunRow
+from signoff.threads.reader import ThreadReader
 from signoff.constants import INTERRUPT
 from signoff.errors import GraphChanged, UnknownQuestion
 from signoff.model import ids, keys

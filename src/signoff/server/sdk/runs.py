@@ -8,7 +8,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.approvals.runs import RunRow
+from signoff.threads.runs import RunRow
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Json, Problem

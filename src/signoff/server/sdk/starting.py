@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from fastapi import Request
 
-from signoff.approvals.runs import RunRow
+from signoff.threads.runs import RunRow
 from signoff.errors import ThreadBusy
 from signoff.server.principals import Principal
 from signoff.server.sdk import execution

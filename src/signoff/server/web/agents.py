@@ -7,7 +7,7 @@ top-level conversation has it too.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from signoff.approvals.threads import GraphState, ThreadReader
+from signoff.threads.reader import GraphState, ThreadReader
 from signoff.model import ids
 from signoff.model.language import Phrase
 from signoff.model.questions import Question

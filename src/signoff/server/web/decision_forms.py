@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from signoff.approvals.inbox import Inbox
+from signoff.inbox.inbox import Inbox
 from signoff.model.answers import shown_answer
 from signoff.model.language import Phrase
 from signoff.model.people import Actor

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.approvals.threads import wanted
+from signoff.threads.reader import wanted
 from signoff.constants import MAX_COUNTED
 from signoff.model.questions import Question, Role
 from signoff.model.search import searchable, words_of

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from signoff.approvals.inbox import check_answer
+from signoff.inbox.inbox import check_answer
 from signoff.model.language import Phrase
 
 # Not NFKC, which would read 10² as 102.

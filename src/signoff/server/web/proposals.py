@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from signoff.errors import InvalidAnswer
-from signoff.model import requests
+from signoff.model.questions import requests
 from signoff.model.language import Phrase, verbatim
 from signoff.model.questions import Question
 from signoff.model.values import as_json

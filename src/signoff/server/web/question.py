@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff import errors
-from signoff.approvals.threads import wanted
-from signoff.model import rules
+from signoff.threads.reader import wanted
+from signoff.model.questions import rules
 from signoff.model.language import Phrase
 from signoff.model.people import same_person
 from signoff.model.questions import Question, Refusal

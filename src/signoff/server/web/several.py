@@ -7,7 +7,7 @@ from pydantic import Field
 
 from signoff import errors
 from signoff.constants import MAX_COMMENT_LENGTH
-from signoff.model import rules
+from signoff.model.questions import rules
 from signoff.model.language import Phrase
 from signoff.model.questions import Question
 from signoff.server.auth import SignedIn

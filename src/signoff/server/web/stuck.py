@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple
 
-from signoff.approvals.threads import ThreadSummary
+from signoff.threads.reader import ThreadSummary
 from signoff.engine.program import lacks_node
 from signoff.model.language import Phrase, verbatim
 from signoff.server.services import Services

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from signoff.approvals.threads import GraphState, Result, Step, summary_of
+from signoff.threads.reader import GraphState, Result, Step, summary_of
 from signoff.constants import END, START
 from signoff.errors import SignoffError, UnknownQuestion
 from signoff.model.values import jsonable

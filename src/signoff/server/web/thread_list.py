@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.approvals.threads import summary_of
+from signoff.threads.reader import summary_of
 from signoff.errors import SignoffError
 from signoff.model.threads import Standing
 from signoff.server.api import Name, Offset, Search

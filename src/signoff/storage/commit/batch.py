@@ -1,11 +1,14 @@
 """One transaction of a run: what it holds, and how it is written under the thread's claim."""
 
+from signoff.storage.tables import outcomes
+from signoff.storage.tables.outcomes import Outcome
+from signoff.model.questions.outcomes import Progress
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
-from signoff.model import rules
+from signoff.model.questions import rules
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.commit.claims import LEASE_MARGIN
@@ -44,12 +47,15 @@ class Batch:
         self.changes: list[tuple[str, Rule, int]] = []
         """Rules to apply to questions as they stand in the transaction, each after so many of `events`."""
         self.events: list[Row] = []
+        self.outcomes: list[Outcome] = []
+        self.progress: tuple[int, Progress] | None = None
+        """If it ends a run that followed a decision: the round at which that began, and how it ended."""
         self.ending: Ending | None = None
         self.at = 0.0
         """When it was sealed."""
 
     def has_only_checkpoints(self) -> bool:
-        return not (self.events or self.records or self.dropped or self.changes or self.decided)
+        return not (self.events or self.records or self.dropped or self.changes or self.decided or self.outcomes)
 
 
 def lost(thread_id: str) -> ThreadBusy:
@@ -169,9 +175,14 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
         tx.run("DELETE FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
     if batch.decided:
         new = {question.id for question in batch.new}  # An edit may both ask one and change it.
-        questions.update(tx, [question for question in batch.decided if question.id not in new])
+        for question in (each for each in batch.decided if each.id not in new):
+            questions.update(tx, question)
     if batch.new:
         questions.insert(tx, batch.new)
+    if batch.outcomes:
+        outcomes.put(tx, batch.outcomes)
+    if batch.progress:
+        outcomes.end_run(tx, thread_id, *batch.progress)
     told = 0
     for question_id, rule, after in batch.changes:
         if after > told:
@@ -186,7 +197,7 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
 
 def _apply(tx: Tx, question_id: str, rule: Rule) -> None:
     if (question := questions.find(tx, question_id)) and (events := rule(question, tx.db.now())):
-        questions.update(tx, [question])
+        questions.update(tx, question)
         audit.record(tx, question.thread_id, question_id, events)
 
 

@@ -4,6 +4,9 @@ Staging is cheap and does no I/O, from any thread. `flush` commits all that is s
 flush takes the claim, so a call that is refused before then leaves no trace.
 """
 
+from signoff.storage.tables import threads
+from signoff.storage.tables.outcomes import Outcome
+from signoff.model.questions.outcomes import Progress
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +23,7 @@ from signoff.storage.tables import audit, checkpoints, questions
 from signoff.storage.tables.checkpoints import Checkpoint
 
 _RECHECK_SECONDS = 0.05
+_PROGRESS: dict[str, Progress] = {"done": "finished", "failed": "failed"}
 
 
 def cancelled(thread_id: str) -> ThreadCancelled:
@@ -78,6 +82,9 @@ class Journal:
     def ask(self, question: StoredQuestion) -> None:
         """Stage a new question. The caller holds `lock`."""
 
+    def outcomes(self, rows: Sequence[Outcome]) -> None:
+        """Stage what has come of decisions."""
+
     def decided(self, question: StoredQuestion, events: list[NewEvent]) -> None:
         """Stage a question that a rule changed before the claim was taken."""
 
@@ -119,7 +126,7 @@ class StoredJournal(Journal):
     keeps, claimed = True, False
 
     def __init__(self, db: Database, thread: ThreadRow, *, lazy: bool, owed: bool, by_worker: bool) -> None:
-        self._by_worker = by_worker
+        self._by_worker, self._follows_decision = by_worker, False
         self.db, self.thread, self.thread_id, self.lazy, self.blocks = db, thread, thread.thread_id, lazy, db.durable
         self.lock, self.now, self.owed = threading.RLock(), db.now, owed or thread.due_at is not None
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
@@ -172,6 +179,11 @@ class StoredJournal(Journal):
         self._open.new.append(question)
         self.audit(question.id, [questions.asked_event(question)])
 
+    def outcomes(self, rows: Sequence[Outcome]) -> None:
+        with self.lock:
+            self._open.outcomes += rows
+            self._follows_decision = self._follows_decision or bool(rows)
+
     def decided(self, question: StoredQuestion, events: list[NewEvent]) -> None:
         assert not self.claimed
         self._open.decided.append(question)
@@ -211,6 +223,8 @@ class StoredJournal(Journal):
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
         staged.by_worker, self.sealed_at = self._by_worker, staged.at
+        if ending and self._follows_decision and ending.status in _PROGRESS:
+            staged.progress = threads.began(self.thread), _PROGRESS[ending.status]
         self._sealed.append(staged)
 
     def _send(self, staged: Batch) -> None:

@@ -1,8 +1,9 @@
-"""What the store asks of a SQL dialect. Statements are written once, with `?` for parameters.
+"""What the store asks of a SQL dialect. Statements are written once, with `:name` for parameters, or `?` for a few.
 
 `/*md5*/(text)` is the text on SQLite and its digest on PostgreSQL, whose indexes cannot hold long texts.
 """
 
+from collections.abc import Mapping
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
@@ -12,6 +13,11 @@ from signoff.errors import StorageError
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = tuple[Any, ...]
+Params = Sequence[Any] | Mapping[str, Any]
+
+
+class Conflict(Exception):
+    """A transaction's guard found the database otherwise than it was read. Nothing of the transaction was written."""
 
 
 class Tx(ABC):
@@ -20,19 +26,24 @@ class Tx(ABC):
     db: "Database"
 
     @abstractmethod
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]: ...
+    def rows(self, sql: str, params: Params = ()) -> list[Row]: ...
 
     @abstractmethod
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+    def count(self, sql: str, params: Params = ()) -> int:
         """Run a statement and say how many rows it changed."""
 
     @abstractmethod
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def run(self, sql: str, params: Params = ()) -> None:
         """Run a statement. It may travel with the next one, so its error may surface there."""
 
     @abstractmethod
-    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+    def many(self, sql: str, params: Sequence[Params]) -> None:
         """`run` once for each set of parameters."""
+
+    def require(self, sql: str, params: Params = ()) -> None:
+        """Run a statement that must change a row. If it does not, the transaction fails with `Conflict`."""
+        if not self.count(sql, params):
+            raise Conflict
 
     def announce(self, thread_id: str, graph: str) -> None:  # noqa: B027
         """Tell workers, as part of this transaction, that a thread is due. Workers that poll need no telling."""
@@ -72,7 +83,7 @@ class Database(ABC):
         """Call `work` in one transaction, which is on disk when this returns."""
 
     @abstractmethod
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+    def write_one(self, sql: str, params: Params) -> int:
         """Commit one statement that is safe to repeat. Returns the number of rows that it changed."""
 
     @abstractmethod

@@ -3,6 +3,9 @@
 Behind a pooler, or on a borrowed pool, it keeps no state in a session, so transaction mode works.
 """
 
+import re
+from collections.abc import Mapping
+from signoff.storage.db.database import Params
 import logging
 import os
 import threading
@@ -54,7 +57,8 @@ _BEGIN = f"BEGIN {_MODE}"
 
 @lru_cache(maxsize=512)
 def _template(sql: str) -> bytes:
-    return sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5").encode()
+    sql = sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5")
+    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", sql).encode()
 
 
 class _OwnConnection(psycopg.Connection[Any]):
@@ -77,28 +81,28 @@ class _Session(Tx):
         self._pipeline: psycopg.Pipeline | None = None
         self.committing = False
 
-    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
+    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Params) -> psycopg.Cursor[Row]:
         # Results in binary are exact, whatever the server's `extra_float_digits`.
         return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
 
-    def _change(self, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
-        if self._own and sum(len(param) for param in params if type(param) is bytes) < _KEPT_BYTES:
+    def _change(self, sql: str, params: Params) -> psycopg.Cursor[Row]:
+        if self._own and sum(len(param) for param in (params.values() if isinstance(params, Mapping) else params) if type(param) is bytes) < _KEPT_BYTES:
             return self._execute(self._own.cursor_for(sql), sql, params)
         return self._execute(psycopg.Cursor(self.connection), sql, params)
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def run(self, sql: str, params: Params = ()) -> None:
         self._change(sql, params)
 
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+    def rows(self, sql: str, params: Params = ()) -> list[Row]:
         return self._execute(psycopg.Cursor(self.connection, row_factory=tuple_row), sql, params).fetchall()
 
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+    def count(self, sql: str, params: Params = ()) -> int:
         cursor = self._change(sql, params)
         if self._pipeline is not None:
             self._pipeline.sync()
         return cursor.rowcount
 
-    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+    def many(self, sql: str, params: Sequence[Params]) -> None:
         for one in params:
             self.run(sql, one)
 
@@ -117,7 +121,7 @@ class _Session(Tx):
             self.connection.execute("COMMIT", prepare=False)
         return result
 
-    def commit_one(self, sql: str, params: Sequence[Any]) -> int:
+    def commit_one(self, sql: str, params: Params) -> int:
         return self.count(sql, params) if self._own else self.transact(lambda tx: tx.count(sql, params))
 
 
@@ -222,7 +226,7 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(lambda session: session.transact(lambda tx: work(tx, *args, **kwargs)))
 
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+    def write_one(self, sql: str, params: Params) -> int:
         return self._use(lambda session: session.commit_one(sql, params))
 
     def _use(self, work: Callable[[_Session], T], again: bool = True) -> T:

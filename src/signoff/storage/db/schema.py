@@ -12,11 +12,7 @@ from functools import cache
 
 from signoff.errors import StorageError
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.tables import questions
-
-_QUESTIONS_INDEXED = 5
-"""The last version that added a column or table which is worked out from the questions' bodies."""
-
+from signoff.storage.db import upgrades
 
 may_upgrade: ContextVar[bool] = ContextVar("signoff_may_upgrade", default=True)
 """False while a command runs that only reads: the release that uses the database would refuse a newer schema."""
@@ -93,6 +89,6 @@ def _upgrade(tx: Tx) -> None:
     for statement in [meta, *(statement for migration in migrations()[done:] for statement in migration)]:
         if not (sql := statement.format_map(tx.db.ddl).strip()).startswith("--"):
             tx.run(sql)
-    if 0 < done < _QUESTIONS_INDEXED:
-        questions.index_all(tx)
+    if 0 < done < 6:
+        upgrades.to_schema_6(tx)
     set_meta(tx, "version", str(len(migrations())))

@@ -1,5 +1,6 @@
 """The store on SQLite: one connection that writes and, for a file, several that read beside it."""
 
+from signoff.storage.db.database import Params
 import os
 import random
 import sqlite3
@@ -42,16 +43,16 @@ class _Cursor(Tx):
         self._cursor.row_factory = None
         self.execute = self._cursor.execute
 
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+    def rows(self, sql: str, params: Params = ()) -> list[Row]:
         return self.execute(sql, params).fetchall()
 
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+    def count(self, sql: str, params: Params = ()) -> int:
         return self.execute(sql, params).rowcount
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def run(self, sql: str, params: Params = ()) -> None:
         self.execute(sql, params)
 
-    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+    def many(self, sql: str, params: Sequence[Params]) -> None:
         self._cursor.executemany(sql, params)
 
     def transact(self, work: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
@@ -200,7 +201,7 @@ class SqliteDatabase(Database):
         result: T = self._on_writer(_Cursor.transact, work, args, kwargs)
         return result
 
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+    def write_one(self, sql: str, params: Params) -> int:
         return self._on_writer(_Cursor.count, sql, params)
 
     def _on_writer(self, method: Callable[..., T], *args: Any) -> T:

@@ -1,1 +1,1 @@
-"""Values to bytes and back, whole or as changes."""
+"""Encoded values as changes to earlier ones."""

@@ -11,8 +11,8 @@ from typing import Any
 from msgpack import Packer
 
 from signoff.constants import MAX_VALUE_BYTES
-from signoff.storage.encoding import codec
-from signoff.storage.encoding.classes import is_plain_model
+from signoff.model.encoding import codec
+from signoff.model.encoding.classes import is_plain_model
 from signoff.storage.encoding.deltas import Pieces
 
 ITEMS = 48

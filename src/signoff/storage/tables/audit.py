@@ -1,5 +1,6 @@
 """The audit trail's table."""
 
+from signoff.model.secrets import MASK, is_secret_name, masked_everywhere
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from signoff.model.questions import Event, NewEvent
 from signoff.model.text import moment
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 _OPENING = ("asked", "reopened", "reminded", "escalated")
 _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
@@ -25,13 +26,22 @@ _INSERT = (
 )
 
 
+def _without_credentials(detail: dict[str, Any]) -> dict[str, Any]:
+    """Bytes are encoded values, and stay so."""
+    plain = {name: codec.loads_plain(value) if type(value) is bytes else value for name, value in detail.items()}
+    if "changes" in plain:  # A change names its part in a path.
+        plain["changes"] = [[path, *([MASK] * 2 if is_secret_name(path) else pair)] for path, *pair in plain["changes"]]
+    shown = masked_everywhere(plain)
+    return {
+        name: shown[name] if type(value) is not bytes else codec.masked(value) if shown is plain else codec.dumps(shown[name])
+        for name, value in detail.items()
+    }
+
+
 def event_rows(thread_id: str, question_id: str | None, events: Iterable[NewEvent], now: float) -> list[Row]:
     rows = []
     for kind, actor, detail in events:
-        shown = detail.copy()
-        for name, value in detail.items():
-            if type(value) is bytes:
-                shown[name] = codec.masked(value)
+        shown = _without_credentials(detail)
         rows.append((thread_id, question_id, kind, actor, now, codec.pack(shown), 1 if kind in NOTIFIABLE else None))
     return rows
 

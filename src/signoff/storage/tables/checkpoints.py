@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.encoding import codec, deltas
+from signoff.model.encoding import codec
+from signoff.storage.encoding import deltas
 from signoff.storage.encoding.deltas import Delta
 
 META = ""

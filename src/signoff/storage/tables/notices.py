@@ -1,5 +1,6 @@
 """The outbox: taking unsent events from the audit trail, and the notices that wait for each destination."""
 
+from signoff.model.questions.schema5 import from_fields
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from signoff.model.people import Policy
 from signoff.model.questions import Event, StoredQuestion
 from signoff.storage.db import schema
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import audit, questions
 
 _SINCE = "notices_since"
@@ -85,21 +86,9 @@ def question_of(tx: Tx, event: Event) -> StoredQuestion | None:
     sql = "SELECT at, detail FROM signoff_events WHERE thread_id = ? AND question_id = ? AND kind = 'asked'"
     for at, detail in tx.rows(sql, (event.thread_id, event.question_id)):
         asked = codec.unpack(detail)
-        return StoredQuestion(
-            id=event.question_id,
-            thread_id=event.thread_id,
-            graph=asked["graph"],
-            round=0,
-            key=asked.get("key", ""),
-            status="cancelled",
-            asked_at=at,
-            kind=asked["kind"],
-            path=[asked["node"]],
-            ns="",
-            checkpoint=0,
-            value=asked["value"],
-            policy=Policy(**asked.get("policy", {})),
-        )
+        asked |= {"id": event.question_id, "thread_id": event.thread_id, "status": "cancelled", "asked_at": at}
+        policy, path, key = Policy(**asked.get("policy", {})), [asked["node"]], asked.get("key", "")
+        return from_fields(**asked | {"policy": policy, "path": path, "key": key, "changes": None})
     return None
 
 

@@ -1,12 +1,13 @@
 """The tables by which questions are found: whom each concerns, and what it says."""
 
+from signoff.model.secrets import masked_everywhere
 from collections.abc import Sequence
 
 from signoff.model.people import OPEN_TO_ALL, name_key
 from signoff.model.questions import StoredQuestion
 from signoff.model.search import searchable, words_of
 from signoff.storage.db.database import Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 _NUMBER = "(SELECT n FROM signoff_questions WHERE id = ?)"
 
@@ -42,13 +43,15 @@ def list_audience(tx: Tx, question: StoredQuestion, *, is_new: bool) -> None:
         tx.many(f"INSERT INTO signoff_past_audience VALUES ({_NUMBER}, ?, ?)", past)
 
 
+def _text(question: StoredQuestion) -> str:
+    edits = [action.edit for action in question.subject.actions]
+    return searchable(question.thread_id, masked_everywhere([codec.loads_plain(question.value), edits, question.context]))
+
+
 def list_text(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
     tx.many(
         f"INSERT INTO signoff_search VALUES ({_NUMBER}, ?) ON CONFLICT (n) DO UPDATE SET text = excluded.text",
-        [
-            (q.id, searchable(q.thread_id, codec.loads_plain(q.value), q.args if q.edited else None, q.context))
-            for q in asked
-        ],
+        [(question.id, _text(question)) for question in asked],
     )
 
 

@@ -6,9 +6,13 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
-from signoff.model import rules
+from signoff.model.questions import rules
 from signoff.model.people import Actor, principals
-from signoff.model.questions import Role, StoredQuestion
+from signoff.model.questions import StoredQuestion
+from signoff.model.questions.bodies import from_body
+from signoff.model.questions.views import Role
+from signoff.model.threads import ThreadRow
+from signoff.storage.tables import threads
 from signoff.storage.db.database import Row, Tx
 from signoff.storage.tables import question_index, questions
 from signoff.storage.tables.question_index import requester, voter
@@ -18,18 +22,32 @@ def unknown(question_id: str) -> UnknownQuestion:
     return UnknownQuestion(f"There is no question {question_id!r:.80}. Nothing was changed. Check the id in the inbox.")
 
 
-def resolve(tx: Tx, prefix: str) -> StoredQuestion:
+class Found(NamedTuple):
+    question: StoredQuestion
+    body: bytes
+    thread: ThreadRow
+
+
+def find(tx: Tx, prefix: str) -> Found:
     """The one question whose id is, or starts with, `prefix`."""
     prefix = str(prefix).strip().lower()
     if not prefix or prefix.strip("0123456789abcdef"):
         raise unknown(prefix)
-    found = questions.select(tx, "id >= ? AND id <= ? ORDER BY id LIMIT 5", prefix, prefix.ljust(32, "f"))
-    if len(found) > 1:
-        ids = ", ".join(question.id for question in found)
+    rows = tx.rows(
+        f"SELECT id, body, t.* FROM signoff_questions q JOIN (SELECT {threads.COLUMNS} FROM signoff_threads) t"
+        " ON t.thread_id = q.thread_id WHERE id >= ? AND id <= ? ORDER BY id LIMIT 5",
+        (prefix, prefix.ljust(32, "f")),
+    )
+    if len(rows) > 1:
+        ids = ", ".join(row[0] for row in rows)
         raise UnknownQuestion(f"Several questions start with {prefix!r}: {ids}. Nothing was changed. Give more digits.")
-    if not found:
+    if not rows:
         raise unknown(prefix)
-    return found[0]
+    return Found(from_body(rows[0][1]), rows[0][1], ThreadRow._make(rows[0][2:]))
+
+
+def resolve(tx: Tx, prefix: str) -> StoredQuestion:
+    return find(tx, prefix).question
 
 
 class Wanted(NamedTuple):
@@ -122,7 +140,7 @@ def _is_wanted(question: StoredQuestion, wanted: Wanted, now: float) -> bool:
         return actor.name == question.policy.requester or rules.is_approver(question, actor, now)
     if wanted.role == "decider":
         return rules.waits_for(question, actor, now)
-    is_theirs = rules.has_voted(question, actor) if wanted.role == "voter" else actor.name == question.policy.requester
+    is_theirs = question.last_vote(actor.name) is not None if wanted.role == "voter" else actor.name == question.policy.requester
     return is_theirs and rules.may_see(question, actor, now)
 
 
@@ -133,7 +151,7 @@ def _paged(
     found: list[StoredQuestion] = []
     while len(found) < limit:
         rows = _scan(tx, wanted, sources, where, (*edge, *params), order, limit)
-        asked = (questions.from_body(row[-1]) for row in rows)
+        asked = (from_body(row[-1]) for row in rows)
         found += [question for question in asked if _is_wanted(question, wanted, tx.db.now())]
         if len(rows) < limit:
             break

@@ -1,5 +1,6 @@
 """Figures for monitoring, by graph. They come from the database, so every process reports the same."""
 
+from signoff.model.questions.bodies import from_body
 from collections import defaultdict
 
 from signoff.storage.db.database import Tx
@@ -18,7 +19,7 @@ def backlog(tx: Tx) -> dict[str, tuple[int, float]]:
         " JOIN signoff_questions q ON q.n = oldest",
         (now,),
     )
-    return {graph: (count, max(0.0, now - questions.from_body(body).asked_at)) for graph, count, body in rows}
+    return {graph: (count, max(0.0, now - from_body(body).asked_at)) for graph, count, body in rows}
 
 
 def recent_waits(tx: Tx) -> dict[str, list[float]]:

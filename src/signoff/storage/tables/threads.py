@@ -1,12 +1,13 @@
 """The threads' table."""
 
+from signoff.model.encoding.fields import as_map, from_stored
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 
 COLUMNS = ", ".join(ThreadRow._fields)
 _FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
@@ -27,11 +28,11 @@ class Failure(NamedTuple):
     """The file, line and function of the user's code where it came from."""
 
     def encoded(self) -> bytes:
-        return codec.pack(list(self))
+        return codec.pack(as_map(self))
 
 
 def failure_of(thread: ThreadRow) -> Failure | None:
-    return None if thread.failure is None else Failure(*codec.unpack(thread.failure))
+    return None if thread.failure is None else from_stored(Failure, codec.unpack(thread.failure))
 
 
 def replaceable_answers(thread: ThreadRow) -> list[str]:
@@ -57,6 +58,11 @@ def allow_retry(tx: Tx, thread: ThreadRow) -> None:
 def settings_of(thread: ThreadRow) -> dict[str, Any]:
     """What the last caller ran it with, for a worker to do likewise."""
     return {} if thread.settings is None else dict(codec.unpack(thread.settings))
+
+
+def began(thread: ThreadRow) -> int:
+    """The round from which its latest run's steps count."""
+    return int(settings_of(thread).get("began", 0))
 
 
 def endings(thread: ThreadRow) -> list[list[Any]]:
@@ -91,6 +97,19 @@ def touch(tx: Tx, thread_id: str) -> None:
     """Record a change made without the claim."""
     sql = "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = ? WHERE thread_id = ?"
     tx.run(sql, (tx.db.now(), thread_id))
+
+
+def lock_if_as_seen(tx: Tx, seen: ThreadRow) -> None:
+    """Lock a thread, and fail the transaction if it has begun or ended a run since it was read."""
+    tx.require(
+        "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = :now WHERE thread_id = :thread_id AND nonce = :nonce"
+        " AND fence = :fence AND status = :status AND (due_at IS NULL) = :is_at_rest",
+        seen._asdict() | {"now": tx.db.now(), "is_at_rest": seen.due_at is None},
+    )
+
+
+def mark_done(tx: Tx, thread_id: str) -> None:
+    tx.run("UPDATE signoff_threads SET status = 'done' WHERE thread_id = ?", (thread_id,))
 
 
 def mark_cancelled(tx: Tx, thread_id: str) -> None:

@@ -11,7 +11,7 @@ from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint, Trace
 
@@ -91,14 +91,15 @@ class _Move:
                 checkpoints.rewrite(self._tx, self._thread.thread_id, point, ns, tasks, trace, meta)
 
     def _question(self, question: StoredQuestion) -> None:
-        before = (question.graph, question.path, question.ns, question.value)
-        question.graph, question.path = self._plan.graph, [*_path(self._plan, question.path)]
-        question.ns = _namespace(self._plan, question.ns)[0]
-        if question.kind == "breakpoint":
-            value, rename = codec.loads(question.value), self._at(tuple(question.path[:-1]))
+        place = question.place
+        before = (question.graph, place, question.value)
+        place = place._replace(path=[*_path(self._plan, place.path)], ns=_namespace(self._plan, place.ns)[0])
+        question.graph, question.origin = self._plan.graph, place
+        if not question.subject.is_interrupt:
+            value, rename = codec.loads(question.value), self._at(tuple(place.path[:-1]))
             where = {side: [*map(rename, names)] for side, names in value["breakpoint"].items()}
             question.value = codec.dumps({"breakpoint": where, "next": [*map(rename, value["next"])]})
-        if before != (question.graph, question.path, question.ns, question.value):
+        if before != (question.graph, place, question.value):
             self.changed = True
             if self._write:
                 questions.move(self._tx, question)

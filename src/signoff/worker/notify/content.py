@@ -10,7 +10,7 @@ from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
 from signoff.model.values import Change, as_json
 from signoff.storage.db.database import Tx
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import notices, questions
 
 MAX_FIELD_BYTES = 64 * 1024

@@ -13,7 +13,7 @@ from ssl import SSLContext
 from typing import Any, NamedTuple
 
 from signoff.errors import missing_extra
-from signoff.model.audience import WITHDRAWING, is_told
+from signoff.model.questions.audience import WITHDRAWING, is_told
 from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
 from signoff.model.text import checked_name

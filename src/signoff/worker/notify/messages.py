@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from signoff.model.audience import ASKING, WITHDRAWING
+from signoff.model.questions.audience import ASKING, WITHDRAWING
 from signoff.model.hidden import revealed
 from signoff.model.language import Language, Phrase
 

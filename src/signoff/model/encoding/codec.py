@@ -16,9 +16,9 @@ from msgpack import ExtType, Packer, packb, unpackb
 from signoff.constants import MAX_QUESTION_BYTES, MAX_QUESTION_DEPTH, MAX_STEP_BYTES, MAX_VALUE_BYTES
 from signoff.errors import InvalidAnswer, UnstorableValue
 from signoff.model.secrets import MASK, SECRET_TYPES
-from signoff.storage.encoding import classes
-from signoff.storage.encoding.classes import KINDS, Classes
-from signoff.storage.encoding.stdtypes import RECIPES, standard_class, standard_name
+from signoff.model.encoding import classes
+from signoff.model.encoding.classes import KINDS, Classes
+from signoff.model.encoding.stdtypes import RECIPES, standard_class, standard_name
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from signoff.approvals.access import Access
-from signoff.approvals.renaming import plan_for
+from signoff.inbox.access import Access
+from signoff.threads.renaming import plan_for
 from signoff.engine.program import Program
 from signoff.storage.upkeep import copying, deleting, migrating, pruning
 

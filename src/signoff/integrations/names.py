@@ -29,7 +29,7 @@ ALIASES: Final = {
 }
 """A path under `langgraph.`, and the path under `signoff.` of the module that it is."""
 
-_HELPERS, _REFUSED, _RUNNABLE = "interop.helpers", "interop.refused", "interop.runnable"
+_HELPERS, _REFUSED, _RUNNABLE = "integrations.helpers", "integrations.refused", "integrations.runnable"
 
 ADDED: Final[dict[str, dict[str, str]]] = {
     "": {},

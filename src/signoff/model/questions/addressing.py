@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from signoff.errors import AmbiguousAnswer
-from signoff.model import rules
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import rules
+from signoff.model.questions.records import StoredQuestion
 
 _ID = re.compile("[0-9a-f]{32}")
 _DIGITS = re.compile("[0-9a-f]{4,}")
@@ -46,16 +46,16 @@ def meant(questions: Sequence[StoredQuestion], now: float, replaceable: Collecti
 
     A breakpoint takes no answer. If all that are open are past their deadlines, it is one of those.
     """
-    waiting = [each for each in questions if each.status == "pending" and each.kind != "breakpoint"]
+    waiting = [each for each in questions if each.status == "pending" and each.subject.is_interrupt]
     found = [each for each in waiting if not rules.overdue(each, now)] or waiting[:1]
-    found = found or [each for each in questions if each.id in replaceable and rules.replaceable(each)]
+    found = found or [each for each in questions if each.id in replaceable and each.subject.is_replaceable]
     if len(found) > 1:
         raise ambiguous(found)
     return found[0] if found else None
 
 
 def ambiguous(questions: Sequence[StoredQuestion]) -> AmbiguousAnswer:
-    listed = "; ".join(f"{question.id} in {question.path[-1]!r}" for question in questions[:20])
+    listed = "; ".join(f"{question.id} in {question.place.path[-1]!r}" for question in questions[:20])
     return AmbiguousAnswer(
         "When there are multiple pending interrupts, you must specify the interrupt id when resuming. Nothing was "
         f"stored. Use Command(resume={{id: answer}}). {len(questions)} questions are open: {listed}"
@@ -64,9 +64,9 @@ def ambiguous(questions: Sequence[StoredQuestion]) -> AmbiguousAnswer:
 
 def check_goto(question: StoredQuestion, targets: Collection[str]) -> None:
     """Refuse a bare answer that comes with a `goto` to another node, for which it may be meant."""
-    if others := sorted(set(targets) - {question.path[0]}):
+    if others := sorted(set(targets) - {question.place.path[0]}):
         raise AmbiguousAnswer(
-            f"The Command goes to {others[0]!r}, and the open question is {question.id} in {question.path[0]!r}, so "
+            f"The Command goes to {others[0]!r}, and the open question is {question.id} in {question.place.path[0]!r}, so "
             "its answer could be meant for either. Nothing ran or was stored. Use Command(resume={id: answer}), or "
             "send the goto first and answer what is then asked."
         )

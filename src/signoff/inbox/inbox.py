@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from signoff.approvals.threads import ThreadReader, wanted
+from signoff.threads.reader import ThreadReader, wanted
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.model.answers import Reply
 from signoff.model.people import Actor, as_actor
@@ -16,7 +16,7 @@ from signoff.model.text import Duration, checked_name, seconds
 from signoff.model.threads import ThreadOutcome
 from signoff.storage import decisions
 from signoff.storage.db.handle import async_twin, off_loop
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import question_lists, questions
 from signoff.storage.upkeep import deleting
 

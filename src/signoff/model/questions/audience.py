@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from signoff.model import rules
+from signoff.model.questions import rules
 from signoff.model.people import GROUP, Actor, Policy, same_person
 from signoff.model.questions import Event, StoredQuestion
 

@@ -14,7 +14,7 @@ from tests.prebuilt.test_openai import says, server  # noqa: F401
 
 @pytest.mark.parametrize("team", ["deep", "supervisor", "swarm"])
 def test_a_team_pays_once_and_keeps_its_files_though_its_worker_is_killed(process, team):
-    graph = f"tests.interop.teams:{team}"
+    graph = f"tests.integrations.teams:{team}"
     process("run", graph, "--thread", "t", "--input", '{"messages": ["Pay the invoice."]}').ok()
     with SqliteSaver("signoff.db") as saver:
         [question] = Inbox(saver).pending()
@@ -101,7 +101,7 @@ def test_a_worker_awaits_an_agent_whose_hook_or_inner_tool_is_only_async(python)
         from langgraph.checkpoint.memory import InMemorySaver
         from langgraph_supervisor import create_supervisor
         from tests.prebuilt.kit import THREAD
-        from tests.interop.teams import Model
+        from tests.integrations.teams import Model
 
         async def fetch():
             "Is only async."

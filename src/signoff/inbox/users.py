@@ -1,6 +1,6 @@
 """The server's users, with their keys, sessions and one-time links."""
 
-from signoff.approvals.access import Access, reads, writes
+from signoff.inbox.access import Access, reads, writes
 from signoff.storage.tables import users
 from signoff.storage.tables.users import KEY_PREFIX, LIFETIMES, Role, User, digest
 

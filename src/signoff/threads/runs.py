@@ -1,6 +1,6 @@
 """Threads and runs as the SDK's clients know them: with metadata, and made before any graph has run."""
 
-from signoff.approvals.access import Access, reads, writes
+from signoff.inbox.access import Access, reads, writes
 from signoff.storage import decisions
 from signoff.storage.tables import runs
 from signoff.storage.tables.runs import Ended, Listed, RunRow, contains

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from signoff.interop.names import TESTED
+from signoff.integrations.names import TESTED
 from tests.cli.conftest import ROOT
 
 
@@ -13,7 +13,7 @@ def test_every_served_name_is_ours_and_no_file_of_langgraph_is_loaded(python):
         from importlib import import_module
         from pathlib import Path
         import signoff
-        from signoff.interop.names import ADDED, ALIASES
+        from signoff.integrations.names import ADDED, ALIASES
 
         signoff.install()
         finders = list(sys.meta_path)

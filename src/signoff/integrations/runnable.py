@@ -11,7 +11,7 @@ from signoff.engine.frames import running
 from signoff.engine.runtime import Runtime
 from signoff.engine.tasks.injection import runtime_of
 from signoff.graph.callables import as_work, name_of
-from signoff.interop.awaiting import must_await
+from signoff.integrations.awaiting import must_await
 from signoff.model.config import CONFIG_KEY_RUNTIME
 
 

@@ -6,17 +6,18 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from signoff.approvals.access import Access, reads
+from signoff.inbox.access import Access, reads
 from signoff.engine import records
 from signoff.errors import UnknownThread
-from signoff.model import ids, keys, rules
+from signoff.model import ids, keys
+from signoff.model.questions import rules
 from signoff.model.fates import FATE_KINDS, Fate, fate_of
 from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Event, Question, Refusal, Role, StoredQuestion
 from signoff.model.text import checked_name, moment
 from signoff.model.threads import Standing, ThreadOutcome, ThreadRow
 from signoff.storage.db import schema
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from signoff.storage.tables import audit, checkpoints, question_lists, questions, stats, thread_lists, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 from signoff.storage.tables.question_lists import Wanted

@@ -8,7 +8,7 @@ from langchain_core.tools import InjectedToolArg
 
 from signoff.config import get_config
 from signoff.graph import START, MessageGraph
-from signoff.interop.runnable import RunnableCallable
+from signoff.integrations.runnable import RunnableCallable
 from signoff.prebuilt import ToolNode
 from signoff.store.memory import InMemoryStore
 from tests.prebuilt.kit import THREAD, alone, call, contents, replies, turn

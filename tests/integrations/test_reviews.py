@@ -15,7 +15,7 @@ AGENT = """
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Command
-    from signoff.approvals.threads import ThreadReader
+    from signoff.threads.reader import ThreadReader
     from tests.prebuilt.kit import Scripted, asks, call
 
     saver, config, down = SqliteSaver("agent.db"), {"configurable": {"thread_id": "t"}}, []

@@ -1,0 +1,79 @@
+"""From a stored question to what a person or program is shown."""
+
+from dataclasses import replace
+
+from signoff.model.encoding import codec
+from signoff.model.people import Actor, same_person
+from signoff.model.questions import rules
+from signoff.model.questions.outcomes import NO_FACTS, Facts
+from signoff.model.questions.records import NewEvent, StoredQuestion
+from signoff.model.questions.views import Question, View, Vote
+from signoff.model.text import moment
+
+
+def _offered(view: View, question: StoredQuestion, actor: Actor | None, now: float, is_open: bool) -> View:
+    """The view with only what this person may do now. The text of an error is for operators."""
+    barred: set[str] = set()
+    if not is_open or (actor is not None and not rules.is_approver(question, actor, now)):
+        barred = {"approve", "edit", "reject", "respond", "answer", "stop"}
+    elif actor is not None and same_person(actor.name, question.policy.requester):
+        barred = {"approve", "edit", "answer"}
+    elif actor is not None and question.status == "pending" and question.last_vote(actor.name) is not None:
+        barred = {"approve"}
+    is_operator = actor is None or actor.is_operator
+    if not barred and is_operator:
+        return view
+    actions = tuple(
+        replace(
+            each,
+            verbs=tuple(verb for verb in each.verbs if verb not in barred),
+            error=each.error if is_operator or each.error is None else "",
+        )
+        for each in view.actions
+    )
+    verbs = tuple(verb for verb in view.verbs if verb not in barred)
+    return replace(view, verbs=verbs, actions=actions, may_declare=view.may_declare and is_open and is_operator)
+
+
+def shown(
+    question: StoredQuestion, now: float, facts: Facts = NO_FACTS, actor: Actor | None = None, failed_on: bool = False
+) -> Question:
+    """A question past its deadline shows as expired even before that has been stored.
+
+    `failed_on` says that its run has failed on its answer, so that an unchecked one may be replaced.
+    """
+    if rules.overdue(question, now):
+        rules.tick(question, now)
+    subject, value = question.subject, codec.loads_plain(question.value)
+    is_open = question.status == "pending" or (failed_on and subject.is_replaceable)
+    view = _offered(subject.view(question, value, facts), question, actor, now, is_open)
+    only = subject.actions[0] if subject.kind == "approval" else None
+    return Question(
+        id=question.id,
+        thread_id=question.thread_id,
+        graph=question.graph,
+        node=question.place.path[-1],
+        kind=subject.kind,
+        value=subject.shown_value(value),
+        status=question.status,
+        asked_at=moment(question.asked_at),
+        deadline=None if question.deadline is None else moment(question.deadline),
+        votes=tuple(Vote(vote.actor, vote.verdict, moment(vote.at), vote.comment) for vote in question.votes),
+        policy=question.policy,
+        approvers=question.policy.approvers_after(now - question.asked_at),
+        schema=only.schema if only else subject.schema,
+        revision=question.revision,
+        original_args=value["args"] if only else None,
+        outcome=question.outcome,
+        answer=subject.shown_answer(),
+        reason=question.reason,
+        closed_at=None if question.closed_at is None else moment(question.closed_at),
+        view=view,
+        path=tuple(question.place.path),
+        changes=tuple(question.changes),
+        takes_yes_or_no=len(view.answers or ()) == 2,
+        for_operators=question.for_operators,
+        actions=view.actions,
+        context=question.context,
+        refused=question.refusal,
+    )

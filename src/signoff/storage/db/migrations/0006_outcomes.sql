@@ -1,0 +1,22 @@
+-- What came of each decision. `action` is an action's place in its question, and `call` tells apart the calls that
+-- carry it out. The row with `action` -1 is about the run, and has `progress`.
+CREATE TABLE signoff_outcomes (
+    thread_id TEXT NOT NULL,
+    question_id TEXT NOT NULL,
+    action INTEGER NOT NULL,
+    call TEXT NOT NULL,
+    round BIGINT NOT NULL,
+    progress TEXT,
+    began_at DOUBLE PRECISION NOT NULL,
+    ended_at DOUBLE PRECISION,
+    error TEXT,
+    PRIMARY KEY (thread_id, question_id, action, call)
+) {clustered};
+
+-- What Yes and No send to a node's plain questions, as an operator has declared it.
+CREATE TABLE signoff_answers (
+    graph TEXT NOT NULL,
+    node TEXT NOT NULL,
+    answers BYTEA NOT NULL,
+    PRIMARY KEY (graph, node)
+) {clustered};

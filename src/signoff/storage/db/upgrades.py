@@ -1,0 +1,34 @@
+"""The part of a migration that SQL cannot do."""
+
+from signoff.model.questions import StoredQuestion
+from signoff.model.questions.actions import Actions
+from signoff.model.questions.bodies import from_body
+from signoff.storage.db.database import Tx
+from signoff.storage.tables import audit, outcomes, questions, threads
+from signoff.storage.tables.outcomes import Outcome
+
+
+def _recorded(tx: Tx, question: StoredQuestion) -> list[Outcome]:
+    """What the audit trail says of a decision: that its run took it up, and how its tool calls ended."""
+    thread, at = threads.find(tx, question.thread_id), question.closed_at or question.asked_at
+    ran = [event for event in audit.of_kinds(tx, question.thread_id, ["ran"]) if event.question_id == question.id]
+    rows = [] if thread and thread.woken and not ran else [Outcome.of(question, at, progress="went_on")]
+    if isinstance(subject := question.subject, Actions) and subject.is_bound:
+        for place, action in enumerate(subject.actions):
+            alike = [each for each in ran if each.detail.get("action") == action.final_name]
+            own = [each for each in alike if len(subject.actions) == 1 or each.detail.get("args") == action.final_args]
+            for event in own[-1:] if subject.goes_ahead(question, action) else ():
+                ended, error = event.at.timestamp(), event.detail.get("error")
+                rows.append(Outcome.of(question, ended, action=place, ended_at=ended, error=error))
+    return rows
+
+
+def to_schema_6(tx: Tx) -> None:
+    """Store every question with named fields, index it without its credentials, and record what came of it."""
+    after = 0
+    while rows := tx.rows("SELECT n, body FROM signoff_questions WHERE n > ? ORDER BY n LIMIT 500", (after,)):
+        after = rows[-1][0]
+        for question in (from_body(body) for _, body in rows):
+            questions.index_again(tx, question)
+            if question.is_decided:
+                outcomes.put(tx, _recorded(tx, question))

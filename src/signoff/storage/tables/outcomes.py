@@ -1,0 +1,88 @@
+"""The outcomes' table: when each approved action began and how it ended, and what its run did next."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from signoff.model.questions import StoredQuestion
+from signoff.model.questions.outcomes import Attempt, Facts, Progress
+from signoff.storage.db.database import Tx
+
+_RUN = -1
+_INSERT = (
+    "INSERT INTO signoff_outcomes VALUES"
+    " (:thread_id, :question_id, :action, :call, :round, :progress, :began_at, :ended_at, :error)"
+    " ON CONFLICT (thread_id, question_id, action, call) DO"
+)
+
+
+class Outcome(NamedTuple):
+    """A row."""
+
+    thread_id: str
+    question_id: str
+    round: int
+    began_at: float
+    action: int = _RUN
+    call: str = ""
+    progress: Progress | None = None
+    ended_at: float | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, question: StoredQuestion, began_at: float, **fields: Any) -> "Outcome":
+        return cls(question.thread_id, question.id, question.place.round, began_at, **fields)
+
+    def params(self) -> dict[str, Any]:
+        return self._asdict() | {"error": self.error and self.error.replace("\0", "").encode(errors="replace").decode()}
+
+
+def put(tx: Tx, rows: Sequence[Outcome]) -> None:
+    changed = ", ".join(f"{name} = excluded.{name}" for name in ("progress", "began_at", "ended_at", "error"))
+    tx.many(f"{_INSERT} UPDATE SET {changed}", [row.params() for row in rows])
+
+
+def add(tx: Tx, row: Outcome) -> bool:
+    """Store a row unless there is one."""
+    return bool(tx.count(f"{_INSERT} NOTHING", row.params()))
+
+
+def end_run(tx: Tx, thread_id: str, since: int, progress: Progress) -> None:
+    """Say how the run ended that began at round `since`."""
+    tx.run(
+        f"UPDATE signoff_outcomes SET progress = :progress WHERE thread_id = :thread_id AND action = {_RUN}"
+        " AND round >= :since AND (progress = 'went_on' OR (progress = 'failed' AND :progress <> 'stopped'))",
+        {"progress": progress, "thread_id": thread_id, "since": since},
+    )
+
+
+def stop_run(tx: Tx, thread_id: str, since: int) -> None:
+    """The same for a cancel, which may come before any run has taken up a decision."""
+    end_run(tx, thread_id, since, "stopped")
+    tx.run(
+        f"INSERT INTO signoff_outcomes SELECT thread_id, id, {_RUN}, '', round, 'never_resumed', :now, NULL, NULL"
+        " FROM signoff_questions WHERE thread_id = :thread_id AND round >= :since AND status IN ('answered', 'expired')"
+        " ON CONFLICT DO NOTHING",
+        {"now": tx.db.now(), "thread_id": thread_id, "since": since},
+    )
+
+
+def facts(tx: Tx, decided: Sequence[StoredQuestion]) -> dict[str, Facts]:
+    """What has been recorded of each of these questions, by its id."""
+    progress: dict[str, Progress] = {}
+    attempts, due = defaultdict(list), {}
+    for start in range(0, len(decided), 400):
+        ids = [question.id for question in decided[start : start + 400]]
+        for id, is_due, action, said, began_at, ended_at, error in tx.rows(
+            "SELECT q.id, t.due_at IS NOT NULL, action, progress, began_at, ended_at, error FROM signoff_questions q"
+            " JOIN signoff_threads t ON t.thread_id = q.thread_id"
+            " LEFT JOIN signoff_outcomes o ON o.thread_id = q.thread_id AND o.question_id = q.id"
+            f" WHERE q.id IN ({', '.join('?' * len(ids))})",
+            ids,
+        ):
+            due[id] = bool(is_due)
+            if action == _RUN:
+                progress[id] = said
+            elif action is not None:
+                attempts[id].append(Attempt(action, began_at, ended_at, error))
+    return {id: Facts(progress.get(id), attempts[id], is_due) for id, is_due in due.items()}

@@ -1,0 +1,1 @@
+"""The service that starts, resumes, edits and reads threads for an actor."""
