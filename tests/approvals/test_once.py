@@ -86,6 +86,22 @@ def test_at_most_once_asks_a_person_rather_than_run_again(paying, inbox, happene
     assert (invoke(None)["result"], len(bank.calls)) == (("by hand", 1) if happened else (("receipt", 2), 2))
 
 
+def test_a_result_that_a_person_gives_after_a_yes_is_awaited_like_the_call(saver):
+    async def send():
+        raise Crash
+
+    async def pay(state):
+        approve("pay")
+        return {"result": await once("pay", lambda: send())}
+
+    graph = chain(saver, pay)
+    asyncio.run(graph.ainvoke({"log": []}, T))
+    with pytest.raises(Crash):
+        asyncio.run(graph.ainvoke(Command(resume=True), T))
+    answer = {asked(asyncio.run(graph.ainvoke(None, T))): {"happened": True, "result": "by hand"}}
+    assert asyncio.run(graph.ainvoke(Command(resume=answer), T))["result"] == "by hand"
+
+
 def test_one_permission_to_run_again_covers_one_run(paying):
     bank = Bank(Crash(), Crash())
     invoke = paying(bank, at_most_once)

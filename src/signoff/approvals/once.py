@@ -13,7 +13,7 @@ from signoff.engine.frames import Frame, current, running
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
 from signoff.engine.questions.settling import check_not_past_a_no
-from signoff.engine.records import CallRecord
+from signoff.engine.records import CallRecord, Mark
 from signoff.engine.tasks import arguments, calls, recovery, restarts
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.children import Child
@@ -91,10 +91,19 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain, source=fn), args, kwargs, at_most)))
     except _MustAwait as signal:
         pending, record = signal.args
-        return _awaited(
-            caller, frame, _run(frame, Work(name, fn, lambda: pending), (), {}, record._replace(awaited=True))
-        )
-    return _ready(value) if (record := calls.recorded(frame)) and record.awaited else value
+        return _awaited(caller, frame, _run_pending(frame, Work(name, fn, lambda: pending), record))
+    replayed = calls.recorded(frame)
+    is_awaited = (replayed and replayed.awaited) or keys.inside(frame.scope, keys.AWAITED) in frame.run.ledger.records
+    return _ready(value) if is_awaited else value
+
+
+def _run_pending(frame: Frame, work: Work, record: CallRecord) -> Steps[Any]:
+    """If a person may have to give the call's result, its caller will await that too."""
+    run = frame.run
+    if keys.inside(frame.scope, keys.BEGUN) in run.ledger.records:
+        run.ledger.record(keys.inside(frame.scope, keys.AWAITED), Mark(run.journal.now()))
+        yield run.thread.commit()
+    return (yield from _run(frame, work, (), {}, record._replace(awaited=True)))
 
 
 async def _ready(value: T) -> T:

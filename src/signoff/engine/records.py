@@ -84,6 +84,7 @@ _BY_SEGMENT: dict[str, type[Record]] = {
     keys.REPLIES: RepliesRecord,
     keys.BEGUN: BegunRecord,
     keys.KEYED: Mark,
+    keys.AWAITED: Mark,
     keys.CUT: Mark,
 }
 

@@ -36,6 +36,8 @@ BEGUN: Final = "begun"
 """A call that acts on a decision has begun."""
 KEYED: Final = "keyed"
 """The code has taken its idempotency key."""
+AWAITED: Final = "awaited"
+"""A call that has begun is a plain function that returned something to await."""
 CUT: Final = "cut"
 """A top-level step was cut short while its tasks ran."""
 
