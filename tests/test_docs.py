@@ -144,7 +144,7 @@ def test_the_readmes_lines_give_an_agent_an_inbox_a_deadline_and_an_audit_trail(
     assert run_command("signoff worker app.py:agent --until-idle", tmp_path).count("refunded 500") == 1
     with Inbox(tmp_path / "signoff.db") as inbox:
         events = [(event.kind, event.actor) for event in inbox.audit("ticket-1")]
-    assert events == [("asked", None), ("approved", "ana"), ("ran", None)]
+    assert events == [("asked", None), ("approved", "ana"), ("started", None), ("ran", None)]
 
 
 def unknown_words(line):

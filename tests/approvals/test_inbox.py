@@ -148,18 +148,20 @@ def test_the_trail_tells_who_was_asked_what_who_decided_and_what_ran(saver, inbo
     question = ask(graph)
     edited = inbox.approve(question, actor=Actor("ana", ["finance"]), args=edit, comment="部分退款")
     graph.invoke(Command(resume={"approved": True, "revision": edited.revision}, actor=Actor("ben", ["finance"])), T)
-    asked, _, voted, approved, paid, _ = trail = inbox.audit("t")
+    asked, _, voted, approved, started, paid, _ = trail = inbox.audit("t")
     assert [(event.kind, event.actor, event.question_id) for event in trail] == [
         ("asked", None, question),
         ("edited", "ana", question),
         ("voted", "ana", question),
         ("approved", "ben", question),
+        ("started", None, None),
         ("ran", None, None),
         ("ran", None, question),
     ]
     assert (asked.detail["value"]["args"], asked.detail["policy"]["approvers"]) == (REFUND, ("group:finance",))
     assert (voted.detail["comment"], approved.detail["args"]) == ("部分退款", edit)
     assert (paid.detail["call"], paid.detail["args"]["amount"]) == ("pay", "25")
+    assert started.detail == paid.detail
     assert all(abs((datetime.now(UTC) - event.at).total_seconds()) < 300 for event in trail)
 
 

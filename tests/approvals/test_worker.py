@@ -9,7 +9,7 @@ import pytest
 
 from signoff import Inbox, Worker, approve, idempotency_key, once
 from signoff.checkpoint.memory import InMemorySaver
-from signoff.errors import GraphDrained, InvalidAnswer, SignoffError, ThreadBusy
+from signoff.errors import GraphDrained, InvalidAnswer, MissingConfig, SignoffError, ThreadBusy
 from signoff.func import entrypoint
 from signoff.runtime import RunControl, get_runtime
 from signoff.types import Command
@@ -65,13 +65,16 @@ def test_one_worker_serves_graphs_on_several_databases(saver):
 def test_a_worker_resumes_with_the_plain_configurable_values_of_the_run_that_paused(saver, inbox):
     def node(state, config):
         approve("go")
-        return {"result": [config["configurable"].get(key) for key in ("tenant", "limits", "__token", "client")]}
+        for key in ("__token", "client"):
+            with pytest.raises(MissingConfig, match=key):
+                config["configurable"].get(key)
+        return {"result": [config["configurable"].get(key) for key in ("tenant", "limits", "never_given")]}
 
     graph = chain(saver, node)
     config = thread("t", tenant="acme", limits={"daily": [1]}, client=threading.Lock(), __token="secret")
     inbox.approve(ask(graph, config), actor="ana")
     graph.invoke({"log": []}, thread("other", tenant="other"))
-    assert finish(graph)["result"] == ["acme", {"daily": [1]}, None, None]
+    assert finish(graph)["result"] == ["acme", {"daily": [1]}, None]
 
 
 @dataclass

@@ -140,8 +140,15 @@ from signoff.graph import START, StateGraph
 from signoff.types import Command, interrupt
 
 def write(state):
-    from langchain_core.language_models import FakeListChatModel
-    draft = FakeListChatModel(responses=[sys.argv[2]]).invoke(f"It is {time.time()}.").content
+    from langchain_core.language_models import SimpleChatModel
+
+    class Writer(SimpleChatModel):
+        _llm_type = "writer"
+
+        def _call(self, *args, **kwargs):
+            return sys.argv[2]
+
+    draft = Writer().invoke(f"It is {time.time()}.").content
     return {"sent": interrupt(draft) and draft}
 
 graph = StateGraph(dict).add_node(write).add_edge(START, "write").compile(SqliteSaver(sys.argv[1]))

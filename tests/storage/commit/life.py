@@ -73,6 +73,6 @@ class Life:
         outcome, amount = ("expired", 40) if self.way == "deadline" else ("approved", 25)
         state = self.graph.get_state(self.config)
         assert (state.values["log"], state.next) == (["drafted", outcome, "paid"], ())
-        ran = ["ran"] if outcome == "expired" else ["ran", "ran"]  # The payment's, after the approval's.
+        ran = ["ran"] if outcome == "expired" else ["ran", "started", "ran"]  # The approval's, then the payment's.
         assert kinds(self.inbox, self.name) == ["asked", "edited", "voted", outcome, *ran]
         assert [paid for paid, _ in set(self.payments)] == [amount], "one amount, under one key"

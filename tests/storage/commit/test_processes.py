@@ -112,7 +112,9 @@ def test_a_resume_killed_at_any_point_is_finished_without_asking_again(db_url, s
         else:
             Worker(payments.graph).run_until_idle()
         assert payments.log(name) == FINISHED, point
-        assert [kind for kind in kinds(inbox, name) if kind != "ran"] == ["asked", "approved"]
+        assert [kind for kind in kinds(inbox, name) if kind not in ("started", "ran")] == ["asked", "approved"]
+        started = [event.detail["call"] for event in inbox.audit(name) if event.kind == "started"]
+        assert started.count("pay") >= len(payments.entries("pay", name)), "every attempt is in the trail"
         assert len(payments.entries("draft", name)) == 1
         assert len(payments.keys("pay", name)) == len(payments.keys("mail", name)) == 1, point
         places = [place for place in ("decided", "pay", "mail", "close") if len(payments.entries(place, name)) > 1]

@@ -31,6 +31,9 @@ def assert_paid_once(payments, names):
     assert [payments.log(name) for name in names] == [FINISHED] * len(names)
     assert Counter(name for name, _ in {(e.name, e.key) for e in payments.entries("pay")}) == Counter(names)
     trail = Counter(event.kind for event in Inbox(payments.graph.checkpointer).audit())
+    attempts = len(payments.entries("pay")) + len(payments.entries("mail"))
+    # Each of a killed worker's four runs may have died between the event and the call.
+    assert attempts <= trail.pop("started") <= attempts + 4
     assert trail == {"asked": len(names), "approved": len(names), "ran": 4 * len(names)}
 
 
