@@ -57,7 +57,7 @@ async def _configure(pooled: bool, connection: psycopg.AsyncConnection[Any]) -> 
 def _app(runner: Runner, db: PostgresDatabase, stopping: threading.Event) -> procrastinate.App:
     options = {"prepare_threshold": None} if db.pooled else {}
     connector = procrastinate.PsycopgConnector(
-        conninfo=db.conninfo(),
+        conninfo=partial(asyncio.to_thread, db.conninfo),
         min_size=1,
         max_size=4,
         timeout=5,
