@@ -24,6 +24,7 @@ from signoff.model import keys
 from signoff.model.modules import loaded
 from signoff.model.values import as_json, leaves
 from signoff.storage.encoding import codec
+from signoff.storage.tables import threads
 
 Method = Callable[..., Any]
 
@@ -327,7 +328,10 @@ class _ToolCall(_Call):
     def under_way(self, input: Any) -> Iterator[list[Any]]:
         """Put the tool's result in the list."""
         frame, output, outer = self._frame, list[Any](), PASSED.get()
-        check_not_past_a_no(frame)
+        # A tool that had begun before the pause may be what asks. Schema 5 has no record of which had.
+        may_be_new = frame.run.ledger.follows_decision and threads.settings_of(frame.run.thread.found.thread).get("began")
+        if may_be_new and self._replies.is_new(self._request):
+            check_not_past_a_no(frame)
         passed: list[tuple[Any, str]] = []
         token, marked, sent = PASSED.set(passed), _in_tool.set((frame, id(input))), len(frame.attempt.sent)
         try:

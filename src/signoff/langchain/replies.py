@@ -95,6 +95,12 @@ class Replies:
                     other.raced = request.raced = True
             self._requests.append(request)
 
+    def is_new(self, request: Request) -> bool:
+        """Whether the code has now called this model or tool more often than it had when it paused."""
+        with self._lock:
+            made = sum(each.exact[0] == request.exact[0] for each in self._requests if each.method == request.method)
+            return made > sum(each.settings == request.exact[0] for each in self._stored)
+
     def _match(self, request: Request) -> int | None:
         """The place of the reply to the same request or, if only one could be meant, to it at another time."""
         if not self._unused:
