@@ -84,7 +84,8 @@ def describe(frame: Frame, question: StoredQuestion, value: Any) -> None:
     request, reviewed = requests.from_stored(question.request), [*reviewed_in(frame.run.blueprint)]
     if frame.nesting is None or request.form == "call":
         question.calls = _calls(frame, request.actions, value.get("tool_call_id") if request.form == "call" else None)
-    unguarded = sorted(tools.keys() - dict(reviewed).keys())
+    # LangChain takes no other tool's name in the answer to a request for one call.
+    unguarded = [] if request.form == "call" else sorted(tools.keys() - dict(reviewed).keys())
     for place, action in enumerate(request.actions):
         if "edit" in action.allowed and action.name in tools:
             declared = [action.schema, *(terms.get("args_schema") for name, terms in reviewed if name == action.name)]
@@ -106,7 +107,7 @@ def standing_answer(frame: Frame, recalled: StoredQuestion | None, value: Any) -
     """The question at this place, if the code now asks about some of its calls; or that of a call's last attempt."""
     if recalled is not None:
         return recalled if recalled.calls and recalled.is_decided and _places(frame, recalled, value) else None
-    if frame.hidden and frame.attempt.number > 1:
+    if frame.hidden and frame.attempt.has_made_call:
         asked = (each for each in frame.run.ledger.decided_in(frame.scope) if each.calls)
         return next((each for each in asked if asking.shows(each, value)), None)
     return None

@@ -181,6 +181,8 @@ class Call:
             raise
         finally:
             GUARDS.reset(token)
+            if self._frame is not None:
+                self._frame.attempt.note_call_made()
 
     def _note_end(self, ready: _Ready, how: dict[str, Any]) -> None:
         if (frame := self._frame) is not None:

@@ -45,6 +45,8 @@ class Attempt:
     """If it has recorded that it begins to act on a decision, the generation of that record."""
     calls_in_doubt = False
     """Its node was cut short, so each of its tool calls may have acted."""
+    has_made_call = False
+    """It is a tool call whose tool has ended, so a wrapper that asks now is trying it again."""
     _last_answer = ""
 
     def __init__(self) -> None:
@@ -109,6 +111,9 @@ class Attempt:
 
     def note_begun(self, generation: int) -> None:
         self.begun = generation
+
+    def note_call_made(self) -> None:
+        self.has_made_call = True
 
     def doubt_calls(self) -> None:
         self.calls_in_doubt = True
