@@ -169,7 +169,7 @@ class _ModelCall(_Call):
     @property
     def is_cached(self) -> bool:
         """Whether the model's cache is a `ReplayCache`, so that its reply is committed at once."""
-        if self._request.body is None or (module := loaded("signoff.langchain.cache")) is None:
+        if self._request.body is None or self._request.is_committed or (module := loaded("signoff.langchain.cache")) is None:
             return False
         own = self._request.callee.cache
         return isinstance(module.get_llm_cache() if own in (None, True) else own, module.ReplayCache)
@@ -229,6 +229,7 @@ def _recorded(call: _ModelCall, source: Any) -> Iterator[Any]:
             chunks.append(chunk)
             if _is_last_event(chunk):
                 call.keep(chunks)
+                call.commit()
             try:
                 yield chunk
             except GeneratorExit:
@@ -248,6 +249,7 @@ async def _arecorded(call: _ModelCall, source: Any) -> AsyncIterator[Any]:
             chunks.append(chunk)
             if _is_last_event(chunk):
                 call.keep(chunks)
+                await call.acommit()
             try:
                 yield chunk
             except GeneratorExit:
