@@ -137,7 +137,8 @@ class Loop:
         """Commit the head, and then report it. At the top, the transaction that ends the run releases the claim."""
         run, journal, head = self.run, self.run.journal, self.run.position.head
         if run.caller is None and (self._at_breakpoint or not head.tasks):
-            if run.ledger.follows_decision and not head.tasks and journal.stop is None:
+            had_finished = not done and run.thread.found.thread.status == "done"
+            if run.ledger.follows_decision and not (head.tasks or had_finished) and journal.stop is None:
                 journal.audit(None, [NewEvent(FINISHED, None, {"graph": run.settings.program.name, "status": "done"})])
             yield run.thread.commit(_PAUSED if head.tasks else _DONE)
         elif journal.lazy and journal.claimed and not self._at_breakpoint:
