@@ -19,6 +19,7 @@ from signoff.engine.questions.settling import check_not_past_a_no
 from signoff.engine.records import RepliesRecord
 from signoff.engine.tasks.parts import PASSED
 from signoff.errors import GraphChanged, UnstorableValue
+from signoff.langchain import listeners
 from signoff.langchain.replies import TOOL, Replies, Request
 from signoff.model import keys
 from signoff.model.modules import loaded
@@ -101,6 +102,10 @@ _PROMPTS = ("messages", "prompts", "input")
 _NO_SETTINGS = {*_PROMPTS, "config", "callbacks", "tags", "metadata", "run_name", "run_id", "run_manager", "stream"}
 
 
+def _prompt_in(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return args[0] if args else next((kwargs[k] for k in _PROMPTS if k in kwargs), None)
+
+
 class _Call:
     """A call that the running code makes, with the reply from before its pause if there is one."""
 
@@ -131,11 +136,10 @@ class _ModelCall(_Call):
         """None where nothing is kept. A model that calls another, or itself, is replayed as a whole."""
         if _in_model.get() or (frame := running()) is None or not frame.run.journal.keeps:
             return None
-        prompt = args[0] if args else next((kwargs[k] for k in _PROMPTS if k in kwargs), None)
         options = {name: value for name, value in kwargs.items() if name not in _NO_SETTINGS and value is not None}
         options |= {"stop": args[1]} if method == "generate" and len(args) > 1 and args[1] else {}
         method += "" if hasattr(model, "bind_tools") else " text"
-        return cls(frame, method, model, partial(_described, model, _snapshot(prompt), options))
+        return cls(frame, method, model, partial(_described, model, _snapshot(_prompt_in(args, kwargs)), options))
 
     @contextmanager
     def under_way(self) -> Iterator[None]:
@@ -166,10 +170,17 @@ class _ModelCall(_Call):
 
         return LLMResult(generations=[[generation(*pair) for pair in each] for each in self.replayed])
 
+    async def announce(self, prompt: Any, config: Any, messages: Sequence[Any]) -> None:
+        await listeners.tell(self._frame, self._request.callee, prompt, config, messages)
+
     @property
     def is_cached(self) -> bool:
         """Whether the model's cache is a `ReplayCache`, so that its reply is committed at once."""
-        if self._request.body is None or self._request.is_committed or (module := loaded("signoff.langchain.cache")) is None:
+        if (
+            self._request.body is None
+            or self._request.is_committed
+            or (module := loaded("signoff.langchain.cache")) is None
+        ):
             return False
         own = self._request.callee.cache
         return isinstance(module.get_llm_cache() if own in (None, True) else own, module.ReplayCache)
@@ -209,6 +220,9 @@ def agenerate(real: Method) -> Method:
         if (call := _ModelCall.of("generate", model, args, kwargs)) is None:
             return await real(model, *args, **kwargs)
         if call.replayed is not None:
+            config = {name: kwargs.get(name) for name in ("callbacks", "tags", "metadata", "run_name")}
+            for prompt, ((reply, _), *_) in zip(_prompt_in(args, kwargs), call.replayed, strict=True):
+                await call.announce(prompt, config, [reply])
             return call.result()
         with call.under_way():
             call.keep_result(result := await real(model, *args, **kwargs))
@@ -288,6 +302,9 @@ def _astreaming(method: str, real: Method) -> Method:
                 async for chunk in chunks:
                     yield chunk
             return
+        if method == "stream":
+            config = args[1] if len(args) > 1 else kwargs.get("config")
+            await call.announce(_prompt_in(args, kwargs), config, call.replayed)
         for chunk in call.replayed:
             if method == "events":
                 kwargs["stream"].dispatch(chunk)
@@ -331,7 +348,9 @@ class _ToolCall(_Call):
         """Put the tool's result in the list."""
         frame, output, outer = self._frame, list[Any](), PASSED.get()
         # A tool that had begun before the pause may be what asks. Schema 5 has no record of which had.
-        may_be_new = frame.run.ledger.follows_decision and threads.settings_of(frame.run.thread.found.thread).get("began")
+        may_be_new = frame.run.ledger.follows_decision and threads.settings_of(frame.run.thread.found.thread).get(
+            "began"
+        )
         if may_be_new and self._replies.is_new(self._request):
             check_not_past_a_no(frame)
         passed: list[tuple[Any, str]] = []
