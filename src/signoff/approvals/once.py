@@ -12,7 +12,6 @@ from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.frames import Frame, current, running
 from signoff.engine.program import Work
 from signoff.engine.questions import asking
-from signoff.engine.questions.settling import check_not_past_a_no
 from signoff.engine.records import CallRecord, Mark
 from signoff.engine.tasks import arguments, calls, recovery, restarts
 from signoff.engine.tasks.attempts import is_fault
@@ -138,7 +137,7 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         return (yield from _run(frame, work, args, kwargs, CallRecord()))
     described = arguments.describe(positional_names(work.source) if args else (), args, kwargs)
     if (record := calls.recorded(frame)) is None:
-        check_not_past_a_no(frame.parent)
+        calls.check_may_start(frame)
     elif record.result is None:
         shown = arguments.glimpse(arguments.recorded_in(record))
         if happened := recovery.did_it_happen(frame, keys.doubt("unsure", record.generation), work.name, shown):

@@ -85,6 +85,7 @@ _BY_SEGMENT: dict[str, type[Record]] = {
     keys.BEGUN: BegunRecord,
     keys.KEYED: Mark,
     keys.AWAITED: Mark,
+    keys.TRIED: Mark,
     keys.CUT: Mark,
 }
 

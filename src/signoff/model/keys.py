@@ -38,6 +38,8 @@ KEYED: Final = "keyed"
 """The code has taken its idempotency key."""
 AWAITED: Final = "awaited"
 """A call that has begun is a plain function that returned something to await."""
+TRIED: Final = "tried"
+"""A call has raised, so it is not new when its caller comes to it again."""
 CUT: Final = "cut"
 """A top-level step was cut short while its tasks ran."""
 

@@ -12,9 +12,9 @@ from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
 from signoff.engine.program import Work
 from signoff.engine.questions.settling import check_not_past_a_no, settle, settle_pause
-from signoff.engine.records import CallRecord
+from signoff.engine.records import CallRecord, Mark
 from signoff.engine.tasks import arguments, recovery, restarts
-from signoff.engine.tasks.attempts import run_cached, watched
+from signoff.engine.tasks.attempts import is_fault, run_cached, watched
 from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
 from signoff.model import keys
@@ -44,6 +44,13 @@ def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = 
         run.ledger.record(scope, record)
         run.journal.audit(None, events)
     yield run.thread.commit()
+
+
+def check_may_start(frame: Frame) -> None:
+    """A call that has raised or asked before is no new work, whatever has been decided since."""
+    ledger = frame.run.ledger
+    if keys.inside(frame.scope, keys.TRIED) not in ledger.records and not ledger.under(frame.scope):
+        check_not_past_a_no(frame.parent)
 
 
 def _stage_held_questions(frame: Frame) -> None:
@@ -79,7 +86,9 @@ def execute(
             _stage_held_questions(frame)
         yield run.thread.commit()
         raise
-    except Exception:
+    except Exception as error:
+        if is_fault(frame, error) and run.journal.keeps:
+            run.ledger.record(keys.inside(frame.scope, keys.TRIED), Mark(run.journal.now()))
         recovery.note_known_end(frame)
         run.ledger.note_outcome(frame.scope, failed=True)
         raise
@@ -107,7 +116,7 @@ def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Ma
             return result_of(frame, record)
         fresh = fresh._replace(arguments=[*map(list, described)], generation=record.generation + 1 if record else 0)
         frame.attempt.begin_generation(fresh.generation)
-    check_not_past_a_no(frame.parent)
+    check_may_start(frame)
     restarts.check_tool_call(frame)
     if frame.hidden or not frame.run.outlet.modes:
         return (yield from execute(frame, work, args, kwargs, fresh))[0]
