@@ -103,16 +103,21 @@ class _WithGaps(dict[str, Any]):
         return _WithGaps(self.items())
 
 
-def with_gaps(given: Any, paths: Sequence[Sequence[Any]], depth: int = 0) -> Any:
-    """A `configurable` with a `Withheld` at each of these paths that it has no value for."""
+def _has(container: Any, key: Any) -> bool:
+    return key in (container if type(container) is dict else range(len(container)) if type(container) is list else ())
+
+
+def with_gaps(given: Any, paths: Sequence[Sequence[Any]], own: Any, depth: int = 0) -> Any:
+    """A `configurable` with the graph's `own` value, or else a `Withheld`, at each of these paths that it lacks."""
     if type(given) not in (dict, list):
         return given
     result: Any = _WithGaps(given) if type(given) is dict else [*given]
     for key in dict.fromkeys(path[depth] for path in paths):
         here = [path for path in paths if path[depth] == key]
-        if key not in (given if type(given) is dict else range(len(given))):
+        spare = own[key] if _has(own, key) else Withheld(here[0])
+        if not _has(given, key):
             if type(given) is dict:
-                result[key] = Withheld(here[0])
+                result[key] = spare
         elif deeper := [path for path in here if len(path) > depth + 1]:
-            result[key] = with_gaps(given[key], deeper, depth + 1)
+            result[key] = with_gaps(given[key], deeper, spare, depth + 1)
     return result

@@ -60,6 +60,8 @@ def settings_for(
         if limit in config and not (isinstance(config[limit], int) and config[limit] >= 1):
             raise ValueError(f"{limit} must be a whole number of at least 1, not {config[limit]!r}.")
     caller = None if alone else caller
+    if caller is not None:  # The caller's may be one that refuses the values which were not stored.
+        config["configurable"] = type(caller.run.settings.configurable)(config["configurable"])
     return _settings(program, config, options, caller.run.settings if caller else None), caller
 
 

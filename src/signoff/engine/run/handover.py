@@ -50,7 +50,8 @@ def _withheld(stored: dict[str, Any]) -> list[list[Any]]:
 def withhold(settings: Settings, thread: ThreadRow) -> None:
     """Have the values of `configurable` that were not stored, and that this run lacks, raise when they are read."""
     if paths := _withheld(threads.settings_of(thread)):
-        settings.configurable = settings.config["configurable"] = with_gaps(settings.configurable, paths)
+        own = (settings.program.config or {}).get("configurable")
+        settings.configurable = settings.config["configurable"] = with_gaps(settings.configurable, paths, own)
 
 
 def check_store(settings: Settings, thread: ThreadRow) -> None:
