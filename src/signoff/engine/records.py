@@ -84,6 +84,8 @@ _BY_SEGMENT: dict[str, type[Record]] = {
     keys.REPLIES: RepliesRecord,
     keys.BEGUN: BegunRecord,
     keys.KEYED: Mark,
+    keys.AWAITED: Mark,
+    keys.TRIED: Mark,
     keys.CUT: Mark,
 }
 
