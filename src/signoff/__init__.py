@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from signoff.approvals.approve import approve
-    from signoff.inbox.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
+    from signoff.inbox.inbox import Inbox
     from signoff.integrations.hook import install
     from signoff.langchain.cache import ReplayCache
-    from signoff.model.people import Actor
-    from signoff.model.questions import Decision, Event, Question
     from signoff.model.encoding.codec import register_type
+    from signoff.model.people import Actor
+    from signoff.model.questions import Choice, Decision, Event, Question
     from signoff.worker.worker import Worker
 
 __all__ = [
     "Actor",
+    "Choice",
     "Decision",
     "Event",
     "Inbox",
@@ -39,7 +40,7 @@ _HOMES = {
     "integrations.hook": ["install"],
     "model.encoding.codec": ["register_type"],
     "model.people": ["Actor"],
-    "model.questions": ["Decision", "Event", "Question"],
+    "model.questions": ["Choice", "Decision", "Event", "Question"],
     "worker.worker": ["Worker"],
 }
 

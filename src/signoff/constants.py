@@ -1,5 +1,6 @@
 """Reserved names and stated limits."""
 
+from dataclasses import dataclass
 from typing import Any, Final
 
 __all__ = ["END", "START", "TAG_HIDDEN", "TAG_NOSTREAM"]
@@ -30,10 +31,26 @@ MAX_COMMENT_LENGTH: Final = 10_000
 MAX_DURATION_SECONDS: Final = 100 * 365 * 86_400
 
 
-def __getattr__(name: str) -> Any:
-    """Older LangGraph programs import `Send` and `Interrupt` from here."""
-    if name in ("Send", "Interrupt"):
-        from importlib import import_module
+# Older LangGraph programs import these two from here.
 
-        return getattr(import_module("signoff.types"), name)
-    raise AttributeError(f"module 'signoff.constants' has no attribute {name!r}")
+
+@dataclass(slots=True, unsafe_hash=True)
+class Send:
+    """Run `node` in the next step with `arg` as its input."""
+
+    node: str
+    arg: Any
+
+
+@dataclass(slots=True)
+class Interrupt:
+    """A question as the graph's caller sees it."""
+
+    value: Any
+    id: str = "placeholder-id"
+    response_schema: dict[str, Any] | None = None
+
+    @property
+    def interrupt_id(self) -> str:
+        """LangGraph's older name for `id`."""
+        return self.id

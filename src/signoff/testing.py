@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
-from signoff.inbox.inbox import Inbox
-from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
 from signoff.engine.program import needs_loop
 from signoff.engine.run.config import merge
 from signoff.graph.compiled import CompiledStateGraph
+from signoff.inbox.inbox import Inbox
 from signoff.model.config import thread_id_of
 from signoff.model.people import Actor
 from signoff.model.questions import Event, Question
 from signoff.model.text import Duration, seconds
+from signoff.threads.reader import ThreadReader
 from signoff.worker.loops import shared_loop
 from signoff.worker.worker import Worker
 

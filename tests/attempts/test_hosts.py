@@ -17,7 +17,7 @@ from signoff import Inbox, Worker, approve
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.checkpoint.postgres import PostgresSaver
 from signoff.errors import StorageError, UnstorableValue
-from signoff.storage.encoding import codec
+from signoff.model.encoding import codec
 from tests import postgres
 from tests.approvals.support import Hold, T, ask, chain, finish, gate, kinds, running, thread, until
 from tests.cli.conftest import ROOT, _empty_folder, cli, process  # noqa: F401
@@ -183,7 +183,7 @@ def test_join_sees_an_end_that_the_next_message_follows(saver, inbox, monkeypatc
         graph.invoke(None, T)
         ask(graph)
 
-    monkeypatch.setattr("signoff.approvals.inbox.time", SimpleNamespace(sleep=meanwhile, monotonic=time.monotonic))
+    monkeypatch.setattr("signoff.inbox.inbox.time", SimpleNamespace(sleep=meanwhile, monotonic=time.monotonic))
     assert inbox.join("t", timeout=5).status == "done"
     with pytest.raises(TimeoutError):
         inbox.join("t", timeout=0.01)

@@ -3,20 +3,20 @@
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from signoff.approvals.arguments import Arguments, arguments_of
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
 from signoff.errors import GraphInterrupt, NoCheckpointer, QuestionChanged
 from signoff.model import keys
-from signoff.model.questions import rules
+from signoff.model.encoding import codec
 from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision, StoredQuestion
+from signoff.model.questions.actions import Actions
 from signoff.model.terms import Approvers, Names, Terms, terms_of
 from signoff.model.text import Duration, checked_name
 from signoff.model.values import as_json, changes, differs
-from signoff.model.encoding import codec
 
 
 def approve(
@@ -56,14 +56,12 @@ def request(action: str, arguments: Arguments, own: Terms, shown: Mapping[str, A
     question = asking.recall(frame, wanted.key)
     if question is None or not wanted.is_covered_by(question):
         raise wanted.ask()
-    if (outcome := question.outcome) is None:
+    if not question.is_decided:
         raise asking.pause_at(frame, question)
-    args = wanted.as_edited(question) if question.edited and outcome == "approved" else arguments.exact
-    if outcome == "expired":
-        return Decision(question.approved, outcome, args)
-    last = question.votes[-1].verdict
-    comment = next((vote.comment for vote in reversed(question.votes) if vote.comment and vote.verdict == last), None)
-    return Decision(question.approved, outcome, args, tuple(question.deciders), comment, question.response)
+    frame.attempt.pass_approval(question)
+    subject = cast(Actions, question.subject)
+    is_edited = subject.actions[0].edit is not None and question.approved
+    return subject.decision(question, wanted.as_edited(question, subject) if is_edited else arguments.exact)
 
 
 class _Request:
@@ -74,19 +72,21 @@ class _Request:
         self._value = {"action": action, "args": arguments.shown, **shown}
         self.key = frame.next_key(keys.APPROVAL)
         subject = [action, arguments.exact if arguments.tool is None else arguments.tool.proposed]
-        self._subject = codec.fingerprint(codec.dumps_brief(subject, "the approval's arguments"))
+        self._covers = codec.fingerprint(codec.dumps_brief(subject, "the approval's arguments"))
 
     def _policy_for(self, args: Any) -> Policy:
         return self._terms.policy_for(args if self._arguments.tool else {**self._value, "args": args})
 
     def _question(self, policy: Policy) -> StoredQuestion:
-        frame, encoded = self._frame, codec.dumps_brief(self._value, "the question")
-        question = asking.new_question(frame.run, self.key, frame.path, "approval", encoded, policy)
-        question.subject, question.action, question.args = self._subject, self._action, as_json(self._arguments.shown)
-        question.schema = self._arguments.schema() if policy.editable else None
-        question.typed = policy.editable and self._arguments.typed
-        question.takes_response = self._arguments.tool is not None
-        return question
+        frame, encoded, is_tool = (
+            self._frame,
+            codec.dumps_brief(self._value, "the question"),
+            bool(self._arguments.tool),
+        )
+        subject = Actions.of_one("tool" if is_tool else "approve", self._value, policy, self._covers)
+        if policy.editable:
+            subject.actions[0].schema, subject.actions[0].typed = self._arguments.schema(), self._arguments.typed
+        return asking.new_question(frame.run, self.key, frame.path, subject, encoded, policy)
 
     def ask(self) -> GraphInterrupt:
         args = self._arguments.exact if self._arguments.tool else self._arguments.shown
@@ -96,7 +96,7 @@ class _Request:
         """Whether a question asked before stands for this request, as a refusal always does. If not, it is void."""
         if question.status != "pending" and not question.approved:
             return True
-        if question.subject != self._subject or self._shows_other_values(question):
+        if question.subject.covers != self._covers or self._shows_other_values(question):
             reason, advice = "its node now asks for another action or other arguments", f" {asking.REPEAT_ADVICE}"
             self._frame.run.ledger.outdate(question, self._frame.scope, reason)
         elif self._terms.forbids_more_than(question.policy):
@@ -115,18 +115,20 @@ class _Request:
         # Without arguments, the message is all that says what is approved.
         return not shown["args"] and shown["message"] != self._value["message"]
 
-    def as_edited(self, question: StoredQuestion) -> Any:
+    def as_edited(self, question: StoredQuestion, subject: Actions) -> Any:
         """The values of an approved edit. If they are not what, or not by whom, it has to be, this pauses again."""
-        frame, arguments = self._frame, self._arguments
+        frame, arguments, action = self._frame, self._arguments, subject.actions[0]
         try:
-            args = arguments.parse(deepcopy(question.args if question.entered is None else question.entered))
+            args = arguments.parse(deepcopy(action.final_args if action.entered is None else action.entered))
         except Exception as error:
-            raise asking.give_back(frame, question, error, as_json(arguments.shown)) from None
-        if arguments.tool and differs(question.args, seen := as_json(args)):
-            frame.run.journal.change(question, lambda stored, _: rules.confirm_edit(stored, seen))
+            raise asking.give_back(frame, question, error) from None
+        if arguments.tool and differs(action.edit, seen := as_json(args)):
+            frame.run.journal.change(
+                question, lambda stored, _: cast(Actions, stored.subject).confirm_edit(stored, seen)
+            )
             raise asking.pause_at(frame, question)
         if self._terms.choose is not None:
-            policy = self._policy_for(args if arguments.tool else question.args)
+            policy = self._policy_for(args if arguments.tool else action.edit)
             if policy.stricter_than(question.policy):
                 raise self._ask_others(question, policy)
         return args
@@ -134,8 +136,9 @@ class _Request:
     def _ask_others(self, edited: StoredQuestion, policy: Policy) -> GraphInterrupt:
         """Put an edit to the approvers whom its values call for, so that nobody can edit their way past a limit."""
         question = self._question(policy._replace(on_timeout="reject"))
-        question.changes = [list(change) for change in changes(question.args, edited.args, "args")]
-        question.args, question.entered, question.edited, question.revision = edited.args, edited.entered, True, 1
+        old, new = edited.subject.actions[0], question.subject.actions[0]
+        new.edit, new.entered = old.edit, old.entered
+        question.changes, question.revision = [*changes(new.args, new.edit, "args")], 1
         question.reason = "its arguments were edited, and now need other approvers"
         self._frame.run.ledger.void(edited, question.reason)
-        return asking.pose(self._frame, question, {**self._value, "args": edited.args})
+        return asking.pose(self._frame, question, {**self._value, "args": new.edit})

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any, ParamSpec, TypeVar
@@ -16,14 +16,15 @@ from signoff.engine.records import CallRecord, Mark
 from signoff.engine.tasks import arguments, calls, recovery, restarts
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.children import Child
+from signoff.engine.tasks.recovery import Allowance
 from signoff.errors import GraphBubbleUp, GraphInterrupt, SignoffError, UnstorableValue
 from signoff.graph.callables import is_async, positional_names
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.questions import NewEvent
 from signoff.model.secrets import error_text
 from signoff.model.text import checked_name
 from signoff.storage.commit import claims
-from signoff.model.encoding import codec
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -77,9 +78,11 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
     if isinstance(fn, partial):  # What it binds are arguments too, and are compared.
         return _call(name, fn.func, (*fn.args, *args), {**fn.keywords, **kwargs}, at_most)
     caller = asking.asking_frame("once()")
-    frame = caller.call("once", name)
+    frame, allowed_by = caller.call("once", name), recovery.approval_behind(caller)
     if is_async(fn):
-        return _awaited(caller, frame, _guarded(frame, Work(name, fn, fn, source=fn), args, kwargs, at_most))
+        return _awaited(
+            caller, frame, _guarded(frame, Work(name, fn, fn, source=fn), args, kwargs, at_most, allowed_by)
+        )
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         if inspect.isawaitable(value := fn(*args, **kwargs)):
@@ -87,22 +90,24 @@ def _call(name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapp
         return value
 
     try:
-        value = sync.drive(_halting(caller, _guarded(frame, Work(name, plain, source=fn), args, kwargs, at_most)))
+        value = sync.drive(
+            _halting(caller, _guarded(frame, Work(name, plain, source=fn), args, kwargs, at_most, allowed_by))
+        )
     except _MustAwait as signal:
         pending, record = signal.args
-        return _awaited(caller, frame, _run_pending(frame, Work(name, fn, lambda: pending), record))
+        return _awaited(caller, frame, _run_pending(frame, Work(name, fn, lambda: pending), record, allowed_by))
     replayed = calls.recorded(frame)
     is_awaited = (replayed and replayed.awaited) or keys.inside(frame.scope, keys.AWAITED) in frame.run.ledger.records
     return _ready(value) if is_awaited else value
 
 
-def _run_pending(frame: Frame, work: Work, record: CallRecord) -> Steps[Any]:
+def _run_pending(frame: Frame, work: Work, record: CallRecord, allowed_by: Sequence[Allowance]) -> Steps[Any]:
     """If a person may have to give the call's result, its caller will await that too."""
     run = frame.run
     if keys.inside(frame.scope, keys.BEGUN) in run.ledger.records:
         run.ledger.record(keys.inside(frame.scope, keys.AWAITED), Mark(run.journal.now()))
         yield run.thread.commit()
-    return (yield from _run(frame, work, (), {}, record._replace(awaited=True)))
+    return (yield from _run(frame, work, (), {}, record._replace(awaited=True), allowed_by))
 
 
 async def _ready(value: T) -> T:
@@ -131,16 +136,24 @@ def _halting(caller: Frame, steps: Steps[T]) -> Steps[T]:
         raise
 
 
-def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], at_most: bool) -> Steps[Any]:
+def _guarded(
+    frame: Frame,
+    work: Work,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    at_most: bool,
+    allowed_by: Sequence[Allowance],
+) -> Steps[Any]:
     run = frame.run
     if not run.journal.keeps:
-        return (yield from _run(frame, work, args, kwargs, CallRecord()))
+        return (yield from _run(frame, work, args, kwargs, CallRecord(), ()))
     described = arguments.describe(positional_names(work.source) if args else (), args, kwargs)
     if (record := calls.recorded(frame)) is None:
         calls.check_may_start(frame)
     elif record.result is None:
         shown = arguments.glimpse(arguments.recorded_in(record))
         if happened := recovery.did_it_happen(frame, keys.doubt("unsure", record.generation), work.name, shown):
+            recovery.end(frame, allowed_by)
             record = record._replace(result=codec.dumps(happened.result))
             yield from calls.keep(run, frame.scope, record)
     if record is not None and record.result is not None and recovery.result_stands(frame, work.name, record, described):
@@ -150,6 +163,7 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         arguments.glimpse(described),
     )
     if run.ledger.follows_yes and not at_most and (happened := recovery.check_last_attempt(frame, work.name, shown)):
+        recovery.end(frame, allowed_by)
         yield from calls.keep(run, frame.scope, record := record._replace(result=codec.dumps(happened.result)))
         return calls.result_of(frame, record)
     frame.begin_effect()
@@ -157,19 +171,28 @@ def _guarded(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[st
         yield run.thread.check_claim()
         if at_most:
             run.ledger.record(frame.scope, record)
-        yield from recovery.begin(frame, {"call": work.name, "args": shown})
+        yield from recovery.begin(frame, {"call": work.name, "args": shown}, allowed_by)
     elif run.journal.lazy:
         yield io(run.journal.db, run.journal.fix_keys)
-    return (yield from _run(frame, work, args, kwargs, record))
+    return (yield from _run(frame, work, args, kwargs, record, allowed_by))
 
 
-def _run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any], record: CallRecord) -> Steps[Any]:
+def _run(
+    frame: Frame,
+    work: Work,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    record: CallRecord,
+    allowed_by: Sequence[Allowance],
+) -> Steps[Any]:
     frame.attempt.begin_generation(record.generation)
     frame.begin_effect()
     detail = {"node": frame.node.name, "call": work.name, "args": arguments.glimpse(arguments.recorded_in(record))}
     ran = NewEvent("ran", None, detail)
     try:
-        return (yield from calls.execute(frame, work, args, kwargs, record, [ran]))[0]
+        return (
+            yield from calls.execute(frame, work, args, kwargs, record, [ran], partial(recovery.end, frame, allowed_by))
+        )[0]
     except _MustAwait as signal:
         raise _MustAwait(signal.args[0], record) from None
     except UnstorableValue as error:
@@ -178,5 +201,6 @@ def _run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, A
         raise
     except Exception as error:
         if frame.run.ledger.follows_yes and is_fault(frame, error):
+            recovery.end(frame, allowed_by, error_text(error))
             frame.run.journal.audit(None, [NewEvent("ran", None, detail | {"error": error_text(error)})])
         raise

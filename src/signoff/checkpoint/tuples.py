@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from signoff.model import ids
+from signoff.model.encoding import codec
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Database
-from signoff.model.encoding import codec
 from signoff.storage.tables import checkpoints, threads
 from signoff.storage.tables.checkpoints import META, NEWEST, Checkpoint
 

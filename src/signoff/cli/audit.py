@@ -20,8 +20,8 @@ from signoff.cli.threads import find_thread, known_thread
 from signoff.model.text import checked_name
 
 if TYPE_CHECKING:
-    from signoff.threads.reader import ThreadReader
     from signoff.model.questions import Event
+    from signoff.threads.reader import ThreadReader
 
 _CONVERTED = re.compile(r"[=+@-].*|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/e -]*")
 """What a spreadsheet would run as a formula, or turn into a date or a number that is written otherwise."""

@@ -21,11 +21,11 @@ from signoff.errors import AlreadyDecided, QuestionEdited, SignoffError
 from signoff.model.yes_no import meaning
 
 if TYPE_CHECKING:
-    from signoff.inbox.inbox import Inbox
-    from signoff.threads.reader import ThreadReader
     from signoff.cli.loading import Graph
+    from signoff.inbox.inbox import Inbox
     from signoff.model.people import Actor
     from signoff.model.questions import Question
+    from signoff.threads.reader import ThreadReader
 
 _NOTICES = {
     "transfer": "This is a demo: no money moves.",

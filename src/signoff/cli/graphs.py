@@ -29,8 +29,8 @@ from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
 
 if TYPE_CHECKING:
-    from signoff.threads.reader import ThreadReader
     from signoff.cli.loading import Graph
+    from signoff.threads.reader import ThreadReader
 
 Spec = Annotated[
     str, typer.Argument(metavar="GRAPH", help="As app.py:graph, package.module:graph or langgraph.json:name.")
@@ -106,8 +106,8 @@ def run(
 ) -> None:
     """Run a graph until it ends or asks a question."""
     from signoff.inbox.inbox import Inbox
-    from signoff.threads.reader import ThreadReader
     from signoff.model.control import Command
+    from signoff.threads.reader import ThreadReader
 
     if input is not None and (groups or person is not None):
         raise Refusal("--as and --group say who passes a breakpoint, so they take no --input. Nothing ran.")

@@ -13,9 +13,9 @@ from signoff.cli.output import Refusal
 from signoff.model.people import GROUP, Actor
 
 if TYPE_CHECKING:
+    from signoff.checkpoint.base import BaseCheckpointSaver
     from signoff.inbox.inbox import Inbox
     from signoff.threads.reader import ThreadReader
-    from signoff.checkpoint.base import BaseCheckpointSaver
 
 DEFAULT_DB = "signoff.db"
 

@@ -109,8 +109,8 @@ def serve(
 
 def demo_web(db: str | None, port: int) -> None:
     """Serve an inbox with a few waiting questions, and print a link that signs its reader in."""
-    from signoff.inbox.users import User
     from signoff.demo import web
+    from signoff.inbox.users import User
     from signoff.server import create_app, process
 
     with process.listen("127.0.0.1", port) as listener, open_db(db, create=True) as saver:

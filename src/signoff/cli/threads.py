@@ -17,8 +17,8 @@ from signoff.model.text import checked_name, moment
 from signoff.model.threads import Standing
 
 if TYPE_CHECKING:
-    from signoff.threads.reader import Step, ThreadReader, ThreadSummary
     from signoff.model.threads import ThreadRow
+    from signoff.threads.reader import Step, ThreadReader, ThreadSummary
 
 Thread = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's whole id.")]
 Search = Annotated[str | None, typer.Option("--search", metavar="TEXT", help="Only those that have all these words.")]

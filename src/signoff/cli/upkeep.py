@@ -92,8 +92,8 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Copy everything from SQLite to PostgreSQL. After a break, run it again."""
-    from signoff.threads.upkeep import Upkeep
     from signoff.checkpoint.base import is_postgres
+    from signoff.threads.upkeep import Upkeep
 
     source = db if source is None else source
     if not is_postgres(target.strip()) or is_postgres((source or "").strip()):

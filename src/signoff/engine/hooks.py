@@ -4,27 +4,32 @@ from typing import Any
 
 from signoff.engine.frames import Frame, Run
 from signoff.engine.state import Values, Writes
-from signoff.model.questions import StoredQuestion
+from signoff.model.control import UNSET
+from signoff.model.questions import Context, StoredQuestion, Subject
+from signoff.model.terms import Terms
 
 
 class Hooks:
     def before_stored_run(self) -> None:
         """A run with a checkpointer is about to begin."""
 
-    def describe(self, frame: Frame, question: StoredQuestion, value: Any) -> None:
-        """Add to a new question what the library knows of it."""
-
-    def standing_answer(self, frame: Frame, recalled: StoredQuestion | None, value: Any) -> StoredQuestion | None:
-        """A decided question of the frame that covers all that `value` asks about."""
+    def subject_of(self, frame: Frame, value: Any, schema: Any, typed: bool) -> Subject | None:
+        """What an `interrupt()` is about, if its value has one of the library's forms."""
         return None
 
-    def outlives(self, frame: Frame, question: StoredQuestion, value: Any) -> bool:
-        """Whether a decision stands though its code now asks something else in its place."""
-        return False
+    def recall(
+        self, frame: Frame, key: str, asked: StoredQuestion | None, value: Any
+    ) -> tuple[str, StoredQuestion | None, bool]:
+        """An `interrupt()`'s key, the question that stands for it, and whether that is known to cover `value`."""
+        return key, asked, False
 
-    def answer_for(self, frame: Frame, question: StoredQuestion, value: Any, answer: Any) -> Any:
-        """A question's answer as the code needs it, which now asks with `value`."""
-        return answer
+    def answer_for(self, frame: Frame, question: StoredQuestion, value: Any, terms: Terms) -> Any:
+        """A decision in the form that the library's code expects, or `UNSET`."""
+        return UNSET
+
+    def context_of(self, frame: Frame, question: StoredQuestion) -> Context | None:
+        """Why an agent asks."""
+        return None
 
     def after_decided_step(self, run: Run, values: Values, writes: Writes) -> Values:
         """The state after a step of a run that follows a decision."""

@@ -117,6 +117,8 @@ class Program:
     config: dict[str, Any] | None
     terms: Terms
     """For the questions in it whose own code names none."""
+    answers: dict[str, dict[str, bytes]]
+    """What Yes and No send, by node."""
     interrupt_before_nodes: frozenset[str]
     interrupt_after_nodes: frozenset[str]
 

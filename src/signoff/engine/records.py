@@ -1,16 +1,17 @@
 """What a step that has not ended keeps of its tasks and calls. A record's key says which kind it is.
 
-Each is stored as the list of its fields, so a new field goes at the end and has a default.
+Each is stored as a map of its fields, so a new field needs a default.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from signoff.engine.state import Layout, Writes
 from signoff.model import keys
 from signoff.model.control import Send
 from signoff.model.encoding import codec
 from signoff.model.encoding.classes import Classes
+from signoff.model.encoding.fields import as_map, from_stored
 
 EncodedWrites = list[list[Any]]
 """`[key, encoded value]` for each write."""
@@ -91,14 +92,14 @@ _BY_SEGMENT: dict[str, type[Record]] = {
 
 
 def encode(record: Record) -> bytes:
-    body = codec.pack(list(record))
+    body = codec.pack(as_map(record))
     codec.check_row(len(body), "a task's result, with what it sends")
     return body
 
 
 def decode(key: str, body: bytes) -> Record:
     kind = TaskRecord if keys.is_task(key) else _BY_SEGMENT.get(keys.last(key).partition("#")[0], CallRecord)
-    return kind(*codec.unpack(body))
+    return cast(Record, from_stored(kind, codec.unpack(body)))
 
 
 def results_in(record: Record) -> Iterator[tuple[str | None, bytes]]:

@@ -10,13 +10,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
 
 from signoff.cache.base import BaseCache
-from signoff.constants import DEFAULT_GRAPH_NAME
+from signoff.constants import DEFAULT_GRAPH_NAME, START
 from signoff.engine import hooks
 from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.history import snapshots
 from signoff.engine.history.update_state import update_state
-from signoff.engine.program import Blueprint, Node, Program, Work
+from signoff.engine.program import Blueprint, Node, Program, Work, programs_at
 from signoff.engine.run import entry
 from signoff.engine.run.config import merge
 from signoff.engine.run.settings import Options
@@ -28,6 +28,8 @@ from signoff.graph.spec import ContextT, InputT, OutputT, StateT
 from signoff.langchain.plugin import LangChain
 from signoff.model.config import FRAME_KEY, PLACE_KEYS, thread_id_of
 from signoff.model.modules import loaded
+from signoff.model.people import Actor
+from signoff.model.questions.input import answers_of
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.model.terms import NO_TERMS, Approvers, Names, terms_of
 from signoff.model.text import Duration, checked_name
@@ -78,7 +80,7 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         entry.check_saver(checkpointer)
         if cache is not None and not isinstance(cache, BaseCache):
             raise TypeError(f"{type(cache).__qualname__} is not signoff's. Use signoff.cache.memory.InMemoryCache.")
-        self.blueprint, self.config, self.terms = blueprint, None, NO_TERMS
+        self.blueprint, self.config, self.terms, self.answers = blueprint, None, NO_TERMS, {}
         self.name = DEFAULT_GRAPH_NAME if name is None else checked_name(name, "A graph's name")
         self.checkpointer, self.store, self.cache = checkpointer, store, cache
         self.interrupt_before_nodes = calling.breakpoints(blueprint, interrupt_before)
@@ -193,14 +195,31 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         timeout: Duration | None = None,
         remind: Duration | None = None,
         escalate: tuple[Duration, Names] | None = None,
+        quorum: int | None = None,
+        requester: Actor | str | None = None,
+        answers: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Self:
         """The same graph with terms for its questions and breakpoints, and its subgraphs', wherever they name none.
 
         The terms are those of `approve()`. `approvers` may be a function of the question's value, or of a tool's
-        arguments. A breakpoint that expires cancels its thread.
+        arguments. A breakpoint that expires cancels its thread. `answers` says, by node, what Yes and No send to its
+        plain questions, as in `{"review": {"yes": "确认", "no": "取消"}}`; a subgraph's node is `"outer|inner"`.
         """
-        given = terms_of(approvers=approvers, timeout=timeout, remind=remind, escalate=escalate)
-        return self.copy({"terms": given.over(self.terms)})
+        given = terms_of(
+            False, approvers, 1 if quorum is None else quorum, requester, timeout, "reject", remind, escalate
+        )
+        declared = {self._known_node(node): answers_of(each) for node, each in (answers or {}).items()}
+        return self.copy({"terms": given.over(self.terms), "answers": self.answers | declared})
+
+    def _known_node(self, path: str) -> str:
+        """The nodes of a graph that a node calls without naming it cannot be checked."""
+        for depth, name in enumerate(names := path.split("|")):
+            nodes = [
+                node for each in programs_at(self, names[:depth]) for node in each.blueprint.nodes if node != START
+            ]
+            if nodes and name not in nodes:
+                raise ValueError(f"answers names {path!r}, and there is no node {name!r} there. The nodes are {nodes}.")
+        return path
 
     @property
     def nodes(self) -> Mapping[str, LoneNode]:

@@ -11,8 +11,8 @@ from signoff.engine.state import Layout, View, refuse_langgraphs
 from signoff.graph import callables
 from signoff.graph.provenance import marks_of
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
-from signoff.model.options import retry_policies, timeout_policy
 from signoff.model.encoding.classes import Classes
+from signoff.model.options import retry_policies, timeout_policy
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:

@@ -21,9 +21,9 @@ from signoff.graph.compiler import work_with
 from signoff.graph.renamed import formerly
 from signoff.graph.signatures import annotations_of, signature_of
 from signoff.graph.spec import NodeOptions
+from signoff.model.encoding.classes import Classes
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.text import Duration
-from signoff.model.encoding.classes import Classes
 
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache

@@ -1,23 +1,30 @@
-"""The inbox: reading and deciding questions, with none of the application's code."""
+"""The inbox: reading and deciding questions, with none of the application's code.
+
+It holds who may do what. An actor who is no operator reaches only their own questions, and only by a whole id.
+"""
 
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from signoff.threads.reader import ThreadReader, wanted
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
-from signoff.model.answers import Reply
+from signoff.errors import InvalidAnswer, NotAllowed, UnknownThread
+from signoff.inbox import listing, trail
+from signoff.inbox.listing import wanted
+from signoff.model.encoding import codec
 from signoff.model.people import Actor, as_actor
-from signoff.model.questions import Event, Question
+from signoff.model.questions import Choice, Event, NewEvent, Question, Reply, StoredQuestion, rules
+from signoff.model.questions.input import answers_of
+from signoff.model.questions.showing import shown
 from signoff.model.text import Duration, checked_name, seconds
-from signoff.model.threads import ThreadOutcome
+from signoff.model.threads import ThreadOutcome, ThreadRow
 from signoff.storage import decisions
 from signoff.storage.db.handle import async_twin, off_loop
-from signoff.model.encoding import codec
-from signoff.storage.tables import question_lists, questions
+from signoff.storage.tables import answers, audit, question_lists, threads
+from signoff.storage.tables.question_lists import Wanted
 from signoff.storage.upkeep import deleting
 
 
@@ -25,9 +32,14 @@ def _thread(thread_id: Any) -> str:
     return checked_name(str(thread_id), "thread_id")
 
 
-def check_answer(value: Any) -> None:
-    """Raise what `Inbox.answer` would for a value that is too large or deep to store."""
-    codec.dumps_answer(value)
+def _maybe(actor: Actor | str | None) -> Actor | None:
+    return None if actor is None else as_actor(actor)
+
+
+def _operator(actor: Actor | str, what: str) -> str:
+    if not (actor := as_actor(actor)).is_operator:
+        raise NotAllowed(f"{actor.name} is no operator, and so may not {what}. Nothing was changed.")
+    return actor.name
 
 
 def _pauses(thread_id: Any, timeout: Duration | None) -> Iterator[float]:
@@ -53,7 +65,7 @@ class Inbox:
     def __init__(self, saver_or_url: BaseCheckpointSaver | str | os.PathLike[str]) -> None:
         self._owns = not isinstance(saver_or_url, BaseCheckpointSaver)
         self._saver = saver_or_url if isinstance(saver_or_url, BaseCheckpointSaver) else open_saver(saver_or_url)
-        self._db, self._reader = database_of(self._saver), ThreadReader(self._saver)
+        self._db = database_of(self._saver)
 
     def close(self) -> None:
         """Close the database, if the inbox opened it."""
@@ -81,7 +93,7 @@ class Inbox:
 
         `search` is words that must each be somewhere in a question's value or thread id, in any case or width.
         """
-        return self._reader.open_questions(wanted(actor, thread_id, graph, search), order, limit, after)
+        return self.open_questions(wanted(actor, thread_id, graph, search), _maybe(actor), order, limit, after)
 
     def decided(
         self,
@@ -94,70 +106,166 @@ class Inbox:
         after: Question | str | None = None,
     ) -> list[Question]:
         """Closed questions, latest first. With `actor`, those that were open to that person or that they asked for."""
-        return self._reader.closed_questions(wanted(actor, thread_id, graph, search), limit, after)
+        return self.closed_questions(wanted(actor, thread_id, graph, search), _maybe(actor), limit, after)
 
-    def get(self, id: str) -> Question:
-        return questions.as_question(self._db.read(question_lists.resolve, id), self._db.now())
+    @staticmethod
+    def _within_sight(which: Wanted, viewer: Actor | None) -> Wanted:
+        return which if viewer is None or viewer.is_operator else which._replace(actor=viewer)
 
-    def _decide(self, id: str, actor: Actor | str | None, reply: Reply) -> Question:
-        reply = reply._replace(actor=None if actor is None else as_actor(actor))
-        return questions.as_question(decisions.decide(self._db, id, reply), self._db.now())
+    def open_questions(
+        self,
+        which: Wanted,
+        viewer: Actor | None,
+        order: str = "oldest",
+        limit: int = 100,
+        after: Question | str | None = None,
+    ) -> list[Question]:
+        """A list as `viewer` sees it. Only an operator gets more than their own."""
+        which = self._within_sight(which, viewer)
+        return self._db.read(listing.open_page, which, viewer, order, *listing.page_of(limit, after))
+
+    def closed_questions(
+        self, which: Wanted, viewer: Actor | None, limit: int = 100, after: Question | str | None = None
+    ) -> list[Question]:
+        which = self._within_sight(which, viewer)
+        return self._db.read(listing.closed_page, which, viewer, *listing.page_of(limit, after))
+
+    def count_open(self, which: Wanted, viewer: Actor | None, most: int) -> int:
+        return self._db.read(question_lists.count_pending, self._within_sight(which, viewer), most)
+
+    def failed_on_answer(self, actor: Actor, limit: int = 200) -> list[Question]:
+        """The questions on whose answers the latest failed threads failed, which this person may answer again."""
+        return self._db.read(listing.failed_on_answer, actor, limit)
+
+    def get(self, id: str, *, actor: Actor | str | None = None) -> Question:
+        """With `actor`, its view offers only what that person may do."""
+        return self._db.read(listing.one, id, _maybe(actor))
+
+    def history(self, id: str, *, actor: Actor | str) -> list[Event]:
+        """What has happened to one question."""
+        return trail.history(self._db, self.get(id, actor=actor), as_actor(actor))
+
+    def reply(self, id: str, reply: Reply) -> Question:
+        """Take a reply. Every other way to decide leads here. The same reply sent again changes nothing."""
+        db, actor, is_new = self._db, reply.actor, False
+
+        def take(question: StoredQuestion, thread: ThreadRow) -> list[NewEvent]:
+            nonlocal is_new
+            listing.check_visible(question, actor, now := db.now())
+            is_new = rules.overdue(question, now) or not rules.repeats(question, reply)
+            return (
+                rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id)) if is_new else []
+            )
+
+        question = decisions.move(db, listing.whole_id(id, actor), take).question
+        return shown(question, db.now(), actor=actor) if is_new else self.get(question.id, actor=actor)
 
     def approve(
         self, id: str, *, actor: Actor | str, args: Any = None, comment: str | None = None, revision: int | None = None
     ) -> Question:
-        """Approve, with other `args` if the question is editable; say Yes to a plain question; or pass a breakpoint.
+        """Approve, with other `args` if the question is editable; send a declared Yes; or pass a breakpoint.
 
         `revision` is that of the question as the person saw it. Once somebody has edited the arguments, an approval
         without it raises `QuestionEdited`.
         """
-        codec.dumps_answer(args)
-        return self._decide(id, actor, Reply("approve", None, args=args, comment=comment, revision=revision))
+        return self.reply(id, Reply("approve", _maybe(actor), args=args, comment=comment, revision=revision))
 
     def reject(self, id: str, *, actor: Actor | str, comment: str | None = None) -> Question:
-        """Reject an approval, or say No to a plain question."""
-        return self._decide(id, actor, Reply("reject", None, comment=comment))
+        """Reject an approval, or say No to a plain question. Unless that has been declared, No stops the run."""
+        return self.reply(id, Reply("reject", _maybe(actor), comment=comment))
+
+    def decide(
+        self, id: str, choices: Sequence[Choice], *, actor: Actor | str, revision: int | None = None
+    ) -> Question:
+        """Decide each action of a question by itself."""
+        return self.reply(id, Reply("approve", _maybe(actor), choices=choices, revision=revision))
 
     def answer(self, id: str, value: Any, *, actor: Actor | str) -> Question:
         """Answer a plain `interrupt()` with a value, which the node gets as it is."""
-        return self._decide(id, actor, Reply("answer", None, value, codec.dumps_answer(value)))
+        return self.reply(id, Reply("answer", _maybe(actor), value))
 
-    def stop(self, id: str, *, actor: Actor | str) -> None:
-        """Cancel a breakpoint's thread instead of passing it. It is for those who may pass it, while it is open.
+    def stop(self, id: str, *, actor: Actor | str, comment: str | None = None) -> None:
+        """Cancel the thread of an open breakpoint or plain question. It is for those who may answer it.
 
-        Of a stop and a pass at the same time, one wins and the other raises `AlreadyDecided`.
+        Of a stop and an answer at the same time, one wins and the other raises `AlreadyDecided`.
         """
-        decisions.cancel_at(self._db, id, as_actor(actor))
+        self.reply(id, Reply("stop", _maybe(actor), comment=comment))
+
+    def declare(self, graph: str, node: str, declared: Mapping[str, Any], *, actor: Actor | str) -> None:
+        """Say what "yes" and "no" send to a node's plain questions, waiting and later. Its own code's word wins."""
+        place = checked_name(graph, "A graph's name"), checked_name(node, "A node's name")
+        self._db.write(answers.declare, *place, answers_of(declared), _operator(actor, "declare answers"), None)
+
+    def declare_at(self, id: str, declared: Mapping[str, Any], *, actor: Actor | str) -> None:
+        """The same for the node of a question, whose schema they have to fit."""
+        name, question = _operator(actor, "declare answers"), self._db.read(question_lists.resolve, id)
+        if not shown(question, self._db.now()).view.may_declare:
+            raise InvalidAnswer(f"Question {question.id} takes no declared answers. Nothing was changed.")
+        encoded = answers_of(declared)
+        for value in declared.values():
+            question.subject.check(Reply("answer", None, value), node_follows=False)
+        self._db.write(answers.declare, question.graph, "|".join(question.place.path), encoded, name, question)
+
+    def declared(self, graph: str, node: str) -> dict[str, Any]:
+        """What operators have declared for a node."""
+        return {word: codec.loads_plain(value) for word, value in self._db.read(answers.of, graph, node).items()}
 
     def cancel(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Close a thread's questions and stop its run. A running node finishes, and nothing further starts."""
-        decisions.cancel(self._db, _thread(thread_id), as_actor(actor).name)
+        decisions.cancel(self._db, _thread(thread_id), _operator(actor, "cancel a thread"))
 
     def retry(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Hand a failed thread back to the workers."""
-        self._db.write(decisions.retry, _thread(thread_id), as_actor(actor).name)
+        self._db.write(decisions.retry, _thread(thread_id), _operator(actor, "retry a thread"))
 
     def erase(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Remove all of a thread's content, its audit trail and unsent notices too, and leave one `erased` event.
 
         On SQLite this rewrites the file, so that nothing stays in its free pages. Raises `ThreadBusy` while it runs.
         """
-        deleting.erase(self._db, [_thread(thread_id)], as_actor(actor).name)
+        deleting.erase(self._db, [_thread(thread_id)], _operator(actor, "erase a thread"))
+
+    def _endings(self, thread_id: str) -> Iterator[ThreadOutcome | None]:
+        """Look at a thread's present run again and again. It gives None until that, or one in its place, has ended."""
+        began = None
+        while thread := self._db.read(threads.find, thread_id):
+            began = threads.began(thread) if began is None else began
+            yield next((ThreadOutcome(thread_id, *how) for at, *how in threads.endings(thread) if at >= began), None)
+        raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id.")
 
     def join(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
         """Wait, through any number of questions, until a thread is done, has failed or is cancelled."""
-        pauses, outcomes = _pauses(thread_id, timeout), self._reader.outcomes(_thread(thread_id))
-        while (outcome := next(outcomes)) is None:
+        pauses, endings = _pauses(thread_id, timeout), self._endings(_thread(thread_id))
+        while (outcome := next(endings)) is None:
             time.sleep(next(pauses))
         return outcome
 
     async def ajoin(self, thread_id: Any, *, timeout: Duration | None = None) -> ThreadOutcome:
         import asyncio
 
-        pauses, outcomes = _pauses(thread_id, timeout), self._reader.outcomes(_thread(thread_id))
-        while (outcome := await off_loop(self._db, outcomes.__next__)) is None:
+        pauses, endings = _pauses(thread_id, timeout), self._endings(_thread(thread_id))
+        while (outcome := await off_loop(self._db, endings.__next__)) is None:
             await asyncio.sleep(next(pauses))
         return outcome
+
+    def events(
+        self,
+        thread_id: Any = None,
+        after: int = 0,
+        page_size: int = 1000,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        actor: Actor | str | None = None,
+        graph: str | None = None,
+    ) -> Iterator[tuple[int, Event]]:
+        """`audit()` in constant memory, with each event's number."""
+        times = listing.timestamp(since, "since"), listing.timestamp(until, "until")
+        thread, name = (
+            None if thread_id is None else _thread(thread_id),
+            None if actor is None else as_actor(actor).name,
+        )
+        return trail.events(self._db, audit.Filter(thread, *times, name), graph, after, page_size)
 
     def audit(
         self,
@@ -169,13 +277,9 @@ class Inbox:
         graph: str | None = None,
     ) -> list[Event]:
         """What was asked, decided and run on a thread, or on all, in order: from `since`, and before `until`."""
-        thread, name = (
-            None if thread_id is None else _thread(thread_id),
-            None if actor is None else as_actor(actor).name,
-        )
-        return [event for _, event in self._reader.events(thread, since=since, until=until, actor=name, graph=graph)]
+        return [event for _, event in self.events(thread_id, since=since, until=until, actor=actor, graph=graph)]
 
-    astop, aerase = async_twin(stop), async_twin(erase)
-    apending, adecided, aget = async_twin(pending), async_twin(decided), async_twin(get)
-    aapprove, areject, aanswer = async_twin(approve), async_twin(reject), async_twin(answer)
-    acancel, aretry, aaudit = async_twin(cancel), async_twin(retry), async_twin(audit)
+    apending, adecided, aget, ahistory = async_twin(pending), async_twin(decided), async_twin(get), async_twin(history)
+    areply, aapprove, areject = async_twin(reply), async_twin(approve), async_twin(reject)
+    adecide, aanswer, astop, adeclare = async_twin(decide), async_twin(answer), async_twin(stop), async_twin(declare)
+    acancel, aretry, aerase, aaudit = async_twin(cancel), async_twin(retry), async_twin(erase), async_twin(audit)

@@ -11,8 +11,8 @@ from signoff.engine.state import Values, Writes
 from signoff.errors import GraphChanged
 from signoff.langchain.reviews import reviews_of
 from signoff.model.control import Command
-from signoff.model.modules import loaded
 from signoff.model.encoding import codec
+from signoff.model.modules import loaded
 
 _NOT_MADE = "This call was not made. It waited for a person, and was withdrawn before anybody decided."
 _INVALID = "This call was not made, because its arguments could not be read."
@@ -117,8 +117,7 @@ def _mended(run: Run, chat: list[Any]) -> list[Any]:
         for call in (each for each in message.invalid_tool_calls if each["id"] and each["id"] in waiting):
             replies.append(_failure(call, _INVALID).model_copy(update={"id": str(uuid4())}))
     for reply in replies:
-        choices = (review.choice for review in reviews_of(run, message.id, reply.tool_call_id))
-        is_rejected = any(choice and choice.type == "reject" for choice in choices)
+        is_rejected = any(each.action.decision == "reject" for each in reviews_of(run, message.id, reply.tool_call_id))
         if is_rejected and isinstance(reply.content, str) and NO_RETRY[:12] not in reply.content:
             reply.content += f"\n\n{NO_RETRY}"
         _fit(reply, message)

@@ -22,9 +22,9 @@ from signoff.errors import GraphChanged, UnstorableValue
 from signoff.langchain import listeners
 from signoff.langchain.replies import TOOL, Replies, Request
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.modules import loaded
 from signoff.model.values import as_json, leaves
-from signoff.model.encoding import codec
 from signoff.storage.tables import threads
 
 Method = Callable[..., Any]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeVar
 
+from signoff.constants import Interrupt as Interrupt
+from signoff.constants import Send as Send
 from signoff.model.modules import loaded
 from signoff.model.people import Actor, as_actor
 
@@ -31,14 +33,6 @@ class Unset(Enum):
 
 
 UNSET: Final = Unset.UNSET
-
-
-@dataclass(slots=True, unsafe_hash=True)
-class Send:
-    """Run `node` in the next step with `arg` as its input."""
-
-    node: str
-    arg: Any
 
 
 class _Plain:
@@ -79,17 +73,3 @@ class Overwrite:
     """Replace a key's value without calling its reducer."""
 
     value: Any
-
-
-@dataclass(slots=True)
-class Interrupt:
-    """A question as the graph's caller sees it."""
-
-    value: Any
-    id: str = "placeholder-id"
-    response_schema: dict[str, Any] | None = None
-
-    @property
-    def interrupt_id(self) -> str:
-        """LangGraph's older name for `id`."""
-        return self.id

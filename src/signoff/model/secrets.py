@@ -1,8 +1,8 @@
 """What counts as a credential, which is never shown and, where it can be left out, never stored."""
 
-from functools import lru_cache
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 MASK = "**********"

@@ -83,9 +83,12 @@ def begins_with_no(text: str) -> bool:
     if not words or meaning(text) is not None or words[0].isdigit():
         return False
     if words[0].isascii():
-        return any(_MEANINGS.get("_".join(words[:count])) is False for count in (1, 2)) or words[0] == "not"
+        return any(_MEANINGS.get("_".join(words[:count])) is False for count in (1, 2)) or folded.lstrip().startswith(
+            "not "
+        )
     # Chinese has no spaces.
-    return words[0].startswith(("no", *(word for word, says in _MEANINGS.items() if not says and not word.isascii())))
+    noes = (word for word, says in _MEANINGS.items() if not says and not word.isascii())
+    return bool(words[0].startswith(("no", *noes)))
 
 
 def says_no(answer: Any) -> bool:

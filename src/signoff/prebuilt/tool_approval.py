@@ -15,9 +15,9 @@ from signoff.engine.frames import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
 from signoff.graph.callables import is_async
 from signoff.langchain.messages import NO_RETRY
-from signoff.langchain.reviews import Review
 from signoff.langchain.tools import schema_of
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.people import Actor
 from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.schemas import check_schema
@@ -26,7 +26,6 @@ from signoff.model.text import Duration
 from signoff.model.values import as_json, differs, same_json
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
-from signoff.model.encoding import codec
 
 OUTCOME = "approval"
 """The key, in a tool message's `response_metadata`, of the outcome that kept its tool from running."""
@@ -88,8 +87,10 @@ def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Ru
 def on_record(frame: Frame | None, name: str) -> list[StoredQuestion]:
     """The questions that have been asked about a tool's call, one for each guard."""
     asked = frame.run.ledger.under(frame.scope) if frame else ()
-    own = (each for each in asked if frame and each.action == name and keys.parent(each.key) == frame.scope)
-    return [each for each in own if codec.loads_plain(each.value).get("type") == "tool_approval"]
+    own = (each for each in asked if frame and keys.parent(each.key) == frame.scope)
+    return [
+        each for each in own if getattr(each.subject, "form", None) == "tool" and each.subject.actions[0].name == name
+    ]
 
 
 def _as_received(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
@@ -235,16 +236,6 @@ def edit_notice(args: Any, comment: str | None) -> str:
     said = f" Their comment: {comment}" if comment else ""
     ran = json.dumps(args, ensure_ascii=False)
     return f"A person changed the arguments of this call before it ran. It ran with {ran}.{said}"
-
-
-def as_decision(review: Review) -> Decision:
-    """A review that keeps its call from being made."""
-    if (choice := review.choice) is None:
-        return Decision(False, "expired", review.action.args)
-    is_reply = choice.type == "respond"
-    return Decision(
-        False, "rejected", choice.args, (), None if is_reply else choice.message, choice.message if is_reply else None
-    )
 
 
 def refusal(call: ToolCall, decision: Decision) -> ToolMessage:

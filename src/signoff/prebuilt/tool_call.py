@@ -22,11 +22,12 @@ from signoff.engine.runtime import Runtime
 from signoff.engine.tasks import recovery
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
+from signoff.engine.tasks.recovery import Allowance
 from signoff.errors import NoCheckpointer, SignoffError
 from signoff.langchain.reviews import Review, is_unreached, reviews_of
 from signoff.model import keys
 from signoff.model.config import FRAME_KEY
-from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.questions import NewEvent
 from signoff.model.secrets import error_text, without_secrets
 from signoff.model.terms import failed_to_choose
 from signoff.model.values import jsonable
@@ -77,7 +78,7 @@ class _Ready(NamedTuple):
 
     tool: BaseTool
     call: ToolCall
-    allowed_by: list[StoredQuestion]
+    allowed_by: list[Allowance]
     shown: dict[str, Any]
     """Its action and arguments, for the audit trail."""
 
@@ -130,11 +131,11 @@ class Call:
 
     def _edited(self, request: ToolCallRequest, review: Review) -> ToolCallRequest:
         """A reviewer's edit holds even if the code that asked for it no longer does."""
-        if (choice := review.choice) is None or choice.type != "edit":
+        if (action := review.action).edit is None or not review.decision:
             return request
-        self._edit, self._shows_edit = (choice.args, None), False
-        call: ToolCall = {**request.tool_call, "name": choice.name, "args": deepcopy(choice.args)}
-        return request.override(tool_call=call, tool=self._box.tools.get(choice.name))
+        self._edit, self._shows_edit = (action.edit, None), False
+        call: ToolCall = {**request.tool_call, "name": action.final_name, "args": deepcopy(action.edit)}
+        return request.override(tool_call=call, tool=self._box.tools.get(action.final_name))
 
     def _outcome(self, reply: Any) -> list[Any]:
         if self._edit is None:
@@ -186,7 +187,8 @@ class Call:
 
     def _note_end(self, ready: _Ready, how: dict[str, Any]) -> None:
         if (frame := self._frame) is not None:
-            for question in ready.allowed_by:
+            recovery.end(frame, ready.allowed_by, how.get("error"))
+            for question, _ in ready.allowed_by:
                 frame.run.journal.audit(
                     question.id, [NewEvent("ran", None, {"node": frame.node.name, **ready.shown, **how})]
                 )
@@ -205,8 +207,8 @@ class Call:
         if request.tool_call["args"] is not self._first_args and not self._verdicts:
             self._edit = None  # The middleware that asked has put in the edit itself, and tells the model.
         for review in self._reviews:
-            if not review.goes_ahead:
-                return tool_approval.refusal(request.tool_call, tool_approval.as_decision(review))
+            if not review.decision:
+                return tool_approval.refusal(request.tool_call, review.decision)
             if frame and is_unreached(frame, review.question):
                 request = self._edited(request, review)
         call = request.tool_call
@@ -221,12 +223,12 @@ class Call:
             hidden |= injected(injections, replace(request.runtime, state=request.state), tool.name)
         args = {name: value for name, value in call["args"].items() if name not in injections}
         asked: ToolCall = {"name": tool.name, "args": args, "id": call["id"]}
-        allowed_by = [review.question for review in self._reviews]
+        allowed_by = [Allowance(review.question, review.place) for review in self._reviews]
         if (verdict := self._verdict(tool, call, asked, hidden)) is not None:
             if verdict.decision is not None and not verdict.decision:
                 return tool_approval.refusal(call, verdict.decision)
             tool, args = tool_approval.unchecked(tool), verdict.args
-            allowed_by += [each for each in tool_approval.on_record(frame, tool.name) if each.approved]
+            allowed_by += [Allowance(each, 0) for each in tool_approval.on_record(frame, tool.name) if each.approved]
         ready = _Ready(tool, {**call, "args": {**args, **hidden}, "type": "tool_call"}, allowed_by, {})
         if frame is None:
             return ready
@@ -239,7 +241,7 @@ class Call:
     def _begin(self, frame: Frame, ready: _Ready, args: dict[str, Any]) -> Steps[_Ready | ToolMessage]:
         """Commit that an approved call begins, unless a person says that its last attempt took effect."""
         # A wrapper may have added credentials that nobody was shown.
-        is_as_shown = not self._reviews or any(each.choice and each.choice.args == args for each in self._reviews)
+        is_as_shown = not self._reviews or any(each.action.final_args == args for each in self._reviews)
         shown = args if is_as_shown else without_secrets(args)
         ready = ready._replace(shown={"action": ready.tool.name, "args": shown})
         frame.begin_effect()

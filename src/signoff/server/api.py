@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from signoff.threads.reader import summary_of, wanted
 from signoff.constants import MAX_COMMENT_LENGTH, MAX_COUNTED
 from signoff.model.fates import Fate
 from signoff.model.questions import Event, Question, Role
@@ -19,6 +18,7 @@ from signoff.server.auth import Operator, SignedIn, csrf_token
 from signoff.server.problems import Json, Problem
 from signoff.server.services import Served
 from signoff.server.visibility import history_of
+from signoff.threads.reader import summary_of, wanted
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]

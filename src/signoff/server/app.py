@@ -14,13 +14,11 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from signoff.inbox.inbox import Inbox
-from signoff.threads.runs import Runs
-from signoff.threads.reader import ThreadReader
-from signoff.inbox.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph
+from signoff.inbox.inbox import Inbox
+from signoff.inbox.users import Users
 from signoff.model.people import names
 from signoff.model.runtime import RunControl
 from signoff.server import api, monitoring, problems, sdk, web
@@ -31,6 +29,8 @@ from signoff.server.services import Authenticate, Graph, Services, Settings
 from signoff.server.tracing import HideLinkSecret
 from signoff.server.turns import write_turns
 from signoff.server.web import refusals
+from signoff.threads.reader import ThreadReader
+from signoff.threads.runs import Runs
 from signoff.worker.worker import Sender, Worker, observed
 
 

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from signoff.inbox.inbox import Inbox
-from signoff.threads.runs import Runs
-from signoff.threads.reader import ThreadReader
-from signoff.inbox.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.graph.compiled import CompiledStateGraph
+from signoff.inbox.inbox import Inbox
+from signoff.inbox.users import Users
 from signoff.model.runtime import RunControl
 from signoff.server.principals import Principal, Proxy
 from signoff.server.redemptions import Redemptions
 from signoff.server.throttle import Throttle
+from signoff.threads.reader import ThreadReader
+from signoff.threads.runs import Runs
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Authenticate = Callable[[Request], Principal | Awaitable[Principal | None] | None]

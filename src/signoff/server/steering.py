@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from signoff.threads.reader import ThreadReader
 from signoff.constants import START
 from signoff.engine.run.thread import Found
 from signoff.model import ids
@@ -21,6 +20,7 @@ from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server.problems import Problem
 from signoff.server.services import Graph, Services
+from signoff.threads.reader import ThreadReader
 
 _APPROVAL_KEY = re.compile(r"(approved|authori[sz]ed|confirmed|(auto|skip)_?approv(e|al)|批准|通过)$", re.IGNORECASE)
 

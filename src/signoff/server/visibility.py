@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from signoff.model.questions import rules
-from signoff.model.questions import Event, Question, StoredQuestion
+from signoff.model.questions import Event, Question, StoredQuestion, rules
 from signoff.server.principals import Principal
 from signoff.server.services import Services
 

@@ -1,21 +1,15 @@
 """What can be done to a thread without its claim or its graph: decide, cancel, retry, expire."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
-from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion, UnknownThread
-from signoff.model.questions import rules
-from collections.abc import Callable
-from signoff.model.questions import Caller
-from signoff.storage.db.database import Conflict
-from signoff.storage.tables import answers, outcomes
-from signoff.storage.tables.question_lists import Found
-from signoff.model.people import Actor
-from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
+from signoff.model.questions import Caller, NewEvent, StoredQuestion, rules
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
-from signoff.storage.db.database import Database, Tx
-from signoff.model.encoding import codec
-from signoff.storage.tables import audit, question_lists, questions, runs, threads
+from signoff.storage.db.database import Conflict, Database, Tx
+from signoff.storage.tables import answers, audit, outcomes, question_lists, questions, runs, threads
+from signoff.storage.tables.question_lists import Found
 
 
 def _store(tx: Tx, found: Found, events: list[NewEvent]) -> None:
@@ -29,7 +23,13 @@ def _store(tx: Tx, found: Found, events: list[NewEvent]) -> None:
     if isinstance(question.origin, Caller):
         threads.mark_done(tx, thread.thread_id)
     elif question.stops_run:
-        _stop(tx, thread, question.reason or "its breakpoint expired", events[-1].actor, is_told=events[-1].kind == "cancelled")
+        _stop(
+            tx,
+            thread,
+            question.reason or "its breakpoint expired",
+            events[-1].actor,
+            is_told=events[-1].kind == "cancelled",
+        )
     else:
         runs.settle_if_at_rest(tx, thread)
         if threads.may_replace(thread, question.id):
@@ -110,10 +110,6 @@ def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None
 def _tell_local_run(cancelled: ThreadRow | None) -> None:
     if cancelled is not None and (claim := claims.local.get(cancelled.holder or "")):
         claim.cancel()
-
-
-
-
 
 
 def retry(tx: Tx, thread_id: str, actor: str) -> None:

@@ -6,10 +6,10 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, Literal, TypedDict
 
+from signoff.model.encoding import codec
 from signoff.model.text import checked_name, moment
 from signoff.storage.db.database import Database, Row, Tx
 from signoff.storage.db.handle import Handle, async_twin
-from signoff.model.encoding import codec
 from signoff.storage.tables import items
 from signoff.storage.tables.items import Namespace
 from signoff.store.matching import Index, matches, similarity, texts_at

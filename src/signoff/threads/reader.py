@@ -1,26 +1,20 @@
-"""Reading threads, their questions and the audit trail, with none of the application's code."""
+"""Reading threads, with none of the application's code."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from signoff.inbox.access import Access, reads
 from signoff.engine import records
 from signoff.errors import UnknownThread
+from signoff.inbox.access import Access, reads
 from signoff.model import ids, keys
-from signoff.model.questions import rules
-from signoff.model.fates import FATE_KINDS, Fate, fate_of
-from signoff.model.people import Actor, as_actor
-from signoff.model.questions import Event, Question, Refusal, Role, StoredQuestion
-from signoff.model.text import checked_name, moment
-from signoff.model.threads import Standing, ThreadOutcome, ThreadRow
-from signoff.storage.db import schema
 from signoff.model.encoding import codec
-from signoff.storage.tables import audit, checkpoints, question_lists, questions, stats, thread_lists, threads
+from signoff.model.questions import StoredQuestion
+from signoff.model.text import moment
+from signoff.model.threads import Standing, ThreadRow
+from signoff.storage.db import schema
+from signoff.storage.tables import checkpoints, question_lists, questions, stats, thread_lists, threads
 from signoff.storage.tables.checkpoints import Checkpoint
-from signoff.storage.tables.question_lists import Wanted
 
 
 class Step(NamedTuple):
@@ -99,35 +93,6 @@ def _step(nonce: str, point: Checkpoint, parent: Checkpoint | None) -> Step:
     )
 
 
-def wanted(
-    actor: Actor | str | None = None,
-    thread_id: Any = None,
-    graph: str | None = None,
-    search: str | None = None,
-    role: Role = "decider",
-) -> Wanted:
-    """Check which questions a list is to be of."""
-    return Wanted(
-        None if actor is None else as_actor(actor),
-        None if thread_id is None else checked_name(str(thread_id), "thread_id"),
-        None if graph is None else checked_name(graph, "graph"),
-        search,
-        role,
-    )
-
-
-def _page(limit: int, after: Question | str | None) -> tuple[int, str | None]:
-    if type(limit) is not int or limit < 1:
-        raise ValueError(f"limit is a whole number of at least 1, not {limit!r}.")
-    return min(limit, 2**31), after.id if isinstance(after, Question) else after
-
-
-def _timestamp(when: datetime | None, what: str) -> float | None:
-    if when is not None and (not isinstance(when, datetime) or when.tzinfo is None):
-        raise ValueError(f"{what} takes a datetime with a time zone, such as datetime.now(UTC), not {when!r}.")
-    return None if when is None else when.timestamp()
-
-
 class ThreadReader(Access):
     """What front ends read besides the `Inbox`'s lists. It changes nothing."""
 
@@ -136,7 +101,7 @@ class ThreadReader(Access):
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
     search, standing = reads(thread_lists.search), reads(thread_lists.listed)
     namespaces = reads(checkpoints.namespaces)
-    count_open = reads(question_lists.count_pending)
+
     next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
 
@@ -173,58 +138,6 @@ class ThreadReader(Access):
         round = keys.top_round(point.owner) if point.owner else point.round
         return self._db.read(questions.of_round, thread.thread_id, round)
 
-    def as_question(self, question: StoredQuestion) -> Question:
-        return questions.as_question(question, self.now())
-
-    def visible_question(self, actor: Actor, question_id: str) -> Question:
-        """The question with this whole id. One that the actor may not see is as unknown as one never asked.
-
-        A server calls it before deciding too, since the inbox's refusals name a question's approvers.
-        """
-        question_id = question_id.strip().lower()
-        # A prefix would let anybody probe for ids.
-        if len(question_id) == 32 and rules.may_see(question := self.stored_question(question_id), actor, self.now()):
-            return self.as_question(question)
-        raise question_lists.unknown(question_id)
-
-    def open_questions(
-        self, wanted: Wanted, order: str = "oldest", limit: int = 100, after: Question | str | None = None
-    ) -> list[Question]:
-        if order not in ("oldest", "deadline"):
-            raise ValueError(f"order takes 'oldest' or 'deadline', not {order!r:.40}.")
-        found = self._db.read(question_lists.pending, wanted, *_page(limit, after), order == "deadline")
-        return list(map(self.as_question, found))
-
-    def closed_questions(self, wanted: Wanted, limit: int = 100, after: Question | str | None = None) -> list[Question]:
-        return list(map(self.as_question, self._db.read(question_lists.closed, wanted, *_page(limit, after))))
-
-    def failed_on_answer(self, actor: Actor, limit: int = 200) -> list[Question]:
-        """The questions on whose answers the latest failed threads failed, which this person may answer again."""
-        found, now = [], self.now()
-        for thread, _, _ in self.search(None, "failed", None, limit, 0):
-            for question in map(self.stored_question, threads.replaceable_answers(thread)):
-                if rules.replaceable(question) and rules.is_approver(question, actor, now):
-                    shown, failure = self.as_question(question), threads.failure_of(thread)
-                    error = failure.error if failure and actor.is_operator else ""
-                    found.append(replace(shown, refused=Refusal(shown.answer, (("", error),))))
-        return found
-
-    def fates(self, closed: Sequence[Question]) -> dict[str, Fate]:
-        """What came of each of these questions, by its id."""
-        found: dict[str, Fate] = {}
-        for thread_id in {question.thread_id for question in closed}:
-            thread, events = self.find(thread_id), self._db.read(audit.of_kinds, thread_id, FATE_KINDS)
-            found |= {each.id: fate_of(each, events, thread) for each in closed if each.thread_id == thread_id}
-        return found
-
-    def outcomes(self, thread_id: str) -> Iterator[ThreadOutcome | None]:
-        """Look at a thread's present run again and again. It gives None until that, or one in its place, has ended."""
-        began = threads.settings_of(thread := self.get(thread_id)).get("began", 0)
-        while True:
-            ended = (ThreadOutcome(thread_id, *how) for number, *how in threads.endings(thread) if number >= began)
-            yield next(ended, None)
-            thread = self.get(thread_id)
-
     def state(self, thread_id: str, ns: str) -> dict[str, Any]:
         """The latest state of the top-level graph or of a subgraph, as plain data."""
         return self.graph_state(thread_id, ns).values
@@ -242,7 +155,7 @@ class ThreadReader(Access):
         if (head := self._db.read(checkpoints.latest, thread_id, "")) is None:
             return []
         asked = self._db.read(questions.of_round, thread_id, head.round)
-        return [*(task.node for task in head.tasks), *(name for question in asked for name in question.path)]
+        return [*(task.node for task in head.tasks), *(name for question in asked for name in question.place.path)]
 
     def early_results(self, thread_id: str) -> list[Result]:
         """Those of the top-level step that is unfinished."""
@@ -255,28 +168,3 @@ class ThreadReader(Access):
             if isinstance(record, records.TaskRecord) and record.routes is not None:
                 found.append(Result(node, [(name, codec.loads_plain(blob)) for name, blob in record.writes or ()]))
         return found
-
-    def events(
-        self,
-        thread_id: str | None,
-        after: int = 0,
-        page_size: int = 1000,
-        *,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        actor: str | None = None,
-        graph: str | None = None,
-    ) -> Iterator[tuple[int, Event]]:
-        """The audit trail of one thread or of all, in order, each event with its number."""
-        terms = audit.Filter(thread_id, _timestamp(since, "since"), _timestamp(until, "until"), actor)
-        graph_of = lru_cache(4096)(self._graph_of)
-        while rows := self._db.read(audit.page, terms, after, page_size):
-            yield from ((row[0], audit.as_event(row)) for row in rows if graph is None or graph_of(row[1]) == graph)
-            after = rows[-1][0]
-
-    def _graph_of(self, thread_id: str) -> str | None:
-        """Of a thread that is gone, only its trail says."""
-        if thread := self.find(thread_id):
-            return thread.graph
-        naming = self._db.read(audit.of_kinds, thread_id, ("asked", "failed", "migrated"))
-        return naming[-1].detail.get("graph") if naming else None

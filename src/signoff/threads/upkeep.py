@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from signoff.inbox.access import Access
-from signoff.threads.renaming import plan_for
 from signoff.engine.program import Program
+from signoff.inbox.access import Access
 from signoff.storage.upkeep import copying, deleting, migrating, pruning
+from signoff.threads.renaming import plan_for
 
 
 class Upkeep(Access):

@@ -11,12 +11,11 @@ from signoff.engine.records import TaskRecord
 from signoff.errors import GraphChanged
 from signoff.langchain.tools import tools_of
 from signoff.model import keys
-from signoff.model.questions import requests
+from signoff.model.encoding import codec
 from signoff.model.questions import StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.prebuilt.tool_history import turn_of
 from signoff.storage.db.database import Database, Tx
-from signoff.model.encoding import codec
 from signoff.storage.tables import checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
@@ -66,11 +65,11 @@ def _check(tx: Tx, graph: Program, thread: ThreadRow) -> list[str]:
     doubts: list[str] = []
     asked = [each for each in questions.of_round(tx, thread.thread_id, head.round) if not each.is_withdrawn]
     for question in asked:
-        for depth, name in enumerate(question.path):
-            _check_node(programs_at(graph, question.path[:depth]), question.path[:depth], name)
-        if subgraph_at(graph, question.ns) is None:
-            doubts.append(_unseen(question.ns))
-        doubts += _check_asked_tools(programs_at(graph, question.path[:-1]), question)
+        for depth, name in enumerate(question.place.path):
+            _check_node(programs_at(graph, question.place.path[:depth]), question.place.path[:depth], name)
+        if subgraph_at(graph, question.place.ns) is None:
+            doubts.append(_unseen(question.place.ns))
+        doubts += _check_asked_tools(programs_at(graph, question.place.path[:-1]), question)
     kept, known = checkpoints.records(tx, thread.thread_id, head.round), threads.settings_of(thread).get("keys")
     for ns in checkpoints.namespaces(tx, thread.thread_id):
         point = checkpoints.latest(tx, thread.thread_id, ns) if ns else head
@@ -83,7 +82,9 @@ def _check(tx: Tx, graph: Program, thread: ThreadRow) -> list[str]:
         # Of the graphs that one node calls, the code does not show which it calls when.
         waiting = {task.node for task in point.tasks}
         program = next((p for p in [program, *programs_at(graph, around)] if waiting <= {*p.blueprint.nodes}), program)
-        values = _check_step(program, around, point, kept, [q.answer for q in asked if q.ns == ns and q.answer])
+        values = _check_step(
+            program, around, point, kept, [q.subject.answer for q in asked if q.place.ns == ns and q.subject.answer]
+        )
         doubts += _check_tasks(program.blueprint, point, values, _required_before(graph, around, known))
     return doubts
 
@@ -178,15 +179,16 @@ def _require_tool(name: str, tools: Collection[str]) -> None:
 def _check_asked_tools(programs: Sequence[Program], question: StoredQuestion) -> Iterator[str]:
     """Look for the tools that a question is about. Yields what could not be checked."""
     nodes = [node for program in programs for node in program.blueprint.nodes.values()]
-    if question.kind == "approval" and codec.loads_plain(question.value).get("type") == "tool_approval":
-        if tools := [tool for node in nodes if node.name == question.path[-1] for tool in tools_of(node)]:
-            _require_tool(str(question.action), tools)
+    if (form := getattr(question.subject, "form", None)) == "tool":
+        name = question.subject.actions[0].name
+        if tools := [tool for node in nodes if node.name == question.place.path[-1] for tool in tools_of(node)]:
+            _require_tool(name, tools)
         else:
-            yield f"it waits to call tool {question.action!r} in node {question.path[-1]!r}, which shows no tools"
-    elif question.request is not None and (request := requests.from_stored(question.request)).form != "inbox":
+            yield f"it waits to call tool {name!r} in node {question.place.path[-1]!r}, which shows no tools"
+    elif form in ("batch", "call"):
         tools = [tool for node in nodes for tool in tools_of(node)]
         # A request that a node makes by hand need not be about a tool.
-        for action in request.actions if tools or question.path[-1].endswith(".after_model") else ():
+        for action in question.subject.actions if tools or question.subject.actions[0].call else ():
             _require_tool(action.name, tools)
 
 

@@ -7,8 +7,8 @@ from signoff.engine.frames import Run
 from signoff.engine.run.opening import leave
 from signoff.engine.run.thread import Found
 from signoff.model import ids, keys
-from signoff.storage.db.database import Tx
 from signoff.model.encoding import codec
+from signoff.storage.db.database import Tx
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import META, Checkpoint
 

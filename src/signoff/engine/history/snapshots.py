@@ -152,11 +152,13 @@ class Snapshots:
         asked = self._ledger_of(point).under(keys.task(point.owner, point.round, index))
         interrupts = open_interrupts(asked, self._classes)
         if not live and not interrupts:
-            interrupts = [as_interrupt(question, self._classes) for question in asked if question.kind != "breakpoint"][
+            interrupts = [as_interrupt(question, self._classes) for question in asked if question.subject.is_interrupt][
                 -1:
             ]
         state: Any = subgraph_config(self._program, thread.thread_id, self._ns, name, task_id)
-        if inner := [question.ns for question in asked if question.status == "pending" and question.ns != self._ns]:
+        if inner := [
+            question.place.ns for question in asked if question.status == "pending" and question.place.ns != self._ns
+        ]:
             own = state["configurable"]["checkpoint_ns"] if state else "\0"
             if not any(
                 ns == own or (ns.startswith(f"{own}|") and not ns[len(own) + 1 :].partition("|")[0].isdigit())

@@ -26,12 +26,12 @@ from signoff.engine.tasks.results import node_name
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
 from signoff.model import ids
+from signoff.model.encoding import codec
 from signoff.model.questions import NewEvent
 from signoff.model.snapshots import StateUpdate
 from signoff.model.values import Change, changes, jsonable
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
-from signoff.model.encoding import codec
 from signoff.storage.tables import threads
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint, Trace
 
@@ -180,7 +180,7 @@ class _Editor:
             task.keep_as_applied()
         if stop is not None and coming:
             where = codec.loads(stop.value)["breakpoint"]
-            breakpoints.ask(run, Breakpoint(where, [*stop.path[:-1], coming[0].node], stop.policy))
+            breakpoints.ask(run, Breakpoint(where, [*stop.place.path[:-1], coming[0].node], stop.policy))
 
 
 def _subgraph_run(top: Run, program: Program, audience: Audience, lineage: Lineage) -> Run:

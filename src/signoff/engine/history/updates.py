@@ -13,9 +13,8 @@ from signoff.engine.tasks.results import as_list, checked_targets
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
 from signoff.model import keys
-from signoff.model.questions import rules
 from signoff.model.control import UNSET, Command
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import StoredQuestion, rules
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint
 
 NOBODY = Node("the update", None, View())
@@ -71,8 +70,8 @@ def unused_answers(run: Run) -> list[StoredQuestion]:
     return [
         question
         for task, question in lasts
-        if question.status == "answered" and question.kind != "approval" and not question.is_recovery
-        if not run.ledger.has_result(task) and (question.kind == "interrupt" or _is_untouched(run, question, asked))
+        if question.status == "answered" and question.subject.rests_on_state
+        if not run.ledger.has_result(task) and (question.subject.is_interrupt or _is_untouched(run, question, asked))
     ]
 
 

@@ -13,11 +13,12 @@ from signoff.engine.tasks import foreign
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
 from signoff.model import keys
 from signoff.model.control import Interrupt
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
-from signoff.model.questions import Kind, StoredQuestion
+from signoff.model.questions import Place, StoredQuestion, Subject
+from signoff.model.questions.input import Answers, Input
 from signoff.model.terms import NO_TERMS, Terms
 from signoff.model.values import Change, as_json, changes
-from signoff.model.encoding import codec
 
 REPEAT_ADVICE = "A node runs again from its start when it is resumed. Wrap what varies in signoff.once()."
 _MAX_CHANGES = 100
@@ -45,30 +46,26 @@ def recall(frame: Frame, key: str) -> StoredQuestion | None:
     return question
 
 
-def new_question(run: Run, key: str, path: list[str], kind: Kind, value: bytes, policy: Policy) -> StoredQuestion:
-    head = run.anchor.position.head
-    return StoredQuestion(
-        id=os.urandom(16).hex(),
-        thread_id=run.thread.id,
-        graph=run.top.settings.program.name,
-        round=run.ledger.round,
-        key=key,
-        status="pending",
-        asked_at=run.journal.now(),
-        kind=kind,
-        path=path,
-        ns=head.ns,
-        checkpoint=head.seq,
-        value=value,
-        policy=policy,
-    )
+def new_question(run: Run, key: str, path: list[str], subject: Subject, value: bytes, policy: Policy) -> StoredQuestion:
+    head, graph = run.anchor.position.head, run.top.settings.program.name
+    place = Place(run.ledger.round, key, path, head.ns, head.seq)
+    return StoredQuestion(os.urandom(16).hex(), run.thread.id, graph, place, subject, value, run.journal.now(), policy)
+
+
+def declared_answers(frame: Frame) -> Answers:
+    """What the policies around a node say that its Yes and No send, the nearest first."""
+    run, node = frame.run, frame.node.name
+    while (answers := run.settings.program.answers.get(node)) is None and run.caller is not None:
+        node, run = f"{run.caller.node.name}|{node}", run.caller.run
+    return answers or {}
 
 
 def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
     foreign.refuse_pause_through(frame)
     _tell_what_changed(frame, question)
-    hooks.plugged.describe(frame, question, value)
+    if question.is_approval or frame.hidden:
+        question.context = hooks.plugged.context_of(frame, question)
     for around in frame.outwards():
         around.keep_replies()
     if frame.pause.elder is None:
@@ -89,23 +86,20 @@ def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:
 
 def answer_to(frame: Frame, question: StoredQuestion) -> Any:
     """A question's answer; while it has none, pause."""
-    if question.answer is None:
+    if question.subject.answer is None:
         raise pause_at(frame, question)
-    return codec.loads(question.answer, frame.run.blueprint.classes)
+    return codec.loads(question.subject.answer, frame.run.blueprint.classes)
 
 
-def give_back(frame: Frame, question: StoredQuestion, error: Exception, args: Any = None) -> GraphInterrupt:
+def give_back(frame: Frame, question: StoredQuestion, error: Exception) -> GraphInterrupt:
     """Reopen a question whose answer the node's own class refused. The graph's caller gets `error`."""
-    frame.run.ledger.give_back(question, error, args)
+    frame.run.ledger.give_back(question, error)
     error.add_note(REFUSED_ANSWER)
     return pause_at(frame, question)
 
 
 def _shown(question: StoredQuestion) -> Any:
-    value = codec.loads_plain(codec.without_made_up_ids(question.value))
-    if question.kind == "approval":
-        value = {key: value[key] for key in ("action", "args" if value["args"] else "message")}
-    return as_json(value)
+    return as_json(question.subject.compared(codec.loads_plain(codec.without_made_up_ids(question.value))))
 
 
 def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:
@@ -113,9 +107,9 @@ def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:
     if (old := frame.run.ledger.take_outdated(question)) is None:
         return
     found = list(islice(changes(_shown(old.question), _shown(question)), _MAX_CHANGES)) or old.input_changes
-    if old.by_itself and old.question.unsteady:
+    if old.by_itself and old.question.replaces_unstable:
         raise unstable(frame, found)
-    question.changes, question.unsteady = [list(change) for change in found], old.by_itself
+    question.changes, question.replaces_unstable = [*found], old.by_itself
     question.reason = f"it is asked again because {_fields(found)} changed"
 
 
@@ -153,4 +147,6 @@ def raised_by_hand(frame: Frame, signal: NodeInterrupt | GraphInterrupt) -> Grap
             return pause_at(frame, question)
         frame.run.ledger.void(question, "its node now asks something else")
     policy = terms_in(frame.run).policy_for(value)
-    return pose(frame, new_question(frame.run, key, frame.path, "interrupt", encoded, policy), value)
+    return pose(
+        frame, new_question(frame.run, key, frame.path, Input(declared=declared_answers(frame)), encoded, policy), value
+    )

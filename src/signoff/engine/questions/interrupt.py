@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from signoff.engine import hooks
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
-from signoff.errors import InterruptTimeout, InvalidAnswer, QuestionChanged
+from signoff.errors import InterruptTimeout, QuestionChanged
 from signoff.model import keys
-from signoff.model.questions import requests, rules
 from signoff.model.control import UNSET
-from signoff.model.questions import StoredQuestion
+from signoff.model.encoding import codec
+from signoff.model.questions import StoredQuestion, rules
+from signoff.model.questions.input import Input
 from signoff.model.terms import NO_TERMS, Approvers, Terms, terms_of
 from signoff.model.text import Duration
 from signoff.model.yes_no import TypedNo
-from signoff.model.encoding import codec
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -41,32 +41,28 @@ def ask(
     if not frame.run.journal.keeps:
         raise asking.pause_for_good(frame, value)
     encoded, terms = codec.dumps_brief(value, "the question"), asking.terms_in(frame.run, own)
-    question = asking.recall(frame, key)
-    # A decision on tool calls holds for those calls, wherever and with whichever others they are now asked about.
-    if covering := hooks.plugged.standing_answer(frame, question, value):
-        question = covering
-    while question is not None and not covering and hooks.plugged.outlives(frame, question, value):
-        question = asking.recall(frame, key := frame.next_key(keys.INTERRUPT))
-    shown = covering.value if covering else encoded
-    if question is None or not _still_holds(frame, question, value, shown, terms, on_change):
-        question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, terms.policy_for(value))
-        question.schema, question.typed = _json_schema(response_schema)
-        question.request = request.stored() if (request := requests.request_in(value, question.schema)) else None
-        raise asking.pose(frame, question, value)
-    if question.status == "expired":
-        default = (
-            hooks.plugged.answer_for(frame, question, value, _rejection(question)) if default is UNSET else default
+    key, question, covers = hooks.plugged.recall(frame, key, asking.recall(frame, key), value)
+    if question is None or not _still_holds(
+        frame, question, value, question.value if covers else encoded, terms, on_change
+    ):
+        schema, typed = _json_schema(response_schema)
+        subject = hooks.plugged.subject_of(frame, value, schema, typed) or Input(
+            schema, typed, asking.declared_answers(frame)
         )
-        if default is UNSET:
+        raise asking.pose(
+            frame, asking.new_question(frame.run, key, frame.path, subject, encoded, terms.policy_for(value)), value
+        )
+    if not question.is_decided:
+        raise asking.pause_at(frame, question)
+    if question.status == "expired" and default is not UNSET:
+        return default
+    if (answer := hooks.plugged.answer_for(frame, question, value, terms)) is UNSET:
+        if question.status == "expired":
             raise InterruptTimeout(
                 f"Nobody answered question {question.id} in time. The thread's state is kept. "
                 "Give interrupt() a `default`, or catch InterruptTimeout in the node."
             )
-        return default
-    answer = asking.answer_to(frame, question)
-    if question.request is not None and terms.choose is not None:
-        _check_approvers_of_edits(frame, question, codec.loads_plain(question.value), answer, terms)
-    answer = hooks.plugged.answer_for(frame, question, value, answer)
+        answer = asking.answer_to(frame, question)
     if response_schema is None or isinstance(response_schema, Mapping):
         return answer
     try:
@@ -74,28 +70,6 @@ def ask(
     except Exception as error:  # A validator may raise anything at a value that it did not expect.
         raise asking.give_back(frame, question, error) from None
     return answer if type(answer) is TypedNo and type(checked) is str and checked == answer else checked
-
-
-def _rejection(question: StoredQuestion) -> Any:
-    """The answer to one of LangChain's requests that nobody decided in time, if it allows a refusal."""
-    if question.request is None:
-        return UNSET
-    request = requests.from_stored(question.request)
-    choices = requests.same_for_all(request, False, comment="Nobody decided in time, so the call was not made.")
-    allowed = all(choice.type in action.allowed for choice, action in zip(choices, request.actions, strict=True))
-    return requests.answer_for(request, choices) if allowed else UNSET
-
-
-def _check_approvers_of_edits(frame: Frame, question: StoredQuestion, value: Any, answer: Any, terms: Terms) -> None:
-    """Nobody edits their way past a limit at which other approvers would have been chosen."""
-    request = requests.from_stored(question.request or ())
-    choices = requests.choices_in(request, answer)
-    if any(choice.type == "edit" for choice in choices):
-        policy = terms.policy_for(requests.with_edits(value, request, choices))
-        if policy.stricter_than(question.policy):
-            others = ", ".join(policy.approvers or ())
-            refusal = InvalidAnswer(f"With that edit it would be for {others} to decide. The question is open again.")
-            raise asking.give_back(frame, question, refusal)
 
 
 def _still_holds(
@@ -110,7 +84,7 @@ def _still_holds(
     if codec.same(question.value, encoded):
         return True
     # A model that was asked again because of the caller's edit has said something that the caller has not seen.
-    foreseen = question.covers_edits and not any(
+    foreseen = question.answered_by_editor and not any(
         (replies := f.attempt.replies) and replies.has_fresh for f in frame.outwards()
     )
     if foreseen and not terms.policy_for(value).stricter_than(question.policy):

@@ -9,16 +9,14 @@ from signoff.engine import records
 from signoff.engine.records import Record, TaskRecord
 from signoff.errors import GraphChanged
 from signoff.model import keys
-from signoff.model.questions import rules
-from signoff.model.answers import shown_answer
 from signoff.model.control import Interrupt
-from signoff.model.questions import Refusal, StoredQuestion
-from signoff.model.secrets import asks_for_secret
-from signoff.model.values import Change, as_json
-from signoff.storage.commit.journal import Journal
 from signoff.model.encoding import codec
 from signoff.model.encoding.classes import Classes
-from signoff.storage.tables import questions
+from signoff.model.encoding.fields import from_stored
+from signoff.model.questions import StoredQuestion, rules
+from signoff.model.values import Change
+from signoff.storage.commit.journal import Journal
+from signoff.storage.tables.outcomes import Outcome
 
 R = TypeVar("R", bound=Record)
 
@@ -54,7 +52,7 @@ class Ledger:
         self.earlier: list[StoredQuestion] = []
         """The questions that the run's earlier steps had decided."""
         for question in asked:
-            if question.round == round:
+            if question.place.round == round:
                 self.add(question)
             elif question.is_decided:
                 self.earlier.append(question)
@@ -68,11 +66,13 @@ class Ledger:
         """The questions that have been answered, or have expired, since the run's input."""
         return [*self.earlier, *(each for each in [*self.questions.values()] if each.is_decided)]
 
-    def take_stock(self) -> None:
-        """Look at the decisions, once those that come with the call have been taken."""
+    def take_up_decisions(self, *, is_unfinished: bool) -> None:
+        """Look at the decisions, with those that came with the call, and record that the run goes on."""
         decisions = self.decisions()
-        self.follows_decision = bool(decisions)
-        self.follows_yes = any(each.approved or each.hides_who_acts for each in decisions)
+        self.follows_decision, now = bool(decisions), self._journal.now()
+        if is_unfinished:
+            self._journal.outcomes([Outcome.of(each, now, progress="went_on") for each in decisions])
+        self.follows_yes = any(each.approved or each.subject.hides_who_acts(each) for each in decisions)
 
     def ask(self, question: StoredQuestion) -> None:
         with self._journal.lock:
@@ -90,7 +90,7 @@ class Ledger:
 
     def revisions(self, scope: str) -> int:
         """Grows when an answer inside a scope is replaced."""
-        return sum(question.revision for question in self.under(scope) if question.kind == "interrupt")
+        return sum(question.revision for question in self.under(scope) if question.subject.is_replaceable)
 
     def supersede(self, asked: Iterable[StoredQuestion], reason: str) -> None:
         """Close those of these questions that are still pending."""
@@ -113,17 +113,20 @@ class Ledger:
         if not self._outdated:
             return None
         with self._journal.lock:
-            alike = [o for o in self._outdated if keys.is_within(new.key, o.scope) and o.question.path == new.path]
-            found = max(alike, key=lambda old: old.question.action == new.action, default=None)
+            alike = [
+                o
+                for o in self._outdated
+                if keys.is_within(new.key, o.scope) and o.question.place.path == new.place.path
+            ]
+            found = max(alike, key=lambda old: _names(old.question) == _names(new), default=None)
             self._outdated = [old for old in self._outdated if old is not found]
         return found
 
-    def give_back(self, question: StoredQuestion, error: BaseException, args: Any) -> None:
+    def give_back(self, question: StoredQuestion, error: BaseException) -> None:
         faults, self.refusal = _faults(error), error
         # Pydantic's own text repeats the input, which may be a password.
         text = "; ".join(": ".join(filter(None, fault)) for fault in faults) if _is_pydantics(error) else str(error)
-        refused = Refusal(_to_restore(question), faults)
-        self._journal.change(question, lambda stored, _: rules.reopen(stored, text[:2000], args, refused))
+        self._journal.change(question, lambda stored, _: rules.refuse(stored, text[:2000], faults))
 
     def note_outcome(self, scope: str, *, failed: bool) -> None:
         (self._failed.add if failed else self._failed.discard)(scope)
@@ -141,7 +144,7 @@ class Ledger:
 
     def find(self, key: str, kind: type[R]) -> R | None:
         body = self.records.get(key)
-        return None if body is None else kind(*codec.unpack(body))
+        return None if body is None else from_stored(kind, codec.unpack(body))
 
     def has_result(self, task: str) -> bool:
         """Whether a task's node has finished."""
@@ -171,14 +174,8 @@ class Ledger:
         self.round = round
 
 
-def _to_restore(question: StoredQuestion) -> Any:
-    """What was refused, as JSON, for the form in which it is corrected."""
-    if question.answer is None:
-        return question.args
-    answer = codec.loads_plain(question.answer)
-    if question.request is not None:
-        return as_json(answer)
-    return None if asks_for_secret(question.schema) else as_json(shown_answer(answer, question.schema))
+def _names(question: StoredQuestion) -> list[str]:
+    return [action.name for action in question.subject.actions]
 
 
 def _is_pydantics(error: BaseException | None) -> bool:
@@ -195,7 +192,7 @@ def _faults(error: BaseException) -> tuple[tuple[str, str], ...]:
 
 def shown_schema(question: StoredQuestion) -> dict[str, Any] | None:
     """A copy, since the caller may change it."""
-    return deepcopy(question.schema) if question.schema is not None and question.kind == "interrupt" else None
+    return deepcopy(question.subject.schema)
 
 
 def as_interrupt(question: StoredQuestion, classes: Classes) -> Interrupt:
@@ -203,12 +200,12 @@ def as_interrupt(question: StoredQuestion, classes: Classes) -> Interrupt:
         value = codec.loads(question.value, classes)
     except GraphChanged:
         value = codec.loads_plain(question.value)
-    return Interrupt(questions.with_edit(question, value), question.id, shown_schema(question))
+    return Interrupt(question.subject.shown_value(value), question.id, shown_schema(question))
 
 
 def open_interrupts(asked: Iterable[StoredQuestion], classes: Classes) -> list[Interrupt]:
     return [
         as_interrupt(question, classes)
         for question in asked
-        if question.status == "pending" and question.kind != "breakpoint"
+        if question.status == "pending" and question.subject.is_interrupt
     ]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from signoff.constants import END
@@ -15,21 +14,25 @@ from signoff.engine.run.thread import OpenThread
 from signoff.engine.tasks.results import as_list, node_name
 from signoff.errors import InvalidAnswer, SignoffError, UnknownQuestion
 from signoff.model import keys
-from signoff.model.questions import addressing, rules
-from signoff.model.answers import Reply
 from signoff.model.control import Command, Send
+from signoff.model.encoding import codec
 from signoff.model.people import Actor, as_actor
-from signoff.model.questions import StoredQuestion, Verdict
+from signoff.model.questions import StoredQuestion, addressing, rules
+from signoff.model.questions.replies import Reply, Verb
 from signoff.model.yes_no import says_no
 from signoff.storage import decisions
 from signoff.storage.commit.batch import Stale
-from signoff.model.encoding import codec
 from signoff.storage.tables import questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
 
 def _actor_of(command: Command[Any] | None) -> Actor | None:
     return None if command is None or command.actor is None else as_actor(command.actor)
+
+
+def _answer_of(question: StoredQuestion) -> bytes | None:
+    subject = question.subject
+    return subject.answer or (None if (shown := subject.shown_answer()) is None else codec.dumps(shown))
 
 
 def _refusal(thread: OpenThread, question_id: Any = None) -> Steps[SignoffError]:
@@ -60,10 +63,8 @@ class Resume:
         """By question. If the call loses a race and starts again, a bare answer does not move to the next one."""
         self.decided: list[StoredQuestion] = []
 
-    def _reply(self, question: StoredQuestion, value: Any) -> Reply:
-        return decisions.completed(
-            Reply("answer", _actor_of(self._command), value, codec.dumps_answer(value)), question
-        )
+    def _reply(self, value: Any) -> Reply:
+        return Reply("answer", _actor_of(self._command), value)
 
     def _by_id(self, thread: OpenThread, asked: Sequence[StoredQuestion]) -> Steps[Mapping[Any, Any] | None]:
         """A misspelt id may be that of any question of the thread."""
@@ -91,15 +92,15 @@ class Resume:
             if (question := known.get(question_id)) is None:
                 raise (yield from _refusal(thread, question_id))
             events = rules.decide(
-                question, self._reply(question, value), now, replace=question.id in replaceable, node_checks=True
+                question, self._reply(value), now, replace=question.id in replaceable, node_follows=True
             )
             run.journal.decided(question, events)
             self.decided.append(question)
         run.journal.owe()
 
-    def cover_own_edits(self, run: Run) -> None:
+    def note_own_edits(self, run: Run) -> None:
         for question in self.decided:
-            rules.cover_own_edits(question, self._command.actor_name, trusted=not run.settings.options.served)
+            rules.note_own_edits(question, self._command.actor_name, trusted=not run.settings.options.served)
 
     def take_back(self, run: Run, reason: str) -> None:
         """Reopen what it decided, if that is still the current step's."""
@@ -115,29 +116,31 @@ class Resume:
         chosen = yield from self._chosen(thread, asked, scope)
         if thread.found.held:
             yield from turn_away(thread)
-        if chosen and chosen[0][0].ns != lineage.target.ns:
-            lineage = yield thread.read(forks.locate, thread.found, chosen[0][0].ns, chosen[0][0].checkpoint)
+        if chosen and chosen[0][0].place.ns != lineage.target.ns:
+            lineage = yield thread.read(
+                forks.locate, thread.found, chosen[0][0].place.ns, chosen[0][0].place.checkpoint
+            )
         head, copy = forks.fork(run, lineage)
 
         def ask_again(source: StoredQuestion, reply: Reply) -> None:
             if (key := forks.moved(source.key, lineage.target, copy)) not in run.ledger.questions or source is old:
-                question = replace(source, id=os.urandom(16).hex(), key=key, round=run.ledger.round, status="pending")
-                question.ns, question.checkpoint, question.asked_at = copy.ns, copy.seq, run.journal.now()
+                place = source.place._replace(round=run.ledger.round, key=key, ns=copy.ns, checkpoint=copy.seq)
+                question = rules.asked_again(source, os.urandom(16).hex(), place, run.journal.now())
                 run.ledger.ask(question)
-                run.journal.audit(question.id, rules.decide(question, reply, question.asked_at, node_checks=True))
+                run.journal.audit(question.id, rules.decide(question, reply, question.asked_at, node_follows=True))
 
         for old, value in chosen:
             for earlier in asked[: asked.index(old)]:
                 if (
-                    earlier.answer is not None
+                    (said := _answer_of(earlier)) is not None
                     and earlier.status == "answered"
                     and keys.parent(earlier.key) == keys.parent(old.key)
                 ):
                     ask_again(
                         earlier,
-                        self._reply(earlier, codec.loads_plain(earlier.answer))._replace(encoded=earlier.answer),
+                        self._reply(codec.loads(said, run.blueprint.classes)),
                     )
-            ask_again(old, self._reply(old, value))
+            ask_again(old, self._reply(value))
         run.journal.owe()
         return head
 
@@ -150,13 +153,13 @@ class Resume:
             for question_id, value in answers.items():
                 # The same answer to the same id is a second click, not a wish to branch.
                 question = known.get(question_id)
-                if question is None or (question.answer and codec.same(question.answer, codec.dumps_answer(value))):
+                if question is None or ((said := _answer_of(question)) and codec.same(said, codec.dumps_answer(value))):
                     raise (yield from _refusal(thread, question_id))
             chosen = [(question, answers[question.id]) for question in asked if question.id in answers]
         elif not asked:
             raise UnknownQuestion("No question was asked at that checkpoint. Nothing ran. Replay it with invoke(None).")
         else:
-            firsts = {keys.task_in(scope, each.key): each for each in reversed(asked) if each.kind != "breakpoint"}
+            firsts = {keys.task_in(scope, each.key): each for each in reversed(asked) if each.subject.is_interrupt}
             if len(firsts) > 1:
                 raise addressing.ambiguous(list(firsts.values()))
             chosen = [(question, self._command.resume) for question in firsts.values()]
@@ -166,9 +169,12 @@ class Resume:
 
 def _check_forkable(chosen: Sequence[StoredQuestion]) -> None:
     for question in chosen:
-        if question.kind == "approval" and question.status != "pending":
+        if not question.subject.rests_on_state and question.status != "pending":
             raise rules.closed_error(question)
-        if question.kind == "approval" or (question.ns, question.checkpoint) != (chosen[0].ns, chosen[0].checkpoint):
+        if not question.subject.rests_on_state or (question.place.ns, question.place.checkpoint) != (
+            chosen[0].place.ns,
+            chosen[0].place.checkpoint,
+        ):
             raise InvalidAnswer(
                 f"Question {question.id} cannot be answered at that earlier checkpoint. Nothing ran. "
                 "Leave out checkpoint_id, or replay with invoke(None) and answer what is then asked."
@@ -179,12 +185,12 @@ def move_with_the_clock(run: Run, command: Command[Any] | None, *, answered: boo
     """Expire what is overdue and, unless a worker is calling, let breakpoints go."""
     journal, now = run.journal, run.journal.now()
     for question in run.ledger.under(""):
-        if rules.overdue(question, now) and question.kind == "breakpoint":
-            yield io(journal.db, journal.db.write, decisions.tick, question.id)
+        if rules.overdue(question, now) and not question.subject.is_interrupt:
+            yield io(journal.db, decisions.tick, journal.db, question.id)
             raise Stale  # That has cancelled the thread.
         if rules.overdue(question, now):
             journal.decided(question, rules.tick(question, now))
             journal.owe()
-        elif question.status == "pending" and question.kind == "breakpoint" and not run.settings.options.worker:
-            verdict: Verdict = "reject" if command and not answered and says_no(command.resume) else "approve"
-            journal.decided(question, rules.decide(question, Reply(verdict, _actor_of(command)), now))
+        elif question.status == "pending" and not question.subject.is_interrupt and not run.settings.options.worker:
+            verb: Verb = "reject" if command and not answered and says_no(command.resume) else "approve"
+            journal.decided(question, rules.decide(question, Reply(verb, _actor_of(command)), now))

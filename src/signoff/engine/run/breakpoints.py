@@ -9,9 +9,10 @@ from signoff.engine.run.position import NextTask
 from signoff.engine.tasks.injection import context_of
 from signoff.engine.tasks.task import Task
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
 from signoff.model.questions import StoredQuestion
-from signoff.model.encoding import codec
+from signoff.model.questions.gate import Gate
 
 
 class Breakpoint(NamedTuple):
@@ -53,9 +54,7 @@ def ask(run: Run, stop: Breakpoint) -> None:
     """List a breakpoint before the head's tasks."""
     head = run.position.head
     value = codec.dumps(_value(stop.where, [task.node for task in head.tasks]))
-    run.ledger.ask(
-        new_question(run, keys.breakpoint(head.owner, head.round), stop.path, "breakpoint", value, stop.policy)
-    )
+    run.ledger.ask(new_question(run, keys.breakpoint(head.owner, head.round), stop.path, Gate(), value, stop.policy))
 
 
 def stops(run: Run, stop: Breakpoint) -> bool:

@@ -7,8 +7,8 @@ from signoff.engine.program import Program
 from signoff.engine.run.settings import Settings
 from signoff.errors import GraphChanged, MissingConfig
 from signoff.model.config import left_out, stored_entries, with_gaps
-from signoff.model.threads import ThreadRow
 from signoff.model.encoding import codec
+from signoff.model.threads import ThreadRow
 from signoff.storage.tables import threads
 
 _ENDINGS_KEPT = 4

@@ -97,7 +97,7 @@ def crashes_of(thread: ThreadRow, head: Checkpoint | None) -> int:
 def check_nodes(run: Run) -> None:
     """Refuse to carry on a thread whose questions wait in nodes that this code lacks."""
     live = (each for each in run.ledger.questions.values() if each.status in ("pending", "answered"))
-    for path in dict.fromkeys(tuple(question.path) for question in live):
+    for path in dict.fromkeys(tuple(question.place.path) for question in live):
         if name := missing_node(run.settings.program, path):
             raise lacks_node(run.thread.id, name)
 
@@ -107,7 +107,7 @@ def leave(thread: OpenThread, scope: str, reason: str) -> None:
     row, asked = thread.found.thread, thread.ledger.under(scope)
     for question in asked:
         owed = question.outcome is not None if row.due_at is not None else row.status == "failed" and question.approved
-        from_inbox = question.kind == "interrupt" and question.status == "answered" and row.woken and row.due_at
+        from_inbox = question.subject.is_interrupt and question.status == "answered" and row.woken and row.due_at
         if ((question.is_approval and owed) or from_inbox) and not thread.ledger.has_result(
             keys.top_task(question.key)
         ):
@@ -125,6 +125,6 @@ def _not_carried_out(question: StoredQuestion) -> ThreadBusy:
 def check_nothing_owed(db: Database, thread: ThreadRow) -> None:
     """Refuse to drop a run that died or was stopped after an approval, since a later node may be the one to act."""
     if question := db.read(questions.latest_approved, thread.thread_id):
-        since = takewhile(lambda point: point.seq > question.round, tuples.points(db, thread, ""))
+        since = takewhile(lambda point: point.seq > question.place.round, tuples.points(db, thread, ""))
         if all(point.source in ("loop", "update") for point in since):
             raise _not_carried_out(question)

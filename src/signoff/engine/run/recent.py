@@ -8,8 +8,8 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from signoff.engine.run.thread import Found, OpenThread
+from signoff.model.questions.bodies import as_body, from_body
 from signoff.model.threads import ThreadRow
-from signoff.storage.tables import questions
 from signoff.storage.tables.checkpoints import Checkpoint
 
 _MAX_PAUSES = 64
@@ -41,7 +41,7 @@ def remember(thread: OpenThread, head: Checkpoint) -> None:
     ledger, seen = thread.ledger, thread.found.thread
     if len(ledger.questions) != 1 or len(ledger.earlier) > _MAX_EARLIER or not _is_small(head, ledger.records):
         return
-    pause = _Pause(head, [*map(questions.as_body, [*ledger.earlier, *ledger.questions.values()])], {**ledger.records})
+    pause = _Pause(head, [*map(as_body, [*ledger.earlier, *ledger.questions.values()])], {**ledger.records})
     _pauses[seen.nonce, seen.fence + 1, seen.stamp, thread.journal.sealed_at] = pause
     if len(_pauses) > _MAX_PAUSES:
         _pauses.popitem(last=False)
@@ -50,4 +50,4 @@ def remember(thread: OpenThread, head: Checkpoint) -> None:
 def recall(thread: ThreadRow) -> Found | None:
     """What reading the thread would find, if nothing has happened to it since such a pause."""
     pause = _pauses.pop((thread.nonce, thread.fence, thread.stamp, thread.updated_at), None)
-    return pause and Found(thread, False, pause.head, [*map(questions.from_body, pause.questions)], pause.records)
+    return pause and Found(thread, False, pause.head, [*map(from_body, pause.questions)], pause.records)

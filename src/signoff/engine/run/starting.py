@@ -99,7 +99,7 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
         return False
     check_nodes(run)
     yield from move_with_the_clock(run, command, answered=bool(resume and resume.decided))
-    run.ledger.take_stock()
+    run.ledger.take_up_decisions(is_unfinished=bool(run.position.head.tasks) and past is None)
     is_asked_for = command is None and not run.settings.options.worker
     if is_asked_for or (found.thread.status == "failed" and not threads.waits_for_retry(found.thread)):
         restarts.allow(run.ledger)
@@ -110,7 +110,7 @@ def without_input(run: Run, command: Command[Any] | None, resume: Resume | None)
             run, before, command.actor_name, [each for each in unused if not resume or each not in resume.decided]
         )
     if resume is not None:
-        resume.cover_own_edits(run)
+        resume.note_own_edits(run)
     return has_state
 
 

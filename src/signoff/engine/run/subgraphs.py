@@ -14,9 +14,9 @@ from signoff.engine.run.position import Place
 from signoff.errors import StorageError
 from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
+from signoff.model.encoding import codec
 from signoff.model.questions import StoredQuestion
 from signoff.model.values import Change, as_json, leaves
-from signoff.model.encoding import codec
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import Checkpoint
 
@@ -39,7 +39,7 @@ def _digest(encoded: bytes) -> bytes:
 
 def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
     """Whether a question's answer rests on input that has changed. A mere "Continue?" shows none of it."""
-    if question.is_approval or question.kind != "interrupt" or question.status != "answered":
+    if question.is_approval or not question.subject.is_interrupt or question.status != "answered":
         return question.approved
     if not isinstance(shown := codec.loads_plain(question.value), str) or any(map(str.isdigit, shown)):
         return True

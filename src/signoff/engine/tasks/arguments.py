@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from signoff.engine.records import CallRecord
 from signoff.errors import UnstorableValue
-from signoff.model.secrets import MASK, is_secret, is_secret_name, secret_names, without_secrets
 from signoff.model.encoding import codec
+from signoff.model.secrets import MASK, is_secret, is_secret_name, secret_names, without_secrets
 
 
 class Argument(NamedTuple):

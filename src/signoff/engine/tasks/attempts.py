@@ -10,8 +10,8 @@ from signoff.engine.program import Work
 from signoff.engine.questions.asking import raised_by_hand
 from signoff.engine.tasks.injection import context_of, provide
 from signoff.errors import GraphChanged, GraphDrained, GraphInterrupt, MayHaveActed, NodeInterrupt, ParentCommand
-from signoff.model.options import retry_delay
 from signoff.model.encoding import codec
+from signoff.model.options import retry_delay
 
 NO_KWARGS: Mapping[str, Any] = {}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from signoff.engine import records
@@ -18,8 +18,8 @@ from signoff.engine.tasks.attempts import is_fault, run_cached, watched
 from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
 from signoff.model import keys
-from signoff.model.questions import NewEvent
 from signoff.model.encoding import codec
+from signoff.model.questions import NewEvent
 
 _ELDER_SECONDS = 0.5
 """How long a call's question waits to be listed after that of the call before it, which may be slow or ask none."""
@@ -65,6 +65,7 @@ def execute(
     kwargs: Mapping[str, Any],
     record: CallRecord,
     events: Sequence[NewEvent] = (),
+    on_return: Callable[[], None] = lambda: None,
 ) -> Steps[tuple[Any, bool]]:
     """Make a call in its own frame and commit its result. Also says whether that came from the cache."""
     run, cached = frame.run, False
@@ -95,6 +96,7 @@ def execute(
     finally:
         _stage_held_questions(frame)
         frame.env.end()
+    on_return()
     if run.journal.keeps:
         writes = records.encode_writes(run.blueprint.layout, frame.attempt.sent) or None
         record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"), writes=writes)

@@ -43,6 +43,9 @@ class Attempt:
     replies: Replies | None = None
     begun: int | None = None
     """If it has recorded that it begins to act on a decision, the generation of that record."""
+    began_at: float | None = None
+    _approvals: Sequence[StoredQuestion] = ()
+    _has_acted = False
     calls_in_doubt = False
     """Its node was cut short, so each of its tool calls may have acted."""
     has_made_call = False
@@ -94,7 +97,7 @@ class Attempt:
     def again(self, mark: Sequence[str] = ()) -> None:
         """Begin the next attempt, in which questions and calls count from the start, or from a mark."""
         self._counters, self._reached, self.visited, self.number = {}, [], set(), self.number + 1
-        self.sent, self._last_answer = [], ""
+        self.sent, self._last_answer, self._approvals = [], "", ()
         vars(self).pop("replies", None)
         for kind in mark:
             self.next_segment(kind)
@@ -114,6 +117,17 @@ class Attempt:
 
     def note_call_made(self) -> None:
         self.has_made_call = True
+
+    def note_start(self, now: float) -> None:
+        self.began_at = now
+
+    def pass_approval(self, question: StoredQuestion) -> None:
+        self._approvals, self._has_acted = [*(() if self._has_acted else self._approvals), question], False
+
+    def take_approvals(self) -> Sequence[StoredQuestion]:
+        """Those that it passed last with no call between them."""
+        self._has_acted = True
+        return self._approvals
 
     def doubt_calls(self) -> None:
         self.calls_in_doubt = True

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from signoff.engine.drivers.effects import Steps
@@ -12,9 +13,11 @@ from signoff.engine.tasks import arguments, restarts
 from signoff.engine.tasks.arguments import Argument
 from signoff.errors import QuestionChanged
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
 from signoff.model.questions import NewEvent, StoredQuestion
-from signoff.model.encoding import codec
+from signoff.model.questions.input import Input
+from signoff.storage.tables.outcomes import Outcome
 
 _KEEP_OR_RUN = {"type": "string", "enum": ["keep", "run"]}
 _DID_IT_HAPPEN = {
@@ -34,18 +37,27 @@ class Happened(NamedTuple):
     result: Any
 
 
+class Allowance(NamedTuple):
+    """An approved action that a call carries out."""
+
+    question: StoredQuestion
+    action: int
+
+
 def _approvals(asked: Sequence[StoredQuestion]) -> list[StoredQuestion]:
     """A plain question or a breakpoint counts as one if it names who may answer."""
     named = (each for each in asked if each.is_approval or each.policy.approvers is not None)
     return [each for each in named if each.approved or (not each.is_approval and each.status == "answered")]
 
 
-def _policy_for(frame: Frame, allowed_by: Sequence[StoredQuestion]) -> Policy:
+def _policy_for(frame: Frame, allowed_by: Sequence[Allowance]) -> Policy:
     """One that names nobody leaves the question to operators."""
     ledger = frame.run.ledger
     nearest = (_approvals(ledger.under(scope)) for scope in keys.scopes_around(frame.scope))
-    found = [*allowed_by[-1:]] or next(filter(None, nearest), [])
-    found = found or _approvals([q for q in ledger.under("") if q.kind == "breakpoint"]) or _approvals(ledger.earlier)
+    found = [each.question for each in allowed_by[-1:]] or next(filter(None, nearest), [])
+    found = (
+        found or _approvals([q for q in ledger.under("") if not q.subject.is_interrupt]) or _approvals(ledger.earlier)
+    )
     if not found:
         return Policy(approvers=asking.terms_in(frame.run).policy.approvers)
     # Branches that were approved side by side may be different customers', and the call could follow any of them.
@@ -60,26 +72,26 @@ def _ask(
     segment: str,
     value: dict[str, Any],
     schema: dict[str, Any],
-    subject: bytes | None = None,
-    allowed_by: Sequence[StoredQuestion] = (),
+    covers: bytes | None = None,
+    allowed_by: Sequence[Allowance] = (),
 ) -> Any:
     """Ask about a call, and return the answer. An answer of "run" holds only for the `subject` that was shown."""
     question = asking.recall(frame, key := keys.inside(frame.scope, segment))
-    if question is not None and question.subject != subject and question.answer == codec.dumps("run"):
+    if question is not None and question.subject.covers != covers and question.subject.answer == codec.dumps("run"):
         frame.run.ledger.void(question, "the call's arguments have changed again")
         question = None
     if question is None:
-        if subject is not None:
+        if covers is not None:
             warnings.warn(QuestionChanged(f"{value['message']} {asking.REPEAT_ADVICE}"), stacklevel=1)
         encoded, policy = codec.dumps_brief(value, "the question"), _policy_for(frame, allowed_by)
-        question = asking.new_question(frame.run, key, frame.path, "interrupt", encoded, policy)
-        question.schema, question.subject = schema, subject
+        about = Input(schema, is_recovery=True, covers=covers)
+        question = asking.new_question(frame.run, key, frame.path, about, encoded, policy)
         raise asking.pose(frame, question, value)
     return asking.answer_to(frame, question)
 
 
 def did_it_happen(
-    frame: Frame, doubt: str, name: str, args: Mapping[str, Any], allowed_by: Sequence[StoredQuestion] = ()
+    frame: Frame, doubt: str, name: str, args: Mapping[str, Any], allowed_by: Sequence[Allowance] = ()
 ) -> Happened | None:
     message = f"The call {name!r} was started and left no result. Did it happen? If not, it runs again."
     said = _ask(frame, doubt, {"message": message, "call": name, "args": args}, _DID_IT_HAPPEN, None, allowed_by)
@@ -96,12 +108,12 @@ def result_stands(frame: Frame, name: str, record: CallRecord, now: list[Argumen
         "recorded": arguments.glimpse(before),
         "args": arguments.glimpse(now),
     }
-    subject = codec.fingerprint(codec.pack([[each.name, each.content] for each in now]))
-    return bool(_ask(frame, keys.doubt("changed", record.generation), value, _KEEP_OR_RUN, subject) == "keep")
+    covers = codec.fingerprint(codec.pack([[each.name, each.content] for each in now]))
+    return bool(_ask(frame, keys.doubt("changed", record.generation), value, _KEEP_OR_RUN, covers) == "keep")
 
 
 def check_last_attempt(
-    frame: Frame, name: str, args: Mapping[str, Any], allowed_by: Sequence[StoredQuestion] = ()
+    frame: Frame, name: str, args: Mapping[str, Any], allowed_by: Sequence[Allowance] = ()
 ) -> Happened | None:
     """For a call that is about to act on a yes: if its last attempt was cut short and took no key, ask about that."""
     ledger = frame.run.ledger
@@ -118,14 +130,44 @@ def check_last_attempt(
     return None
 
 
-def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[StoredQuestion] = ()) -> Steps[None]:
+def approval_behind(caller: Frame) -> list[Allowance]:
+    """The `approve()` that a call carries out, if the code that leads to it has passed just one."""
+    passed = next(filter(None, (frame.attempt.take_approvals() for frame in caller.outwards())), None)
+    if passed is None and len(caller.site.head.tasks) == 1 and (decisions := caller.run.ledger.decisions()):
+        step = keys.step_of(decisions[-1].key)
+        passed = [each for each in decisions if keys.step_of(each.key) == step != keys.step_of(caller.scope)]
+    if (
+        passed
+        and len(passed) == 1
+        and len(passed[0].subject.went_ahead(passed[0])) == 1 == len(passed[0].subject.actions)
+    ):
+        return [Allowance(passed[0], 0)]
+    return []
+
+
+def _record(frame: Frame, allowed_by: Sequence[Allowance], **ending: Any) -> None:
+    call = blake2b(frame.scope.encode(), digest_size=6).hexdigest()
+    began_at = frame.attempt.began_at or frame.run.journal.now()
+    frame.run.journal.outcomes(
+        [Outcome.of(q, began_at, action=action, call=call, **ending) for q, action in allowed_by]
+    )
+
+
+def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[Allowance]) -> Steps[None]:
     """Commit that a call is about to act on a yes."""
     run, started = frame.run, NewEvent("started", None, {"node": frame.node.name, **detail})
+    frame.attempt.note_start(run.journal.now())
     with run.journal.lock:
         run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, True))
-        for question_id in [each.id for each in allowed_by] or [None]:  # type: ignore[list-item]
+        _record(frame, allowed_by)
+        for question_id in [each.question.id for each in allowed_by] or [None]:  # type: ignore[list-item]
             run.journal.audit(question_id, [started])
     yield run.thread.commit()
+
+
+def end(frame: Frame, allowed_by: Sequence[Allowance], error: str | None = None) -> None:
+    """Stage how it has ended."""
+    _record(frame, allowed_by, ended_at=frame.run.journal.now(), error=error)
 
 
 def note_known_end(frame: Frame) -> None:

@@ -62,7 +62,7 @@ def _may_have_acted(frame: Frame) -> bool:
     own = [each for each in ledger.under(frame.scope) if keys.parent(each.key) == frame.scope and not each.is_withdrawn]
     if any(each.closed_at is None or each.closed_at > cut.at for each in own):
         return False  # It was waiting at the time.
-    return any(each.hides_who_acts and (each.closed_at or 0) <= cut.at for each in ledger.decisions())
+    return any(each.subject.hides_who_acts(each) and (each.closed_at or 0) <= cut.at for each in ledger.decisions())
 
 
 def _refusal(frame: Frame) -> MayHaveActed:

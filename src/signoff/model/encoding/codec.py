@@ -15,10 +15,10 @@ from msgpack import ExtType, Packer, packb, unpackb
 
 from signoff.constants import MAX_QUESTION_BYTES, MAX_QUESTION_DEPTH, MAX_STEP_BYTES, MAX_VALUE_BYTES
 from signoff.errors import InvalidAnswer, UnstorableValue
-from signoff.model.secrets import MASK, SECRET_TYPES
 from signoff.model.encoding import classes
 from signoff.model.encoding.classes import KINDS, Classes
 from signoff.model.encoding.stdtypes import RECIPES, standard_class, standard_name
+from signoff.model.secrets import MASK, SECRET_TYPES
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""signoff's own records as maps with named fields. A field that has its default is left out, so new ones cost nothing."""
+"""signoff's own records as maps with named fields. A field that has its default is left out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields

@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 from signoff.errors import STILL_OPEN, InvalidAnswer, QuestionEdited
 from signoff.model.encoding import codec
-from signoff.model.questions import requests
+from signoff.model.people import Policy
+from signoff.model.questions import requests, rules
 from signoff.model.questions.outcomes import Facts, Fate, fate_of_action
 from signoff.model.questions.records import Action, NewEvent, StoredQuestion, Subject
 from signoff.model.questions.replies import Choice, Reply
@@ -19,7 +20,7 @@ from signoff.model.questions.views import ActionView, Decision, Kind, Outcome, V
 from signoff.model.schemas import check_schema
 from signoff.model.secrets import MASK
 from signoff.model.text import moment
-from signoff.model.values import as_json, changes, same_json
+from signoff.model.values import as_json, changes, jsonable, same_json
 
 _DECISIONS: dict[Any, Any] = {"approve": "approved", "reject": "rejected", "respond": "responded", None: None}
 
@@ -39,7 +40,9 @@ def _check_allowed(action: Action, choice: Choice) -> None:
     if edit is not None and (choice.verb != "approve" or "edit" not in action.verbs):
         raise InvalidAnswer(f"The arguments of {action.name!r} are not editable. {STILL_OPEN} Approve or reject them.")
     if choice.verb not in action.verbs and not (choice.verb == "approve" and "edit" in action.verbs):
-        raise InvalidAnswer(f"{action.name!r} does not allow {choice.verb!r}, only {', '.join(action.verbs)}. {STILL_OPEN}")
+        raise InvalidAnswer(
+            f"{action.name!r} does not allow {choice.verb!r}, only {', '.join(action.verbs)}. {STILL_OPEN}"
+        )
     if choice.verb == "respond" and choice.comment is None:
         raise InvalidAnswer(f"A reply in place of {action.name!r} needs its text. {STILL_OPEN}")
     if choice.name not in (None, action.name) and action.others is not None and choice.name not in action.others:
@@ -63,6 +66,13 @@ class Actions(Subject):
     answer: bytes | None = None
     """A request's answer, if the one person who decided it wrote that in the request's own form."""
 
+    @classmethod
+    def of_one(cls, form: Literal["approve", "tool"], value: Any, policy: Policy, covers: bytes | None) -> "Actions":
+        """`value` has its `action`, `args` and `message`."""
+        verbs = ["approve", *["edit"] * policy.editable, "reject", *["respond"] * (form == "tool")]
+        message = jsonable(value.get("message") or value.get("description"))
+        return cls(form, [Action(value["action"], requests.shown_args(value["args"] or {}), verbs, message)], covers)
+
     @property
     def request(self) -> requests.Form | None:
         """Which of LangChain's forms it has, if any."""
@@ -77,9 +87,15 @@ class Actions(Subject):
         """Whether a tool node makes the calls. It then applies the decisions, and records how each call went."""
         return self.form == "tool" or self.actions[0].call is not None
 
+    @property
+    def rests_on_state(self) -> bool:
+        return self.request is not None
+
     def read(self, question: StoredQuestion, reply: Reply) -> Reply:
         if reply.verb == "stop":
-            raise InvalidAnswer(f"Question {question.id} is about actions. {STILL_OPEN} Reject it, or cancel its thread.")
+            raise InvalidAnswer(
+                f"Question {question.id} is about actions. {STILL_OPEN} Reject it, or cancel its thread."
+            )
         reply = self._read_value(reply) if reply.verb == "answer" else reply
         choices = self._same_for_all(reply) if reply.choices is None else reply.choices
         if len(choices) != len(self.actions):
@@ -106,7 +122,11 @@ class Actions(Subject):
         if self.request:
             return reply._replace(value=said, choices=requests.choices_in(self.request, self.actions, said))
         action, choice = self.actions[0], requests.decision_in(said)
-        if choice is None or choice.name not in (None, action.name) or not said.keys() <= {"type", "message", "edited_action"}:
+        if (
+            choice is None
+            or choice.name not in (None, action.name)
+            or not said.keys() <= {"type", "message", "edited_action"}
+        ):
             raise InvalidAnswer(
                 f"{reply.value!r:.200} neither approves nor rejects {action.name!r}. {STILL_OPEN} Answer True, False, "
                 '{"approved": bool}, or a LangChain approve, edit or reject decision for this action.'
@@ -120,7 +140,9 @@ class Actions(Subject):
             return [Choice("approve", reply.args)] * len(self.actions)
         # Where a reply is the only way to refuse, it carries the person's words.
         by_reply = Choice("respond", comment=reply.comment or "No.")
-        return [by_reply if {"reject", "respond"} & {*a.verbs} == {"respond"} else Choice("reject") for a in self.actions]
+        return [
+            by_reply if {"reject", "respond"} & {*a.verbs} == {"respond"} else Choice("reject") for a in self.actions
+        ]
 
     def _is_refused(self, question: StoredQuestion, action: Action) -> bool:
         """Whether an earlier voter has ended it."""
@@ -133,11 +155,16 @@ class Actions(Subject):
                 what = f"The edited arguments{f' of {action.name!r}' if self.request else ''} do not fit"
                 check_schema(action.schema or {}, edit, what, typed=action.typed)
         if self.schema is not None and reply.value is not None and not (self.typed and node_follows):
-            check_schema(self.schema, as_json(reply.value), "The answer does not fit the question's schema", typed=self.typed)
+            check_schema(
+                self.schema, as_json(reply.value), "The answer does not fit the question's schema", typed=self.typed
+            )
 
     def repeats(self, question: StoredQuestion, reply: Reply) -> bool:
         pairs = zip(self.actions, reply.choices or (), strict=True)
-        return all(choice.verb == (action.decision or "approve") and _edit_in(action, choice) is None for action, choice in pairs)
+        return all(
+            choice.verb == (action.decision or "approve") and _edit_in(action, choice) is None
+            for action, choice in pairs
+        )
 
     def _has_seen(self, question: StoredQuestion, reply: Reply, choices: Sequence[Choice]) -> bool:
         """Whether the actor knows every argument that their approval would be for."""
@@ -145,7 +172,10 @@ class Actions(Subject):
             return reply.revision == question.revision
         # An edit drops the votes before it, so whoever has a vote has seen the latest.
         return question.last_vote(reply.actor_name) is not None or all(
-            action.edit is None or choice.verb != "approve" or choice.whole or action.edit.keys() <= {*(choice.args or ())}
+            action.edit is None
+            or choice.verb != "approve"
+            or choice.whole
+            or action.edit.keys() <= {*(choice.args or ())}
             for action, choice in zip(self.actions, choices, strict=True)
         )
 
@@ -159,7 +189,11 @@ class Actions(Subject):
         if question.last_vote(actor) is not None and self.repeats(question, reply):
             return []
         live = [pair for pair in zip(self.actions, choices, strict=True) if not self._is_refused(question, pair[0])]
-        events = [self._edit(action, edit, choice.name, actor) for action, choice in live if (edit := _edit_in(action, choice)) is not None]
+        events = [
+            self._edit(action, edit, choice.name, actor)
+            for action, choice in live
+            if (edit := _edit_in(action, choice)) is not None
+        ]
         if events:
             question.revision, question.votes = question.revision + 1, []
         only = choices[0].comment if len(choices) == 1 and choices[0].verb != "respond" else None
@@ -173,22 +207,28 @@ class Actions(Subject):
             detail = {"action": action.final_name, "args": action.final_args, "comment": comment}
             if choice.verb == "respond":
                 detail |= {"comment": reply.comment, "response": comment}
-            events.append(NewEvent("rejected" if choice.verb != "approve" else "approved" if closes else "voted", actor, detail))
+            events.append(
+                NewEvent("rejected" if choice.verb != "approve" else "approved" if closes else "voted", actor, detail)
+            )
         return events
 
     def _edit(self, action: Action, args: dict[str, Any], name: str | None, actor: str | None) -> NewEvent:
-        event = NewEvent("edited", actor, {"action": name or action.final_name, "before": action.final_args, "args": args})
+        event = NewEvent(
+            "edited", actor, {"action": name or action.final_name, "before": action.final_args, "args": args}
+        )
         action.edit, action.entered, action.comment = args, None, None
         if name is not None:
             action.edited_name = None if name == action.name else name
         return event
 
-    def confirm_edit(self, question: StoredQuestion, args: dict[str, Any]) -> NewEvent:
-        """Put in the place of the only action's edit what a tool's validators have made of it."""
+    def confirm_edit(self, question: StoredQuestion, args: dict[str, Any]) -> list[NewEvent]:
+        """Ask again about the only action's approved edit, of which a tool's validators have made `args`."""
         entered = (action := self.actions[0]).final_args
-        event = self._edit(action, args, None, None)
-        action.entered, question.changes, question.revision = entered, [*changes(entered, args)], question.revision + 1
-        return event
+        if events := rules.reopen(question, "the tool would run with other values than were entered"):
+            events.insert(0, self._edit(action, args, None, None))
+            action.entered, question.changes = entered, [*changes(entered, args)]
+            question.revision += 1
+        return events
 
     def expire(self, question: StoredQuestion) -> bool:
         for action in self.actions:  # An edit that never reached its quorum is nobody's decision.
@@ -200,12 +240,11 @@ class Actions(Subject):
         for action in self.actions:
             action.decision = action.comment = None
 
-    def drop_edits(self, question: StoredQuestion) -> None:
+    def give_back(self, question: StoredQuestion) -> dict[str, Any]:
+        edits = [{"value": each.edit, "action": n} for n, each in enumerate(self.actions) if each.edit is not None]
         self.expire(question)
-        question.revision += 1
-
-    def refused(self) -> Any:
-        return next((action.edit for action in self.actions if action.edit is not None), None)
+        question.revision += bool(edits)
+        return edits[0] if edits else {"value": None}
 
     def outcome(self, question: StoredQuestion) -> Outcome | None:
         if question.status != "answered":
@@ -220,7 +259,9 @@ class Actions(Subject):
         action, is_yes = self.actions[place], self.goes_ahead(question, self.actions[place])
         if question.status == "expired" and action.decision is None:
             return Decision(is_yes, "expired", args)
-        comment, response = (question.votes[-1].comment, action.comment) if action.decision == "respond" else (action.comment, None)
+        comment, response = (
+            (question.votes[-1].comment, action.comment) if action.decision == "respond" else (action.comment, None)
+        )
         return Decision(is_yes, "approved" if is_yes else "rejected", args, tuple(question.deciders), comment, response)
 
     def hides_who_acts(self, question: StoredQuestion) -> bool:
@@ -251,14 +292,16 @@ class Actions(Subject):
 
     def compared(self, value: Any) -> Any:
         # Without arguments, the message is all that says what is approved.
-        return value if self.request else {key: value[key] for key in ("action", "args" if value["args"] else "message")}
+        return (
+            value if self.request else {key: value[key] for key in ("action", "args" if value["args"] else "message")}
+        )
 
     def _view_of(self, question: StoredQuestion, place: int, facts: Facts) -> ActionView:
         action, attempts = self.actions[place], [each for each in facts.attempts if each.action == place]
         outcome: Fate | None = None if question.status == "pending" else "not_carried_out"
         if attempts or (question.is_decided and self.goes_ahead(question, action)):
             outcome = fate_of_action(attempts, facts, only_seen=self.form == "tool")
-        decision = _DECISIONS[action.decision] or ("expired" if question.status == "expired" else None)
+        decision: Any = _DECISIONS[action.decision] or ("expired" if question.status == "expired" else None)
         ends = [each.ended_at for each in attempts if each.ended_at is not None]
         return ActionView(
             name=action.final_name,
@@ -285,6 +328,8 @@ class Actions(Subject):
             verbs=("approve", "reject"),
             parts=requests.besides_actions(self.request, value) if self.request else None,
             actions=actions,
-            decision=(decisions.pop() if len(decisions) == 1 else "mixed") if question.status == "answered" else question.ending,
+            decision=(decisions.pop() if len(decisions) == 1 else "mixed")
+            if question.status == "answered"
+            else question.ending,
             outcome=outcomes.pop() if len(outcomes) == 1 else "mixed",
         )

@@ -64,9 +64,10 @@ def ambiguous(questions: Sequence[StoredQuestion]) -> AmbiguousAnswer:
 
 def check_goto(question: StoredQuestion, targets: Collection[str]) -> None:
     """Refuse a bare answer that comes with a `goto` to another node, for which it may be meant."""
-    if others := sorted(set(targets) - {question.place.path[0]}):
+    node = question.place.path[0]
+    if others := sorted(set(targets) - {node}):
         raise AmbiguousAnswer(
-            f"The Command goes to {others[0]!r}, and the open question is {question.id} in {question.place.path[0]!r}, so "
+            f"The Command goes to {others[0]!r}, and the open question is {question.id} in {node!r}, so "
             "its answer could be meant for either. Nothing ran or was stored. Use Command(resume={id: answer}), or "
             "send the goto first and answer what is then asked."
         )

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from signoff.model.questions import rules
 from signoff.model.people import GROUP, Actor, Policy, same_person
-from signoff.model.questions import Event, StoredQuestion
+from signoff.model.questions import rules
+from signoff.model.questions.records import StoredQuestion
+from signoff.model.questions.views import Event
 
 ASKING = frozenset(["asked", "reopened", "reminded", "escalated"])
 WITHDRAWING = frozenset(["cancelled", "superseded"])

@@ -23,7 +23,9 @@ class Gate(Subject):
         return True
 
     def read(self, question: StoredQuestion, reply: Reply) -> Reply:
-        says_more = reply.args is not None or reply.choices is not None or not (reply.value is None or reply.value is True)
+        says_more = (
+            reply.args is not None or reply.choices is not None or not (reply.value is None or reply.value is True)
+        )
         if reply.verb == "reject" or says_more:
             raise InvalidAnswer(
                 f"Question {question.id} is a breakpoint, which takes no rejection, arguments or value. {STILL_OPEN} "
@@ -37,7 +39,9 @@ class Gate(Subject):
         if reply.revision not in (None, question.revision):
             raise QuestionEdited(f"The state at breakpoint {question.id} was edited after you saw it. {STILL_OPEN}")
         kind = "answered" if question.count_vote(reply, now) else "voted"
-        return [NewEvent(kind, reply.actor_name, {"answer": None} | ({"comment": reply.comment} if reply.comment else {}))]
+        return [
+            NewEvent(kind, reply.actor_name, {"answer": None} | ({"comment": reply.comment} if reply.comment else {}))
+        ]
 
     def state_edited(self, question: StoredQuestion) -> None:
         question.revision += 1
@@ -53,7 +57,11 @@ class Gate(Subject):
             title=f"Paused before {', '.join(value['next'])}",
             verbs=("approve", "stop"),
             decision="passed" if is_passed else question.ending,
-            outcome=fate_of_run(facts) if is_passed else "stopped" if question.status in ("cancelled", "expired") else None,
+            outcome=fate_of_run(facts)
+            if is_passed
+            else "stopped"
+            if question.status in ("cancelled", "expired")
+            else None,
             next=tuple(value["next"]),
             shows_state=True,
         )

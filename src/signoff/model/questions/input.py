@@ -92,7 +92,9 @@ class Input(Subject):
             raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
         if reply.verb == "approve" and "yes" not in self.answers:
             node = "|".join(question.place.path)
-            remedy = f", or declare it with with_policy(answers=) or `signoff answers {question.graph} {node} --yes JSON`"
+            remedy = (
+                f", or declare it with with_policy(answers=) or `signoff answers {question.graph} {node} --yes JSON`"
+            )
             raise InvalidAnswer(
                 f"Nothing says what a Yes to question {question.id} would send. {STILL_OPEN} Give an answer"
                 f"{remedy if self.takes_declaration else ''}."
@@ -113,7 +115,7 @@ class Input(Subject):
                 f"{reply.value!r:.200} begins with a no, and the program may take any text for a yes. {STILL_OPEN} "
                 f"Say whether to stop the run of question {question.id}, or to send these words."
             )
-        return reply.value if is_choice and reply.value != reply.value.strip() else typed_answer(reply.value)  # type: ignore[no-any-return]
+        return reply.value if is_choice and reply.value != reply.value.strip() else typed_answer(reply.value)
 
     def _encoded(self, reply: Reply) -> bytes:
         if reply.verb == "answer":
@@ -141,7 +143,9 @@ class Input(Subject):
         else:
             self.proposed = encoded
         question.revision, question.answered_by_editor = question.revision + replaces, False
-        detail = {"answer": codec.dumps(shown_answer(plain, self.schema))} | ({"comment": reply.comment} if reply.comment else {})
+        detail = {"answer": codec.dumps(shown_answer(plain, self.schema))} | (
+            {"comment": reply.comment} if reply.comment else {}
+        )
         return [NewEvent("voted" if not closes else "replaced" if replaces else "answered", reply.actor_name, detail)]
 
     def _said_no(self, question: StoredQuestion) -> bool:
@@ -166,8 +170,8 @@ class Input(Subject):
     def shown_answer(self) -> Any:
         return self.answer and shown_answer(codec.loads_plain(self.answer), self.schema)
 
-    def refused(self) -> Any:
-        return None if asks_for_secret(self.schema) else as_json(self.shown_answer())
+    def give_back(self, question: StoredQuestion) -> dict[str, Any]:
+        return {"value": None if asks_for_secret(self.schema) else as_json(self.shown_answer())}
 
     def view(self, question: StoredQuestion, value: Any, facts: Facts) -> View:
         title, parts = question.place.path[-1], value
@@ -184,7 +188,11 @@ class Input(Subject):
             verbs=(*(["approve"] if "yes" in answers else []), "reject", "answer", "stop"),
             parts=parts,
             decision=decision,
-            outcome=fate_of_run(facts) if question.is_decided else "stopped" if question.status == "cancelled" else None,
+            outcome=fate_of_run(facts)
+            if question.is_decided
+            else "stopped"
+            if question.status == "cancelled"
+            else None,
             schema=self.schema,
             typed=self.typed,
             answers={word: codec.loads_plain(encoded) for word, encoded in answers.items()},

@@ -163,6 +163,11 @@ class Subject(ABC):
         """Unless it names approvers it is for operators only: it shows more than its code chose to."""
         return self.is_recovery
 
+    @property
+    def rests_on_state(self) -> bool:
+        """Its code would not notice that the state was edited after the answer, so that has it asked again."""
+        return not self.is_recovery
+
     def state_edited(self, question: StoredQuestion) -> None:  # noqa: B027
         """The thread's state has been edited."""
 
@@ -174,9 +179,9 @@ class Subject(ABC):
         """Take its decision back."""
         self.answer = None
 
-    def refused(self) -> Any:
-        """Its answer as JSON, for the form in which it is corrected."""
-        return None
+    def give_back(self, question: StoredQuestion) -> dict[str, Any]:
+        """Its node has refused the decision. Returns the `Refusal`'s other fields, for the form that corrects it."""
+        return {"value": None}
 
 
 @dataclass(slots=True)

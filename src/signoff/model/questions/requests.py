@@ -21,7 +21,10 @@ Form = Literal["batch", "call", "inbox"]
 
 _INBOX_WORDS = {"approve": "accept", "edit": "edit", "reject": "ignore", "respond": "response"}
 _INBOX_FLAGS = {"approve": "allow_accept", "edit": "allow_edit", "reject": "allow_ignore", "respond": "allow_respond"}
-_OWN_KEYS = {"batch": ("action_requests", "review_configs"), "call": ("type", "tool_call_id", "name", "args", "description")}
+_OWN_KEYS = {
+    "batch": ("action_requests", "review_configs"),
+    "call": ("type", "tool_call_id", "name", "args", "description"),
+}
 
 
 def actions_in(value: Any, schema: Any = None) -> tuple[Form, list[Action]] | None:
@@ -40,15 +43,18 @@ def actions_in(value: Any, schema: Any = None) -> tuple[Form, list[Action]] | No
     return (form, whole) if whole and len(whole) == len(actions) else None
 
 
-def _action(name: str, args: Mapping[str, Any], verbs: list[str], asked: Mapping[str, Any]) -> Action:
+def shown_args(args: Mapping[str, Any]) -> Any:
     try:
-        shown = as_json(args)
+        return as_json(args)
     except ValueError:  # Such as half a surrogate pair. The action can still be approved or rejected.
-        shown, verbs = jsonable(args), [verb for verb in verbs if verb != "edit"]
+        return jsonable(args)
+
+
+def _action(name: str, args: Mapping[str, Any], verbs: list[str], asked: Mapping[str, Any]) -> Action:
     message = jsonable(asked.get("description"))
     if isinstance(message, str):  # The middleware ends its own description with a dump of what is shown anyway.
         message = message.partition(f"\n\nTool: {name}\nArgs: ")[0]
-    return Action(name, shown, verbs, message or None, typed=True)
+    return Action(name, shown_args(args), verbs, message or None, typed=True)
 
 
 def _reviewed(asked: Any, configs: list[Any]) -> Action | None:
@@ -79,7 +85,11 @@ def _decision_types(schema: dict[str, Any]) -> Iterator[str]:
 
 def besides_actions(form: Form, value: Any) -> dict[str, Any] | None:
     """What a request says that is no part of its form."""
-    return {name: item for name, item in value.items() if name not in _OWN_KEYS[form]} or None if form in _OWN_KEYS else None
+    return (
+        {name: item for name, item in value.items() if name not in _OWN_KEYS[form]} or None
+        if form in _OWN_KEYS
+        else None
+    )
 
 
 def _parts(form: Form, value: Any) -> list[Any]:

@@ -5,17 +5,15 @@ no change. A refusal is raised before anything is changed.
 """
 
 from contextlib import suppress
-
+from copy import deepcopy
 from typing import Literal
 
 from signoff.constants import MAX_COMMENT_LENGTH
 from signoff.errors import STILL_OPEN, AlreadyDecided, InvalidAnswer, NotAllowed, QuestionExpired, SignoffError
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, principals, same_person
-from signoff.model.questions.outcomes import NO_FACTS, Facts
-from signoff.model.questions.records import NewEvent, Refusal, StoredQuestion
+from signoff.model.questions.records import NewEvent, Place, Refusal, StoredQuestion
 from signoff.model.questions.replies import Reply
-from signoff.model.questions.views import Question, View, Vote
 from signoff.model.text import moment
 
 
@@ -119,7 +117,9 @@ def repeats(question: StoredQuestion, reply: Reply) -> bool:
     if vote and question.ending in (None, "stopped"):
         with suppress(InvalidAnswer):
             reply = question.subject.read(question, reply)
-            is_same = (reply.verb == "stop") == (question.ending == "stopped") and question.subject.repeats(question, reply)
+            is_same = (reply.verb == "stop") == (question.ending == "stopped") and question.subject.repeats(
+                question, reply
+            )
             return is_same and vote.verdict == ("reject" if reply.verb == "stop" else reply.verb)
     return False
 
@@ -172,6 +172,25 @@ def reopen(question: StoredQuestion, reason: str, refusal: Refusal | None = None
     question.status, question.closed_at, question.votes = "pending", None, []
     question.reason, question.refusal = reason, refusal
     return [NewEvent("reopened", None, {"reason": reason} | ({"faults": refusal.faults} if refusal else {}))]
+
+
+def refuse(question: StoredQuestion, reason: str, faults: tuple[tuple[str, str], ...]) -> list[NewEvent]:
+    """Reopen a question because the node's own class refuses the answer or the edit."""
+    if not question.is_decided:
+        return []
+    return reopen(question, reason, Refusal(faults=faults, **question.subject.give_back(question)))
+
+
+def asked_again(question: StoredQuestion, id: str, place: Place, now: float) -> StoredQuestion:
+    """An open copy of a question, for a fork."""
+    copy = StoredQuestion(
+        id, question.thread_id, question.graph, place, deepcopy(question.subject), question.value, now
+    )
+    copy.policy, copy.context = question.policy, question.context
+    copy.subject.give_back(copy)
+    copy.subject.clear(copy)
+    copy.revision = 0
+    return copy
 
 
 def tick(question: StoredQuestion, now: float) -> list[NewEvent]:

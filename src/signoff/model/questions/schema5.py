@@ -14,7 +14,7 @@ from signoff.model.questions.actions import Actions
 from signoff.model.questions.gate import Gate
 from signoff.model.questions.input import Input
 from signoff.model.questions.records import Action, Context, Place, Refusal, StoredQuestion, StoredVote, Subject
-from signoff.model.values import Change, as_json, jsonable
+from signoff.model.values import Change, as_json
 
 _FIELDS = """
     policy votes id thread_id graph round key status asked_at kind path ns checkpoint value schema typed covers action
@@ -24,15 +24,18 @@ _FIELDS = """
 
 
 def _approval(old: Any, value: Any, policy: Policy, votes: list[StoredVote]) -> Actions:
-    is_tool = value.get("type") == "tool_approval"
-    verbs = ["approve", *["edit"] * policy.editable, "reject", *["respond"] * is_tool]
-    action = Action(value["action"], jsonable(value["args"] or {}), verbs, value.get("message") or value.get("description"))
+    subject = Actions.of_one("tool" if value.get("type") == "tool_approval" else "approve", value, policy, old.covers)
+    action = subject.actions[0]
     action.schema, action.typed, action.entered = old.schema, bool(old.typed), old.entered
     action.edit = old.args if old.edited else None
-    action.comment = old.response or next((v.comment for v in reversed(votes) if v.comment and v.verdict == votes[-1].verdict), None)
+    action.comment = old.response or next(
+        (v.comment for v in reversed(votes) if v.comment and v.verdict == votes[-1].verdict), None
+    )
     if old.status == "answered":
-        action.decision = "respond" if old.response is not None else "approve" if votes[-1].verdict == "approve" else "reject"
-    return Actions("tool" if is_tool else "approve", [action], old.covers)
+        action.decision = (
+            "respond" if old.response is not None else "approve" if votes[-1].verdict == "approve" else "reject"
+        )
+    return subject
 
 
 def _request(old: Any, form: requests.Form, actions: list[Action]) -> Actions:

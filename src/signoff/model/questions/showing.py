@@ -6,7 +6,7 @@ from signoff.model.encoding import codec
 from signoff.model.people import Actor, same_person
 from signoff.model.questions import rules
 from signoff.model.questions.outcomes import NO_FACTS, Facts
-from signoff.model.questions.records import NewEvent, StoredQuestion
+from signoff.model.questions.records import StoredQuestion
 from signoff.model.questions.views import Question, View, Vote
 from signoff.model.text import moment
 
@@ -32,7 +32,9 @@ def _offered(view: View, question: StoredQuestion, actor: Actor | None, now: flo
         for each in view.actions
     )
     verbs = tuple(verb for verb in view.verbs if verb not in barred)
-    return replace(view, verbs=verbs, actions=actions, may_declare=view.may_declare and is_open and is_operator)
+    shows_state = view.shows_state and (actor is None or actor.is_operator or rules.is_approver(question, actor, now))
+    may_declare = view.may_declare and is_open and is_operator
+    return replace(view, verbs=verbs, actions=actions, may_declare=may_declare, shows_state=shows_state)
 
 
 def shown(

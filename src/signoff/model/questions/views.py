@@ -70,7 +70,7 @@ class View:
     """What the question says besides its title and its actions."""
     actions: tuple[ActionView, ...] = ()
     decision: str | None = None
-    """approved, rejected, responded or mixed; yes, no or answered; passed; stopped, expired, cancelled or superseded."""
+    """approved, rejected, responded, mixed; yes, no, answered; passed; stopped, expired, cancelled or superseded."""
     outcome: Fate | None = None
     schema: dict[str, Any] | None = None
     """What an answer has to fit."""
@@ -84,7 +84,7 @@ class View:
     next: tuple[str, ...] = ()
     """For a breakpoint, the nodes that wait. Its title is "Paused before" them."""
     shows_state: bool = False
-    """It is decided by looking at the thread's state."""
+    """It is decided by looking at the thread's state, which this person may do."""
 
 
 @dataclass(frozen=True)

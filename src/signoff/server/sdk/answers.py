@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any, NamedTuple
 
-from signoff.threads.reader import ThreadReader
 from signoff.errors import UnknownQuestion
-from signoff.model.questions import addressing, rules
 from signoff.model.answers import Reply, as_answer
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import StoredQuestion, addressing, rules
 from signoff.server.principals import Principal
+from signoff.threads.reader import ThreadReader
 
 
 class Bound(NamedTuple):

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import PydanticUserError
 
-from signoff.threads.runs import contains
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.problems import Json
 from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import SearchAssistants
 from signoff.server.sdk.lookup import graph_named
 from signoff.server.services import Served
+from signoff.threads.runs import contains
 
 router = APIRouter()
 

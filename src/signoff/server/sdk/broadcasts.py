@@ -5,13 +5,13 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from signoff.threads.runs import Runs
 from signoff.engine.observe.outlet import Reader
 from signoff.engine.run.thread import Found
 from signoff.server.problems import logger
 from signoff.server.sdk.events import GAP, Cursor, Event, Feed
 from signoff.server.sdk.modes import Modes
 from signoff.server.sdk.responses import has_interrupts
+from signoff.threads.runs import Runs
 
 _MAX_WAITING = 4
 """Of the runs that come while a follower is this many behind, it gets each step's values and no tokens."""

@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
-from signoff.threads.runs import Ended, RunRow, Runs
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.run.thread import Found
 from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
 from signoff.graph import calling
-from signoff.model.questions import addressing
 from signoff.model.control import UNSET, Command
+from signoff.model.questions import addressing
 from signoff.model.secrets import without_secrets
 from signoff.model.threads import ThreadRow
 from signoff.server import steering
@@ -28,6 +27,7 @@ from signoff.server.sdk.modes import Modes
 from signoff.server.sdk.planning import Plan
 from signoff.server.sdk.state import cancel_thread
 from signoff.server.services import Services
+from signoff.threads.runs import Ended, RunRow, Runs
 
 logger = logging.getLogger("signoff.server")
 

@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.threads.runs import RunRow
 from signoff.errors import GraphChanged
 from signoff.model import ids
 from signoff.model.threads import ThreadRow
@@ -22,6 +21,7 @@ from signoff.server.sdk.events import GAP, Event, event
 from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.sending import EventStream
 from signoff.server.services import Served, Services
+from signoff.threads.runs import RunRow
 
 router = APIRouter()
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signoff.threads.runs import Listed
 from signoff.errors import UnknownThread
 from signoff.server.problems import REFUSALS, Problem
 from signoff.server.services import Graph, Services
+from signoff.threads.runs import Listed
 
 
 def graph_named(services: Services, name: object) -> Graph:

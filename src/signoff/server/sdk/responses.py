@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from signoff.threads.runs import Listed, RunRow
-from signoff.threads.reader import ThreadReader
 from signoff.constants import INTERRUPT
 from signoff.errors import GraphChanged, UnknownQuestion
 from signoff.model import ids, keys
@@ -15,6 +13,8 @@ from signoff.model.text import moment
 from signoff.server.problems import Problem
 from signoff.server.sdk.lookup import thread_named
 from signoff.server.services import Services
+from signoff.threads.reader import ThreadReader
+from signoff.threads.runs import Listed, RunRow
 
 Shape = dict[str, Any]
 

@@ -8,7 +8,6 @@ from uuid import UUID
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.threads.runs import RunRow
 from signoff.server.auth import Operator, SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Json, Problem
@@ -19,6 +18,7 @@ from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.sending import EventStream, unless_client_leaves
 from signoff.server.sdk.starting import start
 from signoff.server.services import Served, Services
+from signoff.threads.runs import RunRow
 
 router = APIRouter(prefix="/threads/{thread_id:path}/runs")
 

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from fastapi import Request
 
-from signoff.threads.runs import RunRow
 from signoff.errors import ThreadBusy
 from signoff.server.principals import Principal
 from signoff.server.sdk import execution
@@ -14,6 +13,7 @@ from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.execution import ActiveRun, Resolution
 from signoff.server.sdk.planning import plan
 from signoff.server.services import Services
+from signoff.threads.runs import RunRow
 
 MAX_WAIT_SECONDS = 120.0
 _STOP_SECONDS = 0.5

@@ -7,13 +7,13 @@ top-level conversation has it too.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from signoff.threads.reader import GraphState, ThreadReader
 from signoff.model import ids
 from signoff.model.language import Phrase
 from signoff.model.questions import Question
 from signoff.model.values import jsonable
 from signoff.server.web.conversation import Message, conversation_in
 from signoff.server.web.values import one_line
+from signoff.threads.reader import GraphState, ThreadReader
 
 _KEPT_LENGTH = 4000
 """How much of a message is stored with a question."""

@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.threads.reader import wanted
 from signoff.constants import MAX_COUNTED
 from signoff.model.questions import Question, Role
 from signoff.model.search import searchable, words_of
 from signoff.server.api import Name, Search
 from signoff.server.principals import Principal
 from signoff.server.services import Services
+from signoff.threads.reader import wanted
 
 PAGE_SIZE = 25
 

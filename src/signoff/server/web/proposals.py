@@ -8,9 +8,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from signoff.errors import InvalidAnswer
-from signoff.model.questions import requests
 from signoff.model.language import Phrase, verbatim
-from signoff.model.questions import Question
+from signoff.model.questions import Question, requests
 from signoff.model.values import as_json
 from signoff.server.web.markup import fits_json
 from signoff.server.web.schemas import Schema

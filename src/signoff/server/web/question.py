@@ -8,11 +8,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff import errors
-from signoff.threads.reader import wanted
-from signoff.model.questions import rules
 from signoff.model.language import Phrase
 from signoff.model.people import same_person
-from signoff.model.questions import Question, Refusal
+from signoff.model.questions import Question, Refusal, rules
 from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Problem, problem_of
@@ -28,6 +26,7 @@ from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.state_review import BreakpointForm
 from signoff.server.web.values import Change, changes
+from signoff.threads.reader import wanted
 
 router = APIRouter(route_class=PageRoute)
 

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from signoff import errors
 from signoff.constants import MAX_COMMENT_LENGTH
-from signoff.model.questions import rules
 from signoff.model.language import Phrase
-from signoff.model.questions import Question
+from signoff.model.questions import Question, rules
 from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Problem, problem_of

@@ -8,18 +8,17 @@ from anyio import from_thread
 from pydantic import BaseModel
 
 from signoff import errors
-from signoff.inbox.inbox import Inbox
 from signoff.checkpoint.base import database_of
 from signoff.engine.drivers import aio
 from signoff.engine.history.update_state import update_state
 from signoff.engine.program import subgraph_at
 from signoff.engine.run.settings import Options
 from signoff.engine.run.thread import Found
-from signoff.model.questions import rules
+from signoff.inbox.inbox import Inbox
 from signoff.model.control import Overwrite
 from signoff.model.language import Phrase
 from signoff.model.people import Actor
-from signoff.model.questions import Question
+from signoff.model.questions import Question, rules
 from signoff.model.snapshots import StateUpdate
 from signoff.model.values import jsonable
 from signoff.server import steering

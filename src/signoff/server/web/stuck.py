@@ -3,10 +3,10 @@
 import shlex
 from typing import NamedTuple
 
-from signoff.threads.reader import ThreadSummary
 from signoff.engine.program import lacks_node
 from signoff.model.language import Phrase, verbatim
 from signoff.server.services import Services
+from signoff.threads.reader import ThreadSummary
 
 _MOVE_NODE = Phrase("If the node was renamed, run this with your code for FILE:GRAPH and the new name for NEW:")
 _MOVE_GRAPH = Phrase("If the graph was renamed, run this with your code for FILE:GRAPH:")

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from signoff.threads.reader import GraphState, Result, Step, summary_of
 from signoff.constants import END, START
 from signoff.errors import SignoffError, UnknownQuestion
 from signoff.model.values import jsonable
@@ -25,6 +24,7 @@ from signoff.server.web.refusals import PageRoute, alert_of
 from signoff.server.web.rendering import render, see, wants_whole
 from signoff.server.web.stuck import advice_on
 from signoff.server.web.thread_list import ThreadFilters
+from signoff.threads.reader import GraphState, Result, Step, summary_of
 
 MAX_STEPS = 50
 MAX_EVENTS = 200

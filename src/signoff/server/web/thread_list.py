@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.threads.reader import summary_of
 from signoff.errors import SignoffError
 from signoff.model.threads import Standing
 from signoff.server.api import Name, Offset, Search
@@ -16,6 +15,7 @@ from signoff.server.web.filters import PAGE_SIZE, Typed
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import render
 from signoff.server.web.stuck import advice_on
+from signoff.threads.reader import summary_of
 
 router = APIRouter(route_class=PageRoute)
 

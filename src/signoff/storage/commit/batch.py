@@ -1,19 +1,17 @@
 """One transaction of a run: what it holds, and how it is written under the thread's claim."""
 
-from signoff.storage.tables import outcomes
-from signoff.storage.tables.outcomes import Outcome
-from signoff.model.questions.outcomes import Progress
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
-from signoff.model.questions import rules
-from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.questions import NewEvent, StoredQuestion, rules
+from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.commit.claims import LEASE_MARGIN
 from signoff.storage.db.database import Database, Row, Tx
-from signoff.storage.tables import audit, checkpoints, questions, runs, threads
+from signoff.storage.tables import audit, checkpoints, outcomes, questions, runs, threads
+from signoff.storage.tables.outcomes import Outcome
 from signoff.storage.tables.threads import Failure
 
 Rule = Callable[[StoredQuestion, float], list[NewEvent]]

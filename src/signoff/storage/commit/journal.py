@@ -4,9 +4,6 @@ Staging is cheap and does no I/O, from any thread. `flush` commits all that is s
 flush takes the claim, so a call that is refused before then leaves no trace.
 """
 
-from signoff.storage.tables import threads
-from signoff.storage.tables.outcomes import Outcome
-from signoff.model.questions.outcomes import Progress
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,12 +12,14 @@ from itertools import chain, count
 
 from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import batch, claims
 from signoff.storage.commit.batch import Batch, Ending, Rule
 from signoff.storage.db.database import Database, T
-from signoff.storage.tables import audit, checkpoints, questions
+from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
+from signoff.storage.tables.outcomes import Outcome
 
 _RECHECK_SECONDS = 0.05
 _PROGRESS: dict[str, Progress] = {"done": "finished", "failed": "failed"}

@@ -3,9 +3,8 @@
 `/*md5*/(text)` is the text on SQLite and its digest on PostgreSQL, whose indexes cannot hold long texts.
 """
 
-from collections.abc import Mapping
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from signoff.errors import StorageError

@@ -3,15 +3,13 @@
 Behind a pooler, or on a borrowed pool, it keeps no state in a session, so transaction mode works.
 """
 
-import re
-from collections.abc import Mapping
-from signoff.storage.db.database import Params
 import logging
 import os
+import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Concatenate
@@ -19,7 +17,7 @@ from typing import Any, ClassVar, Concatenate
 from signoff.errors import StorageError, missing_extra
 from signoff.storage.commit import claims
 from signoff.storage.db import jobs, schema
-from signoff.storage.db.database import Database, P, Row, T, Tx
+from signoff.storage.db.database import Database, P, Params, Row, T, Tx
 
 try:
     import psycopg
@@ -86,7 +84,15 @@ class _Session(Tx):
         return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
 
     def _change(self, sql: str, params: Params) -> psycopg.Cursor[Row]:
-        if self._own and sum(len(param) for param in (params.values() if isinstance(params, Mapping) else params) if type(param) is bytes) < _KEPT_BYTES:
+        if (
+            self._own
+            and sum(
+                len(param)
+                for param in (params.values() if isinstance(params, Mapping) else params)
+                if type(param) is bytes
+            )
+            < _KEPT_BYTES
+        ):
             return self._execute(self._own.cursor_for(sql), sql, params)
         return self._execute(psycopg.Cursor(self.connection), sql, params)
 

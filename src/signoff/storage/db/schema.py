@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from functools import cache
 
 from signoff.errors import StorageError
-from signoff.storage.db.database import Database, Tx
 from signoff.storage.db import upgrades
+from signoff.storage.db.database import Database, Tx
 
 may_upgrade: ContextVar[bool] = ContextVar("signoff_may_upgrade", default=True)
 """False while a command runs that only reads: the release that uses the database would refuse a newer schema."""

@@ -1,6 +1,5 @@
 """The store on SQLite: one connection that writes and, for a file, several that read beside it."""
 
-from signoff.storage.db.database import Params
 import os
 import random
 import sqlite3
@@ -14,7 +13,7 @@ from typing import Any, ClassVar, Concatenate, cast
 
 from signoff.errors import StorageError
 from signoff.storage.db import locks, schema
-from signoff.storage.db.database import Database, P, Row, T, Tx
+from signoff.storage.db.database import Database, P, Params, Row, T, Tx
 from signoff.storage.db.presence import Presence, is_present
 
 MEMORY = ":memory:"

@@ -17,11 +17,12 @@ def of(tx: Tx, graph: str, node: str) -> Answers:
 def declare(tx: Tx, graph: str, node: str, answers: Answers, actor: str, seen: StoredQuestion | None) -> None:
     """Its event is on no thread, unless it was declared at a question that the operator had `seen`."""
     tx.run(
-        "INSERT INTO signoff_answers VALUES (?, ?, ?) ON CONFLICT (graph, node) DO UPDATE SET answers = excluded.answers",
+        "INSERT INTO signoff_answers VALUES (?, ?, ?)"
+        " ON CONFLICT (graph, node) DO UPDATE SET answers = excluded.answers",
         (graph, node, codec.pack(answers)),
     )
     event = NewEvent("declared", actor, {"graph": graph, "node": node, **answers})
-    audit.record(tx, seen.thread_id if seen else "", seen and seen.id, [event])
+    audit.record(tx, seen.thread_id if seen else "", seen.id if seen else None, [event])
 
 
 def fill_in(tx: Tx, asked: Sequence[StoredQuestion]) -> None:

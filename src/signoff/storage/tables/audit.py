@@ -1,14 +1,14 @@
 """The audit trail's table."""
 
-from signoff.model.secrets import MASK, is_secret_name, masked_everywhere
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from signoff.model.encoding import codec
 from signoff.model.questions import Event, NewEvent
+from signoff.model.secrets import MASK, is_secret_name, masked_everywhere
 from signoff.model.text import moment
 from signoff.storage.db.database import Row, Tx
-from signoff.model.encoding import codec
 
 _OPENING = ("asked", "reopened", "reminded", "escalated")
 _CLOSING = ("approved", "rejected", "answered", "expired", "cancelled", "superseded")
@@ -33,7 +33,11 @@ def _without_credentials(detail: dict[str, Any]) -> dict[str, Any]:
         plain["changes"] = [[path, *([MASK] * 2 if is_secret_name(path) else pair)] for path, *pair in plain["changes"]]
     shown = masked_everywhere(plain)
     return {
-        name: shown[name] if type(value) is not bytes else codec.masked(value) if shown is plain else codec.dumps(shown[name])
+        name: shown[name]
+        if type(value) is not bytes
+        else codec.masked(value)
+        if shown is plain
+        else codec.dumps(shown[name])
         for name, value in detail.items()
     }
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from signoff.storage.db.database import Row, Tx
 from signoff.model.encoding import codec
+from signoff.storage.db.database import Row, Tx
 from signoff.storage.encoding import deltas
 from signoff.storage.encoding.deltas import Delta
 

@@ -1,15 +1,15 @@
 """The outbox: taking unsent events from the audit trail, and the notices that wait for each destination."""
 
-from signoff.model.questions.schema5 import from_fields
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
 from signoff.model.questions import Event, StoredQuestion
+from signoff.model.questions.schema5 import from_fields
 from signoff.storage.db import schema
 from signoff.storage.db.database import Row, Tx
-from signoff.model.encoding import codec
 from signoff.storage.tables import audit, questions
 
 _SINCE = "notices_since"

@@ -1,13 +1,13 @@
 """The tables by which questions are found: whom each concerns, and what it says."""
 
-from signoff.model.secrets import masked_everywhere
 from collections.abc import Sequence
 
+from signoff.model.encoding import codec
 from signoff.model.people import OPEN_TO_ALL, name_key
 from signoff.model.questions import StoredQuestion
 from signoff.model.search import searchable, words_of
+from signoff.model.secrets import masked_everywhere
 from signoff.storage.db.database import Tx
-from signoff.model.encoding import codec
 
 _NUMBER = "(SELECT n FROM signoff_questions WHERE id = ?)"
 
@@ -45,7 +45,9 @@ def list_audience(tx: Tx, question: StoredQuestion, *, is_new: bool) -> None:
 
 def _text(question: StoredQuestion) -> str:
     edits = [action.edit for action in question.subject.actions]
-    return searchable(question.thread_id, masked_everywhere([codec.loads_plain(question.value), edits, question.context]))
+    return searchable(
+        question.thread_id, masked_everywhere([codec.loads_plain(question.value), edits, question.context])
+    )
 
 
 def list_text(tx: Tx, asked: Sequence[StoredQuestion]) -> None:

@@ -6,15 +6,13 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
-from signoff.model.questions import rules
 from signoff.model.people import Actor, principals
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import StoredQuestion, rules
 from signoff.model.questions.bodies import from_body
 from signoff.model.questions.views import Role
 from signoff.model.threads import ThreadRow
-from signoff.storage.tables import threads
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.tables import question_index, questions
+from signoff.storage.tables import question_index, questions, threads
 from signoff.storage.tables.question_index import requester, voter
 
 
@@ -140,7 +138,11 @@ def _is_wanted(question: StoredQuestion, wanted: Wanted, now: float) -> bool:
         return actor.name == question.policy.requester or rules.is_approver(question, actor, now)
     if wanted.role == "decider":
         return rules.waits_for(question, actor, now)
-    is_theirs = question.last_vote(actor.name) is not None if wanted.role == "voter" else actor.name == question.policy.requester
+    is_theirs = (
+        question.last_vote(actor.name) is not None
+        if wanted.role == "voter"
+        else actor.name == question.policy.requester
+    )
     return is_theirs and rules.may_see(question, actor, now)
 
 

@@ -29,7 +29,11 @@ def _columns(question: StoredQuestion) -> dict[str, Any]:
         "thread_id": question.thread_id,
         "graph": question.graph,
         "round": question.place.round,
-        "restricted": NAMED if question.policy.approvers is not None else OPERATORS if question.for_operators else ANYBODY,
+        "restricted": NAMED
+        if question.policy.approvers is not None
+        else OPERATORS
+        if question.for_operators
+        else ANYBODY,
         "asked_at": question.asked_at,
         "status": question.status,
         "deadline": question.deadline,
@@ -65,11 +69,11 @@ def move(tx: Tx, question: StoredQuestion) -> None:
     )
 
 
-
-
 def index_again(tx: Tx, question: StoredQuestion) -> None:
     """For a migration: store it in today's form, with all that is worked out from it."""
-    tx.run("UPDATE signoff_questions SET restricted = :restricted, asked_at = :asked_at WHERE id = :id", _columns(question))
+    tx.run(
+        "UPDATE signoff_questions SET restricted = :restricted, asked_at = :asked_at WHERE id = :id", _columns(question)
+    )
     update(tx, question)
     question_index.list_text(tx, [question])
 
@@ -130,7 +134,3 @@ def asked_event(question: StoredQuestion) -> NewEvent:
     if question.changes:
         detail["changes"] = [*map(list, question.changes)]
     return NewEvent("asked", None, detail)
-
-
-
-

@@ -1,10 +1,9 @@
 """Figures for monitoring, by graph. They come from the database, so every process reports the same."""
 
-from signoff.model.questions.bodies import from_body
 from collections import defaultdict
 
+from signoff.model.questions.bodies import from_body
 from signoff.storage.db.database import Tx
-from signoff.storage.tables import questions
 
 RECENT_SECONDS = 86_400
 RECENT_ROWS = 10_000

@@ -1,13 +1,13 @@
 """The threads' table."""
 
-from signoff.model.encoding.fields import as_map, from_stored
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
+from signoff.model.encoding import codec
+from signoff.model.encoding.fields import as_map, from_stored
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Tx
-from signoff.model.encoding import codec
 
 COLUMNS = ", ".join(ThreadRow._fields)
 _FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
@@ -102,8 +102,8 @@ def touch(tx: Tx, thread_id: str) -> None:
 def lock_if_as_seen(tx: Tx, seen: ThreadRow) -> None:
     """Lock a thread, and fail the transaction if it has begun or ended a run since it was read."""
     tx.require(
-        "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = :now WHERE thread_id = :thread_id AND nonce = :nonce"
-        " AND fence = :fence AND status = :status AND (due_at IS NULL) = :is_at_rest",
+        "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = :now WHERE thread_id = :thread_id"
+        " AND nonce = :nonce AND fence = :fence AND status = :status AND (due_at IS NULL) = :is_at_rest",
         seen._asdict() | {"now": tx.db.now(), "is_at_rest": seen.due_at is None},
     )
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
-from signoff.model.encoding import codec
 from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint, Trace
 

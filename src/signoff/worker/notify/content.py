@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
 from signoff.model.questions import Event, StoredQuestion
 from signoff.model.text import moment
 from signoff.model.values import Change, as_json
 from signoff.storage.db.database import Tx
-from signoff.model.encoding import codec
 from signoff.storage.tables import notices, questions
 
 MAX_FIELD_BYTES = 64 * 1024

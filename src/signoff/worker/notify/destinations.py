@@ -13,9 +13,9 @@ from ssl import SSLContext
 from typing import Any, NamedTuple
 
 from signoff.errors import missing_extra
-from signoff.model.questions.audience import WITHDRAWING, is_told
 from signoff.model.language import TAGS, Language
 from signoff.model.people import Actor, names
+from signoff.model.questions.audience import WITHDRAWING, is_told
 from signoff.model.text import checked_name
 from signoff.storage.tables.audit import FINISHED, NOTIFIABLE
 from signoff.storage.tables.notices import Pace

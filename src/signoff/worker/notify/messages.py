@@ -8,9 +8,9 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from signoff.model.questions.audience import ASKING, WITHDRAWING
 from signoff.model.hidden import revealed
 from signoff.model.language import Language, Phrase
+from signoff.model.questions.audience import ASKING, WITHDRAWING
 
 _TITLES = {
     "asked": Phrase("Waiting for a decision"),
