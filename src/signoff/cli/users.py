@@ -44,8 +44,9 @@ def add(
 def list_users(db: Db = None, as_json: Json = False) -> None:
     """List the users, and the guests whom a one-time link lets in."""
     from signoff.approvals.users import Users
+    from signoff.checkpoint.base import left_as_it_is
 
-    with open_db(db) as saver:
+    with left_as_it_is(), open_db(db) as saver:
         guests = Users(saver).guests()
         found = [*Users(saver).everyone(), *guests]
     if as_json:
