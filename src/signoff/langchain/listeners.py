@@ -31,7 +31,9 @@ async def tell(frame: Frame, model: Any, prompt: Any, config: Any, messages: Seq
     name, asked = config.get("run_name") or model.get_name(), model._convert_input(prompt).to_messages()
     (run,) = await manager.on_chat_model_start({}, [asked], name=name)
     for message in messages:
-        chunk = message if isinstance(message, AIMessageChunk) else AIMessageChunk(message.content, id=message.id)
+        chunk = (
+            message if isinstance(message, AIMessageChunk) else AIMessageChunk(content=message.content, id=message.id)
+        )
         await run.on_llm_new_token(chunk.text, chunk=ChatGenerationChunk(message=chunk))
     whole = messages[0] + list(messages[1:]) if len(messages) > 1 else messages[0]
     await run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=whole)]]))
