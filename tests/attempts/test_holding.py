@@ -23,6 +23,12 @@ from tests.prebuilt.kit import Scripted, alone, call, replies, turn
 YES = Command(resume=True)
 
 
+@pytest.fixture
+def saver(memory):
+    """These rules are the engine's, and the same on each database."""
+    return memory
+
+
 @pytest.mark.parametrize("work", ["once", "task", "subgraph", "tool"])
 @pytest.mark.parametrize("verb", ["reject", "expire", "edit"])
 def test_no_work_starts_past_a_decision_that_the_code_no_longer_asks_for(saver, inbox, bank, verb, work):

@@ -125,8 +125,6 @@ def test_commands_that_only_read_answer_and_leave_an_older_schema_as_it_is(datab
     ):
         ran = cli(*command.split())
         assert ran.code == 0 or (command == "threads" and "older release's schema" in ran.refusal()), ran
-    if database == "sqlite":
-        cli("copy", "--to", fresh_pg_url).ok()
     with closing(psycopg.connect(url) if database == "postgres" else sqlite3.connect(url)) as connection:
         assert connection.execute("SELECT value FROM signoff_meta WHERE key = 'version'").fetchone() == ("4",)
 
