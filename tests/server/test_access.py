@@ -55,6 +55,8 @@ TABLE = {
     "GET /all-threads": ((303, 403, 403, 200), None),
     "GET /several": ((303, 200, 200, 200), lambda question: {"params": {"id": question.id}}),
     "POST /several": (SIGNED_IN, lambda question: {"data": {"verb": "approve", f"revision.{question.id}": "0"}}),
+    "GET /several/results": ((303, 200, 200, 200), None),
+    "POST /several/results": (SIGNED_IN, lambda question: {"data": {"receipt": f'{{"{question.id}": null}}'}}),
     "GET /questions/{id}": ((303, 404, 200, 200), None),
     "POST /questions/{id}": ((401, 404, 303, 403), form(**{"p0.verb": "approve", "revision": "0"})),
     "GET /thread": ((303, 403, 403, 200), on_thread()),

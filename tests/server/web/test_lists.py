@@ -90,7 +90,8 @@ def test_several_are_decided_at_once_each_for_the_revision_that_was_shown(site):
     page = visit(ana, next(link for link in visit(ana, "/").links if link.startswith("/several?")))
     site.inbox.approve(edited.id, actor=ben, args={"order": "A-17", "amount": 999})
     site.inbox.reject(taken.id, actor=ben)
-    page = page.press("Approve the ticked", {f"revision.{unticked.id}": None, "Comment": "Fine"})
+    ticks = {f"revision.{each.id}": "0" for each in (plain, edited, taken, request)}
+    page = page.press("Approve the ticked", {**ticks, "Comment": "Fine"})
     assert all(words in page.text for words in ("2 of 4 decisions were saved", "Somebody edited", "closed before"))
     outcomes = [site.inbox.get(each.id).outcome for each in (plain, edited, taken, unticked, request)]
     assert outcomes == ["approved", None, "rejected", None, "approved"]

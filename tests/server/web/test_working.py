@@ -126,7 +126,8 @@ def test_axe_finds_no_serious_violation_on_any_page(site, tab, scheme, locale, w
     for path in paths:
         page.goto(path)
         check()
-    press(page, "Approve the ticked" if locale == "en-US" else "批准勾选项")
+    page.keyboard.press("*")
+    press(page, "Approve the 5 ticked" if locale == "en-US" else "批准勾选的 5 项")
     check()
     page.context.clear_cookies()
     page.goto("/")

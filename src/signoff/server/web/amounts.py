@@ -73,14 +73,14 @@ class Units(NamedTuple):
     """The value of a neighbour named `currency`, which outranks both."""
 
 
-def _currencies_in(text: str) -> dict[str, set[str]]:
+def currencies_in(text: str) -> dict[str, set[str]]:
     return {name: _CURRENCIES[name] for name in _MONEY.findall(narrow(text).lower()) if name in _CURRENCIES}
 
 
 def _check_currency(sign: str, units: Units) -> None:
     stated = units.currency.strip()
-    named = _currencies_in(stated) or ({stated: {stated.upper()}} if stated else {})
-    named = named or _currencies_in(units.own) or _currencies_in(units.around)
+    named = currencies_in(stated) or ({stated: {stated.upper()}} if stated else {})
+    named = named or currencies_in(units.own) or currencies_in(units.around)
     # Where several are named, nothing says which one this field is in.
     if other := next((name for name, codes in named.items() if not codes & _CURRENCIES[sign.lower()]), None):
         unit = other.upper() if len(other) == 3 else other

@@ -9,6 +9,8 @@ _TYPES = {
     "inbox.css": "text/css",
     "inbox.js": "text/javascript",
     "keys.js": "text/javascript",
+    "batch.css": "text/css",
+    "batch.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 _BODIES = {name: files(__package__).joinpath("static", name).read_bytes() for name in _TYPES}

@@ -10,11 +10,12 @@ from signoff.model.questions import Question
 from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.services import Served, Services
+from signoff.server.web.batches import takes_one_word
 from signoff.server.web.filters import PAGE_SIZE, Filters, Listing
 from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute
 from signoff.server.web.rendering import render
-from signoff.server.web.several import takes_one_word
+from signoff.server.web.several import MAX_AT_ONCE
 
 router = APIRouter(route_class=PageRoute)
 
@@ -38,6 +39,7 @@ def _page(
         rows=[(question, gist_of(question)) for question in [*first, *page]],
         graphs=sorted({question.graph for question in page}.union(services.graphs if who.is_operator else ())),
         onward=page[-1].id if len(found) > PAGE_SIZE else None,
+        most=MAX_AT_ONCE,
         **context,
     )
 

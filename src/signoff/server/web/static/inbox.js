@@ -56,6 +56,7 @@ function follow(page) {
   for (const note of document.querySelectorAll("[data-while-open]")) note.hidden = !wasOpen && page.getElementById("run") !== null;
   localizeTimes(page);
   for (const part of document.querySelectorAll("[data-live]")) patch(part, page.getElementById(part.id));
+  dispatchEvent(new Event("refreshed"));
 }
 
 async function fetchPage() {

@@ -3,16 +3,17 @@
 "use strict";
 
 const TYPING = 'textarea, select, input:not([type="checkbox"], [type="radio"])';
+const ROW = ".rows > li, [data-row]";
 let armed = null;
 
 function currentRow() {
-  return document.activeElement.closest(".rows > li")?.querySelector("a.row");
+  return document.activeElement.closest(ROW);
 }
 
 function step(by) {
-  const rows = [...document.querySelectorAll("a.row")];
+  const rows = [...document.querySelectorAll(ROW)];
   const at = rows.indexOf(currentRow());
-  rows[at < 0 ? 0 : at + by]?.focus();
+  rows[at < 0 ? 0 : at + by]?.querySelector("a.row, a.open")?.focus();
 }
 
 function act(key) {
@@ -24,7 +25,7 @@ function act(key) {
   } else if (key === "j" || key === "k") {
     step(key === "j" ? 1 : -1);
   } else if (key === "x") {
-    currentRow()?.parentElement.querySelector(".pick input")?.click();
+    currentRow()?.querySelector("[type=checkbox]")?.click();
   } else {
     return false;
   }
