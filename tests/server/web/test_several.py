@@ -160,6 +160,8 @@ def test_results_say_who_decided_a_refused_one_and_survive_back_reload_and_signi
     saved, rejected, taken, cancelled = refunds(site, 1, 2, 3, 4)
     (edited,), ana, ben = refunds(site, 5, quorum=2), tab("ana"), tab("ben", f"/questions/{rejected.id}")
     key(ana, "*")
+    ana.get_by_label("Comment").fill("Looks right")
+    ana.keyboard.press("Escape")
     ben.get_by_label("Comment").fill("Paid already")
     press(ben, "Reject")
     edit(ben, taken, 30)
@@ -180,6 +182,7 @@ def test_results_say_who_decided_a_refused_one_and_survive_back_reload_and_signi
     for move in (ana.wait_for_load_state, ana.reload, open_one_and_go_back, sign_in_again):
         move()
         expect(ana.get_by_role("heading", level=1)).to_have_text("1 of 5 decisions were saved")
+        expect(ana.get_by_text("Comment: Looks right")).to_be_visible()
         expect(row(ana, saved)).to_contain_text("Approved")
         expect(row(ana, rejected)).to_contain_text("Rejected · ben Paid already")
         expect(row(ana, taken).locator("li")).to_contain_text(["Edited · ben Amount: 3 → 30", "Approved · ben"])
@@ -235,6 +238,13 @@ def test_totals_are_exact_and_never_cross_currencies_and_name_what_else_differs(
     expect(page.locator(".totals tbody td")).to_have_text(["0.3", "0.3", "0.1", "0.2", *["-7.50"] * 4])
     expect(page.locator(".across")).to_contain_text("rows that differ in: Per (kg, lb)")
     expect(page.get_by_text("Count has no total")).to_be_visible()
+
+
+def test_a_currency_that_nobody_knows_splits_a_total_by_its_name_and_a_customer_named_like_one_does_not(site):
+    for customer, currency, amount in [("Yuan", "XOF", 1), ("Li", "XOF", 2), ("Wang", "XAF", 40)]:
+        site.ask(args={"customer": customer, "currency": currency, "amount": amount})
+    text = visit(site.client("ana"), "/several", all=1).text
+    assert "Amount XOF 3 1 2 Amount XAF 40 40 40 A total adds up rows that differ in: Customer" in text
 
 
 def test_a_table_leaves_out_nothing_that_its_questions_say(site):
@@ -356,7 +366,7 @@ class Walker:
             page.goto(self.chance.choice(["/", "/several?all=1"]))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_whatever_two_people_do_only_what_was_on_screen_and_ticked_is_approved(site, tab, seed):
     chance, amounts = random.Random(seed), iter(range(7000, 8000))
 

@@ -126,7 +126,7 @@ def _result(services: Services, who: Principal, id: str, refused: tuple[str, str
 
 
 def _results(
-    request: Request, who: Principal, services: Services, wanted: Filters, receipt: Receipt, comment: str | None = None
+    request: Request, who: Principal, services: Services, wanted: Filters, receipt: Receipt, comment: str
 ) -> Response:
     results = [_result(services, who, id, refused) for id, refused in receipt.items()]
     results.sort(key=lambda result: (result.refusal is None, not result.waits))
@@ -178,4 +178,4 @@ def results_again(request: Request, who: SignedIn, services: Served, wanted: Sel
     except ValidationError:
         raise Problem(422, "InvalidRequest", "These are not a batch's results. Look under Decided.") from None
     _check_size(len(receipt))
-    return _results(request, who, services, wanted, receipt)
+    return _results(request, who, services, wanted, receipt, posted.get("comment", ""))

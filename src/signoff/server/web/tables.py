@@ -20,15 +20,16 @@ MAX_ARGUMENTS = 12
 _MAX_DIGITS = 20
 """On either side of the point, in a number that is added up."""
 _MAX_NAMED = 4
+_NO_VALUE = "–"
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_NAME_OF_UNIT = re.compile(r"currenc|ccy|(?<![a-z])units?$|币|单位", re.IGNORECASE)
+_NAME_OF_UNIT = re.compile(r"(currency|ccy|unit)([_ -]?(code|id))?|币种|货币|单位", re.IGNORECASE)
 
 Place = tuple[Hashable, ...]
 
 
 class Column(NamedTuple):
     name: Phrase
-    key: Any
+    key: str | None
     """The argument's own name, or None for a column of words about the request."""
     values: list[Any]
     numbers: list[Decimal | None] | None = None
@@ -86,7 +87,7 @@ def _column(place: Place, values: list[Any]) -> Column:
     pairs = [(value, n) for value, n in zip(values, numbers, strict=True) if value is not MISSING and value is not None]
     has_numbers = any(number is not None and not isinstance(value, str) for value, number in pairs)
     has_others = has_numbers and any(number is None for _, number in pairs)
-    return Column(name, place[-1], values, numbers if has_numbers and not has_others else None, has_others)
+    return Column(name, written(place[-1]), values, numbers if has_numbers and not has_others else None, has_others)
 
 
 def _words(items: Sequence[Item]) -> list[Column]:
@@ -100,14 +101,16 @@ def _words(items: Sequence[Item]) -> list[Column]:
 
 
 def _texts(column: Column) -> list[str]:
-    return ["–" if value is MISSING or value is None else written(value) for value in column.values]
+    return [_NO_VALUE if value is MISSING or value is None else written(value) for value in column.values]
 
 
 def _may_be_unit(column: Column) -> bool:
+    """Whether it is named as one, or half of its values are currencies. One customer named Yuan is not enough."""
     if column.key is None:
         return False
-    is_currency = (len(text) <= 12 and bool(currencies_in(text)) for text in _texts(column))
-    return bool(_NAME_OF_UNIT.search(written(column.key))) or any(is_currency)
+    texts = set(_texts(column)) - {_NO_VALUE}
+    currencies = [text for text in texts if len(text) <= 12 and not re.search(r"\d", text) and currencies_in(text)]
+    return bool(_NAME_OF_UNIT.fullmatch(column.key)) or 2 * len(currencies) >= len(texts) > 0
 
 
 def _totals(position: int, numbers: Sequence[Decimal | None], units: Sequence[str]) -> Iterator[Total]:

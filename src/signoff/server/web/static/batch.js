@@ -76,7 +76,7 @@
       const [tick, row] = [ticks[box.dataset.question], rowOf(box)];
       box.checked = tick === box.dataset.revision;
       row.classList.toggle("flagged", tick === CHANGED);
-      row.querySelector("[data-flag]")?.toggleAttribute("hidden", tick !== CHANGED);
+      say(row.querySelector("[data-flag]"), Number(tick === CHANGED));
     }
     const here = boxes().filter((box) => box.checked).length;
     const count = byId("several") ? here : selected().length;
@@ -133,8 +133,10 @@
       const text = cell.dataset.number ?? cell.textContent.trim();
       return { row, text, number: Number(text.replace(/,(?=\d{3})/g, "") || NaN) };
     });
-    const compare = (a, b) => isNaN(b.number) - isNaN(a.number) || a.number - b.number || collator.compare(a.text, b.text);
-    body.append(...rows.sort((a, b) => (order === "ascending" ? compare(a, b) : compare(b, a))).map(({ row }) => row));
+    const compare = (a, b) => a.number - b.number || collator.compare(a.text, b.text);
+    // Numbers come first in either order.
+    rows.sort((a, b) => isNaN(a.number) - isNaN(b.number) || (order === "ascending" ? compare(a, b) : compare(b, a)));
+    body.append(...rows.map(({ row }) => row));
     for (const other of head.parentElement.cells) other.removeAttribute("aria-sort");
     head.setAttribute("aria-sort", order);
   }
@@ -192,10 +194,10 @@
     localizeTimes(document);
   }
 
-  function keepResults({ receipt, address }) {
+  function keepResults({ receipt, comment, address }) {
     change((ticks) => Object.entries(JSON.parse(receipt)).forEach(([id, refusal]) => refusal || delete ticks[id]));
     save("comment", null);
-    history.replaceState(null, "", keep(address, { receipt }));
+    history.replaceState(null, "", keep(address, { receipt, comment }));
   }
 
   async function start() {
