@@ -139,7 +139,8 @@ def _table(items: list[Item]) -> Table:
     splitting = [n for n, column in enumerate(columns) if _may_be_unit(column)]
     parts = [_texts(columns[n]) for n in splitting]
     units = [" · ".join(texts[row] for texts in parts) for row in range(len(items))]
-    totals, across = [], []
+    totals: list[Total] = []
+    across: list[tuple[Phrase, list[str]]] = []
     for n, column in enumerate(columns):
         if n in splitting:
             continue
