@@ -322,7 +322,7 @@ class Walker:
 
     def rows(self):
         """What is on the screen, where nothing may be ticked that this person did not tick as it now reads."""
-        self.page.wait_for_function("!document.querySelector('#kept[hidden]')")
+        self.page.locator("#kept[hidden]").wait_for(state="detached")
         rows = self.page.evaluate(ON_SCREEN)
         assert [row for row in rows if row["ticked"] and self.ticked.get(row["id"]) != row["amount"]] == []
         return rows
