@@ -1,12 +1,14 @@
 """Conversations as state, and a model's tokens as a stream."""
 
+from typing import Annotated, TypedDict
+
 import pytest
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, ChatMessage, HumanMessage, RemoveMessage, ToolMessage
 
 from signoff.constants import TAG_NOSTREAM
 from signoff.errors import InvalidUpdateError
-from signoff.graph import MessagesState, add_messages
+from signoff.graph import START, MessagesState, StateGraph, add_messages
 from signoff.graph.message import REMOVE_ALL_MESSAGES
 from signoff.types import Command, interrupt
 from tests.graph.kit import THREAD, line, open_questions
@@ -109,3 +111,15 @@ def test_a_subgraphs_model_gives_tokens_if_asked_for_and_else_its_finished_messa
     graph = line(MessagesState, agent=line(MessagesState, hail=speaker("all well")).compile()).compile()
     chunks = driver.stream(graph, {"messages": "status?"}, stream_mode="messages", subgraphs=subgraphs, version="v2")
     assert [chunk["data"][0].content for chunk in chunks] == contents
+
+
+@pytest.mark.parametrize("reducer", [add_messages, lambda left, right: add_messages(left, right)[-9:]])
+@pytest.mark.parametrize("kind", [AIMessage, AIMessageChunk])
+def test_a_message_written_beside_a_pause_keeps_one_id(driver, memory, reducer, kind):
+    builder = StateGraph(TypedDict("Chat", {"messages": Annotated[list, reducer]}))
+    builder.add_node("say", lambda _: {"messages": [kind("hello", id=None)]}).add_edge(START, "say")
+    builder.add_node("ask", lambda _: interrupt("Go on?") and None).add_edge(START, "ask")
+    app = builder.compile(memory)
+    [said] = driver.invoke(app, {"messages": []}, THREAD)["messages"]
+    assert said.id and [message.id for message in app.get_state(THREAD).values["messages"]] == [said.id]
+    assert [message.id for message in driver.invoke(app, Command(resume="yes"), THREAD)["messages"]] == [said.id]

@@ -67,11 +67,9 @@ def _as_messages(given: Any, before: list[BaseMessage]) -> list[BaseMessage]:
             ):
                 item = _tool_reply(item, before + messages)
             (item,) = convert_to_messages([item])
-        if isinstance(item, BaseMessageChunk):
-            item = message_chunk_to_message(item)
         if item.id is None:
             item.id = str(uuid4())
-        messages.append(item)
+        messages.append(message_chunk_to_message(item) if isinstance(item, BaseMessageChunk) else item)
     return messages
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, ge
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.state import Layout, Reducer, View
+from signoff.model import messages
 from signoff.model.channels import (
     BaseChannel,
     BinaryOperatorAggregate,
@@ -98,9 +99,8 @@ def _one_at_a_time(reducer: Callable[[Any, Any], Any]) -> Reducer:
 
     @wraps(reducer)
     def reduce(current: Any, update: Any) -> Any:
-        for item in update if isinstance(update, list) else [update]:
-            if hasattr(item, "content_blocks") and item.id is None:
-                item.id = str(uuid4())
+        for message in messages.without_ids(update):
+            message.id = str(uuid4())
         return reducer(current, [update])
 
     return reduce

@@ -1,6 +1,7 @@
 """One task of a step: run its node, follow its edges, and keep how far it got."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -18,7 +19,7 @@ from signoff.engine.tasks import handlers
 from signoff.engine.tasks.attempts import is_fault, run_cached, run_work, watched
 from signoff.engine.tasks.results import Target, as_list, read_input, read_result, read_route
 from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
-from signoff.model import keys
+from signoff.model import keys, messages
 from signoff.model.control import UNSET, Command
 from signoff.model.secrets import without_input
 
@@ -162,6 +163,10 @@ class Task(Written):
         failed = not (error is None or is_stop(error) or isinstance(error, ParentCommand))
         text = without_input(repr(error)) if failed else None
         if self.writes is not None:
+            if any(messages.without_ids(value) for _, value in self.writes):
+                # A reducer gives messages their ids, and would give the stored ones others at every read.
+                with suppress(Exception):  # The step raises it when it ends.
+                    self.frame.run.position.preview(self.writes)
             try:
                 self.encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
                 gotos, routes = self._encoded_targets()
