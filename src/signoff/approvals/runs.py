@@ -14,6 +14,6 @@ class Runs(Access):
     on_thread, begin, end = reads(runs.runs), writes(runs.begin_run), writes(runs.end_run)
     record_cancel = writes(runs.record_cancel)
 
-    def cancel(self, thread_id: str, actor: str, fence: int) -> bool:
+    def cancel(self, thread_id: str, actor: str, fence: int, stamp: int | None = None) -> bool:
         """Cancel a thread if the run that made claim number `fence` is unfinished. Says whether it did."""
-        return decisions.cancel(self._db, thread_id, actor, fence=fence)
+        return decisions.cancel(self._db, thread_id, actor, fence=fence, stamp=stamp)

@@ -101,9 +101,9 @@ def close_pending(tx: Tx, thread_id: str, reason: str, actor: str | None) -> int
     return len(pending)
 
 
-def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None) -> ThreadRow | None:
+def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None, stamp: int | None = None) -> ThreadRow | None:
     thread = threads.lock(tx, thread_id)
-    if fence is not None and (thread.fence != fence or thread.due_at is None):
+    if fence is not None and (thread.fence != fence or thread.due_at is None or stamp not in (None, thread.stamp)):
         return None
     if thread.status == "done":
         raise SignoffError(
@@ -120,9 +120,12 @@ def _stop(tx: Tx, thread_id: str, reason: str, actor: str | None) -> None:
     threads.mark_cancelled(tx, thread_id)
 
 
-def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None) -> bool:
-    """Cancel a thread; with `fence`, only while the run that made that claim is unfinished. Says whether it did."""
-    thread = db.write(_cancel, thread_id, actor, fence)
+def cancel(db: Database, thread_id: str, actor: str, *, fence: int | None = None, stamp: int | None = None) -> bool:
+    """Cancel a thread; with `fence`, only while the run that made that claim is unfinished. Says whether it did.
+
+    With `stamp` as well, only if nobody has voted since the thread had that stamp.
+    """
+    thread = db.write(_cancel, thread_id, actor, fence, stamp)
     _tell_local_run(thread)
     return thread is not None
 
