@@ -246,7 +246,7 @@ def test_an_option_that_signoff_lacks_is_refused_by_name(bank):
     for name, value in {
         "webhook": "http://127.0.0.1:9/",
         "after_seconds": 5,
-        "multitask_strategy": "enqueue",
+        "multitask_strategy": "merge",
         "on_completion": "delete",
         "feedback_keys": ["score"],
         "stream_mode": "lifecycle",

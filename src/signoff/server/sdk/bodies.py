@@ -166,7 +166,7 @@ class CreateRun(Placed):
     checkpoint_during: bool = True
     # Older clients send this with every wait. Either way, the reply holds a failure as `__error__`.
     raise_error: bool = True
-    multitask_strategy: Literal["reject", "interrupt"] | None = None
+    multitask_strategy: Literal["reject", "interrupt", "rollback", "enqueue"] | None = None
     # Of these options, signoff has one value each.
     on_completion: Literal["keep"] = "keep"
     after_seconds: Literal[0] = 0

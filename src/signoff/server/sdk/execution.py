@@ -19,7 +19,7 @@ from signoff.model.threads import ThreadRow
 from signoff.server import steering
 from signoff.server.principals import Principal
 from signoff.server.problems import problem_of
-from signoff.server.sdk import responses
+from signoff.server.sdk import displacing, responses
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.broadcasts import broadcast_of
 from signoff.server.sdk.events import Cursor, Feed, event
@@ -70,6 +70,8 @@ class ActiveRun:
         steering.check(self._services, self._plan.graph, self._plan.intent, found)
         if (guessed := self._plan.guessed) and guessed.kind != "breakpoint":
             addressing.check_goto(guessed, self._plan.intent.goto)
+        if self._plan.undoes not in (None, found.thread.fence):
+            raise ThreadBusy(f"Another run has taken thread {self._plan.thread_id!r:.80}. Nothing ran. Try again.")
         self._seen = found.thread
         if self._broadcast is not None:
             self._broadcast.admit(found)
@@ -178,7 +180,7 @@ class ActiveRun:
 
     def _cancel(self, who: Principal) -> None:
         with suppress(UnknownThread):
-            self._services.runs.cancel(self._plan.thread_id, who.name, fence=self._seen.fence + 1)
+            displacing.cancel(self._services, who, self._plan.thread_id, self._seen.fence + 1)
 
 
 class Resolution(ActiveRun):

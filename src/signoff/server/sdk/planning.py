@@ -30,6 +30,8 @@ class Plan:
     intent: Intent
     guessed: StoredQuestion | None
     """The question that a resume without an id is taken to be for."""
+    undoes: int | None = None
+    """The claim of the run that it rolls back, which must still be the thread's last."""
 
 
 def _check_role(who: Principal, body: CreateRun) -> None:

@@ -2,17 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 
 from fastapi import Request
 
 from signoff.approvals.runs import RunRow
 from signoff.errors import ThreadBusy
 from signoff.server.principals import Principal
-from signoff.server.sdk import execution
+from signoff.server.problems import REFUSALS, Problem, logger, problem_of
+from signoff.server.sdk import displacing, execution
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.execution import ActiveRun, Resolution
-from signoff.server.sdk.planning import plan
+from signoff.server.sdk.lookup import thread_named
+from signoff.server.sdk.planning import Plan, plan
+from signoff.server.sdk.queueing import Ticket
 from signoff.server.services import Services
 
 MAX_WAIT_SECONDS = 120.0
@@ -21,27 +25,115 @@ _STOP_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 
 
+class _Start:
+    """A request on its way to its thread. While it waits nothing is stored, and each try is checked afresh."""
+
+    def __init__(self, services: Services, who: Principal, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
+        self._services, self._who, self._plan, self._body, self._modes = services, who, plan, body, modes
+        self._is_patient = body.multitask_strategy not in (None, "reject")
+        self._rollback: displacing.Rollback | None = None
+        self.ticket = Ticket(services.runs, plan, body)
+        self.is_waiting = asyncio.Event()
+
+    async def begin(self, client_left: Callable[[], Awaitable[bool]] | None = None) -> tuple[ActiveRun, RunRow]:
+        services, give_up = self._services, time.monotonic() + MAX_WAIT_SECONDS
+        while True:
+            holder = execution.latest.get((services.runs, self._plan.thread_id))
+            try:
+                async with self.ticket.trying:
+                    return await self._try()
+            except ThreadBusy:
+                await self._make_way(holder)
+                if self._body.multitask_strategy == "enqueue" and await self._queue_moves():
+                    give_up = time.monotonic() + MAX_WAIT_SECONDS
+                if not self._is_patient or time.monotonic() > give_up or services.control.drain_requested:
+                    raise
+                self.is_waiting.set()
+                await asyncio.sleep(_POLL_SECONDS)
+                if client_left is not None and await client_left():
+                    raise
+                if self._body.if_not_exists == "reject":  # It must not bring back a thread that has been deleted.
+                    await asyncio.to_thread(thread_named, services, self._plan.thread_id)
+
+    async def _try(self) -> tuple[ActiveRun, RunRow]:
+        if self.ticket.row.is_over:
+            raise Problem(409, "RunCancelled", "The run was cancelled while it waited for its thread. Nothing ran.")
+        if self.ticket.must_wait:
+            raise ThreadBusy(f"Other runs wait for thread {self._plan.thread_id!r:.80}. Nothing ran. Try again later.")
+        kind = Resolution if self._body.resolves else ActiveRun
+        run = kind(self._services, self._who, await self._present_plan(), self._body, self._modes)
+        return run, await run.start()
+
+    async def _present_plan(self) -> Plan:
+        """A rollback holds only while no other run has had the thread, and a client's own checkpoint outranks it."""
+        planned, rollback = self._plan, self._rollback
+        if rollback is None or "checkpoint_id" in planned.intent.place:
+            return planned
+        if (await asyncio.to_thread(self._services.threads.get, planned.thread_id)).fence != rollback.fence:
+            return planned
+        configurable = planned.config["configurable"] | {"checkpoint_id": rollback.checkpoint_id}
+        return replace(planned, config=planned.config | {"configurable": configurable}, undoes=rollback.fence)
+
+    async def _make_way(self, holder: ActiveRun | None) -> None:
+        services, thread_id, strategy = self._services, self._plan.thread_id, self._body.multitask_strategy
+        if not self._body.starts_anew:
+            return
+        if strategy == "interrupt" and holder is not None:
+            holder.interrupt(self._who)
+        elif strategy == "rollback" and not self.ticket.must_wait:
+            done = await asyncio.to_thread(displacing.roll_back, services, self._who, thread_id)
+            self._rollback = done or self._rollback
+        elif strategy is None:
+            self._is_patient = self._is_patient or await _was_stopped(services, thread_id, holder)
+
+    async def _queue_moves(self) -> bool:
+        """False if the thread is at rest and still refuses, as it does when a run has failed after an approval."""
+        if self.ticket.must_wait:
+            return True
+        thread = await asyncio.to_thread(self._services.threads.find, self._plan.thread_id)
+        return thread is not None and thread.due_at is not None
+
+
 async def start(
     request: Request, services: Services, who: Principal, thread_id: str, body: CreateRun, modes: Collection[str]
 ) -> tuple[ActiveRun, RunRow]:
-    """Begin a run. While it waits for its thread nothing is stored, and each try is checked afresh."""
+    """Begin a run, or raise why it was refused. The request lasts until then."""
+    starting = _Start(services, who, await asyncio.to_thread(plan, services, who, thread_id, body), body, modes)
+    with starting.ticket.held():
+        return await starting.begin(request.is_disconnected)
+
+
+async def enqueue(services: Services, who: Principal, thread_id: str, body: CreateRun) -> RunRow:
+    """Begin a run with new input now, or else in the background when its turn comes."""
     planned = await asyncio.to_thread(plan, services, who, thread_id, body)
-    give_up, is_patient = time.monotonic() + MAX_WAIT_SECONDS, body.multitask_strategy == "interrupt"
-    while True:
-        holder = execution.latest.get((services.runs, thread_id))
-        run = (Resolution if body.resolves else ActiveRun)(services, who, planned, body, modes)
-        try:
-            return run, await run.start()
-        except ThreadBusy:
-            if body.starts_anew and body.multitask_strategy == "interrupt" and holder is not None:
-                holder.interrupt(who)
-            elif body.starts_anew and body.multitask_strategy is None:
-                is_patient = is_patient or await _was_stopped(services, thread_id, holder)
-            if not is_patient or time.monotonic() > give_up or services.control.drain_requested:
-                raise
-            await asyncio.sleep(_POLL_SECONDS)
-            if await request.is_disconnected():
-                raise
+    starting = _Start(services, who, planned, body, body.stream_mode)
+    ticket = starting.ticket
+
+    async def wait_and_begin() -> RunRow:
+        with ticket.held():
+            try:
+                run, row = await starting.begin()
+            except Exception as error:
+                if not starting.is_waiting.is_set():
+                    raise
+                return _given_up(ticket, error)
+            finally:
+                starting.is_waiting.set()
+        run.from_start.close()
+        return row
+
+    ticket.task = asyncio.create_task(wait_and_begin())
+    await starting.is_waiting.wait()
+    return ticket.task.result() if ticket.task.done() else ticket.row
+
+
+def _given_up(ticket: Ticket, error: Exception) -> RunRow:
+    """Keep the refusal of a run whose request has been answered."""
+    if not ticket.row.is_over:
+        problem = problem_of(error) if isinstance(error, REFUSALS) else Problem(500, type(error).__name__, str(error))
+        logger.error("Run %s on thread %r never began: %s", ticket.row.run_id, ticket.row.thread_id, problem.detail)
+        ticket.end("error", {"error": problem.error, "message": problem.detail})
+    return ticket.row
 
 
 async def _was_stopped(services: Services, thread_id: str, holder: ActiveRun | None) -> bool:
