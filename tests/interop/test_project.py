@@ -1,9 +1,15 @@
 """A `langgraph.json` names graphs for the command line."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import httpx
 import pytest
+
+from tests.cli.conftest import ROOT
 
 GRAPHS = """
 import os
@@ -91,7 +97,6 @@ def test_files_of_one_name_in_two_folders_are_two_graphs(process):
 @pytest.mark.parametrize(
     ("settings", "name", "told"),
     [
-        ({"auth": {"path": "./auth.py:auth"}}, ":builder", "the key 'auth'"),
         ({"store": {"ttl": {"default_ttl": 5}}}, ":builder", "the key 'store'"),
         ({"novel": True}, ":builder", "the key 'novel'"),
         ({"graphs": []}, "", "names no graphs"),
@@ -107,3 +112,22 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_no_database_is_made(proc
     project(**settings)
     assert told in process("run", PROJECT + name, "--input", "{}").refusal()
     assert not Path("signoff.db").exists()
+
+
+def test_a_projects_auth_lets_nobody_in_and_the_server_says_so(process):
+    project(auth={"path": "./auth.py:auth"})
+    Path("my project/auth.py").write_text("raise SystemExit('It must not run.')")
+    key = json.loads(process("users", "add", "olga", "--role", "operator", "--json").ok())["key"]
+    line = [sys.executable, "-m", "signoff", "serve", PROJECT, "--port", "0", "--json"]
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
+    with subprocess.Popen(line, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as server:
+        try:
+            with httpx.Client(base_url=json.loads(server.stdout.readline())["url"], trust_env=False) as http:
+                theirs, ours = (
+                    http.post("/assistants/search", json={}, headers={"x-api-key": given}) for given in ("token", key)
+                )
+        finally:
+            server.terminate()
+        said = server.communicate(timeout=60)[1]
+    assert (theirs.status_code, len(ours.json())) == (401, len(KINDS) + 1)
+    assert '"auth"' in said and "own operators" in said

@@ -11,13 +11,12 @@ from signoff.cli import output, parsing
 from signoff.cli.importing import application_code, import_file, import_from, import_source, search
 from signoff.cli.output import Refusal
 
-_READ = ("graphs", "env", "dependencies")
+_READ = ("graphs", "env", "dependencies", "auth")
 _FOR_AN_IMAGE = (
     *("$schema", "_INTERNAL_docker_tag", "api_version", "base_image", "dockerfile_lines", "image_distro"),
     *("keep_pkg_tools", "node_version", "pip_config_file", "pip_installer", "python_version", "source"),
 )
 _INSTEAD = {
-    "auth": "signoff has its own sign-in: see `signoff users`.",
     "checkpointer": "Threads are kept in --db, and `signoff prune` removes old ones.",
     "http": "Use the options of `signoff serve`, or mount signoff.server.create_app() in your own app.",
     "store": "Compile the graph with a store of its own, such as SqliteStore(path, index=...).",
@@ -62,6 +61,12 @@ class Project:
 
     def enter(self) -> None:
         """Set the variables that the environment lacks, and let Python find the project's own packages."""
+        if self._settings.get("auth"):
+            output.note(
+                f'Warning: the "auth" of {self.path} is not run, so it lets nobody in and nodes get no '
+                "langgraph_auth_user. The SDK routes are for signoff's own operators, who see every thread. "
+                "Add one with `signoff users add NAME --role operator`."
+            )
         for name, value in self._variables().items():
             if name.startswith("SIGNOFF_") and name not in os.environ:
                 raise self._invalid(
