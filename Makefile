@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint lowest bench
+.PHONY: demo test lint lowest langchains bench
 
 demo: $(VENV)/.core
 	@$(BIN)/signoff demo transfer
@@ -22,6 +22,19 @@ lowest: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct --editable '.[server,postgres]'
 	$(VENV)/lowest/bin/python .ci/lowest.py
+
+# The agent tests on older LangChains; `make test` runs them on the newest. The tests that compare with LangGraph
+# are left out, since an older LangChain brings an older one, and so are the repeats on other databases.
+AGENT_TESTS := tests/prebuilt tests/interop/test_reviews.py tests/graph/test_messages.py \
+	tests/engine/test_resumed_models.py tests/engine/test_streaming.py
+
+langchains: langchain-oldest langchain-middle
+
+langchain-%: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/$@
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/$@ --requirement .ci/$@.txt --editable . \
+		pytest pytest-timeout pytest-xdist
+	$(VENV)/$@/bin/pytest --numprocesses 2 -k 'not langgraph and not sqlite and not postgres' $(AGENT_TESTS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)

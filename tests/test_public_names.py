@@ -13,7 +13,8 @@ signoff: Actor Decision Event Inbox Question ReplayCache Worker approve at_most_
 signoff.cache.base: BaseCache
 signoff.cache.memory: InMemoryCache
 signoff.channels: BaseChannel BinaryOperatorAggregate DeltaChannel EphemeralValue LastValue UntrackedValue
-signoff.checkpoint.base: BaseCheckpointSaver Checkpoint CheckpointMetadata CheckpointTuple
+signoff.checkpoint.base: BaseCheckpointSaver Checkpoint CheckpointMetadata CheckpointTuple PendingWrite
+    empty_checkpoint
 signoff.checkpoint.memory: InMemorySaver MemorySaver
 signoff.checkpoint.postgres: PostgresSaver
 signoff.checkpoint.postgres.aio: AsyncPostgresSaver
@@ -25,7 +26,7 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     GraphRecursionError InterruptTimeout InvalidAnswer InvalidUpdateError NodeError NodeInterrupt NodeTimeoutError
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
-    is_invalid_resume
+    ErrorCode is_invalid_resume
 signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages

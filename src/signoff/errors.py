@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 __all__ = [
     "AlreadyDecided",
     "EmptyInputError",
+    "ErrorCode",
     "GraphBubbleUp",
     "GraphChanged",
     "GraphDrained",
@@ -36,6 +38,16 @@ __all__ = [
     "UnstorableValue",
     "is_invalid_resume",
 ]
+
+
+class ErrorCode(Enum):
+    """The codes by which programs written for LangGraph label errors. signoff's own errors carry none."""
+
+    GRAPH_RECURSION_LIMIT = "GRAPH_RECURSION_LIMIT"
+    INVALID_CHAT_HISTORY = "INVALID_CHAT_HISTORY"
+    INVALID_CONCURRENT_GRAPH_UPDATE = "INVALID_CONCURRENT_GRAPH_UPDATE"
+    INVALID_GRAPH_NODE_RETURN_VALUE = "INVALID_GRAPH_NODE_RETURN_VALUE"
+    MULTIPLE_SUBGRAPHS = "MULTIPLE_SUBGRAPHS"
 
 
 class SignoffError(Exception):

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from signoff.interop.names import TESTED
+from signoff.interop.names import OLDEST_LANGCHAIN, TESTED
 from tests.cli.conftest import ROOT
 
 
@@ -63,22 +63,26 @@ def test_what_we_lack_is_named_with_the_tested_versions_and_what_we_cannot_honou
             def __init__(self): ...
 
         assert not hasattr(langgraph.types, "Novel")
-        imports = ["import langgraph.checkpoint.redis", "from langgraph.types import Novel"]
+        imports = ["import langgraph.novel", "from langgraph.types import Novel"]
         for line in [*imports, "from langgraph.stream import Novel", "RemoteGraph('agent')", "Mine()"]:
             try:
                 exec(line)
             except (ImportError, NotImplementedError) as error:
                 print(error)
     """).splitlines()
-    assert "langgraph.checkpoint.redis" in module and "langgraph.types.Novel" in name and "stream.Novel" in in_package
-    assert all(f"langchain {TESTED['langchain']}" in error for error in (module, name, in_package))
+    assert "langgraph.novel" in module and "langgraph.types.Novel" in name and "stream.Novel" in in_package
+    assert all(
+        f"langchain {OLDEST_LANGCHAIN} to {TESTED['langchain']}" in error for error in (module, name, in_package)
+    )
     assert "RemoteGraph" in remote and "Mine" in channel and "v3" in channel
 
 
 def test_the_stated_versions_are_those_that_the_tests_run_on():
     assert {library: version(library) for library in TESTED} == TESTED
     page = (ROOT / "docs/agents.md").read_text("utf-8")
-    assert [library for library, release in TESTED.items() if f"| `{library}` | {release} |" not in page] == []
+    stated = TESTED | {"langchain": f"{OLDEST_LANGCHAIN} to {TESTED['langchain']}"}
+    assert [library for library, release in stated.items() if f"| `{library}` | {release} |" not in page] == []
+    assert f"langchain=={OLDEST_LANGCHAIN}" in (ROOT / ".ci/langchain-oldest.txt").read_text().split()
 
 
 def test_the_command_line_installs_unless_it_is_told_not_to(process):

@@ -30,9 +30,14 @@ AGENT = """
 
     pay.handle_tool_error = True
 
-    def agent_for(*script, middleware=(), when=lambda request: True, **options):
-        review = HumanInTheLoopMiddleware({"pay": {"allowed_decisions": ["approve", "edit", "reject"], "when": when}})
-        return create_agent(Scripted(script=[*script, "done"]), [pay], middleware=[*middleware, review], **options)
+    @tool
+    def look():
+        "Needs no review."
+
+    def agent_for(*script, middleware=(), **options):
+        review = HumanInTheLoopMiddleware({"pay": {"allowed_decisions": ["approve", "edit", "reject"]}})
+        model = Scripted(script=[*script, "done"])
+        return create_agent(model, [pay, look], middleware=[*middleware, review], **options)
 
     def decide(agent, *decisions):
         agent.invoke(Command(resume={"decisions": [{"type": "approve"}] if not decisions else list(decisions)}), config)
@@ -57,9 +62,8 @@ def paid(amount, **more):
 
 def test_each_call_that_was_allowed_ran_as_edited_and_no_other(ran):
     (events,) = ran("""
-        calls = [{**call("pay", amount=n), "id": str(n)} for n in (1, 200, 300, 400)]
-        large = lambda request: request.tool_call["args"]["amount"] > 1
-        agent = agent_for(asks(*calls), when=large, checkpointer=saver)
+        calls = [{**call("pay", amount=n), "id": str(n)} for n in (200, 300, 400)]
+        agent = agent_for(asks(call("look"), *calls), checkpointer=saver)
         agent.invoke({"messages": ["go"]}, config)
         edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 250}}}
         decide(agent, {"type": "approve"}, edit, {"type": "reject"})
@@ -179,8 +183,12 @@ def test_an_error_inside_a_command_is_a_failure_too(ran):
 
 def test_the_same_call_in_a_later_turn_is_not_put_down_to_an_earlier_approval(ran):
     assert ran("""
-        first = lambda request: len(request.state["messages"]) == 2
-        agent = agent_for(*(asks({**call("pay", amount=5), "id": id}) for id in "ab"), when=first, checkpointer=saver)
+        class FirstTurnOnly(HumanInTheLoopMiddleware):
+            def after_model(self, state, runtime):
+                return super().after_model(state, runtime) if len(state["messages"]) == 2 else None
+
+        model = Scripted(script=[*(asks(call("pay", id, amount=5)) for id in "ab"), "done"])
+        agent = create_agent(model, [pay], middleware=[FirstTurnOnly({"pay": True})], checkpointer=saver)
         agent.invoke({"messages": ["go"]}, config)
         decide(agent)
         assert [each.content for each in agent.get_state(config).values["messages"]].count("paid") == 2

@@ -162,7 +162,10 @@ with open_saver(url) as saver:
 
 
 def test_a_reply_survives_a_crash_into_a_new_process(sqlite_url):
-    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+    env = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(str(Path(__file__).parents[2] / folder) for folder in ("src", ".")),
+    }
     first, second = (
         subprocess.run([sys.executable, "-c", CRASHING, sqlite_url, life], env=env, capture_output=True, text=True)
         for life in ("first", "second")

@@ -142,7 +142,7 @@ def test_hidden_parameters_come_from_the_run_whatever_the_model_sends(driver):
 
     store, forged = InMemoryStore(), call("whoami", user="root", role="admin", plan="gold", id="0")
     result = driver.invoke(alone(ToolNode([whoami]), state=Desk, store=store), turn(forged, user="ana"))
-    assert (whoami.args, replies(result)) == ({}, {"1": "ana ana guest free"})
+    assert (whoami.tool_call_schema.model_fields, replies(result)) == ({}, {"1": "ana ana guest free"})
     assert store.get(("seen",), "ana").value == {"call": "1"}
     with pytest.raises(ValueError, match="store=InMemoryStore"):
         driver.invoke(alone(ToolNode([whoami]), state=Desk), turn(forged, user="ana"))

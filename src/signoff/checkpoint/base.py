@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
+from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NoReturn, TypedDict
 
 from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
@@ -11,9 +12,18 @@ from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
 from signoff.storage.upkeep import deleting
 
-__all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple"]
+__all__ = [
+    "BaseCheckpointSaver",
+    "Checkpoint",
+    "CheckpointMetadata",
+    "CheckpointTuple",
+    "PendingWrite",
+    "empty_checkpoint",
+]
 
 Config = Mapping[str, Any]
+PendingWrite = tuple[str, str, Any]
+"""For annotations: a task's id, a key of the state, and what the task wrote to it."""
 
 
 class Checkpoint(TypedDict):
@@ -22,6 +32,13 @@ class Checkpoint(TypedDict):
     id: str
     ts: str
     channel_values: dict[str, Any]
+
+
+def empty_checkpoint() -> Checkpoint:
+    """A checkpoint with a new id and no state. It belongs to no thread."""
+    from uuid import uuid4
+
+    return Checkpoint(id=str(uuid4()), ts=datetime.now(UTC).isoformat(), channel_values={})
 
 
 class CheckpointMetadata(TypedDict, total=False):
@@ -64,6 +81,15 @@ class BaseCheckpointSaver(Handle):
     def get_next_version(self, current: int | None, channel: None = None) -> int:
         """Part of LangGraph's saver interface, which code written for it refers to. The engine has no use for it."""
         return (current or 0) + 1
+
+    def put(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused: a checkpoint that no graph made could stand past an approval."""
+        raise NotImplementedError(
+            "signoff's savers are written only by their graphs. Nothing was stored. "
+            "Use graph.update_state(config, values) to make a thread or to change its state."
+        )
+
+    aput = put_writes = aput_writes = put
 
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""

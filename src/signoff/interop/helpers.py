@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 from signoff.prebuilt.agent_model import has_tools
+from signoff.prebuilt.tool_node import ToolNode
 
 CONF: Final = "configurable"
 
@@ -23,6 +24,7 @@ ToolCallWithContext = TypedDict(
 """One call, sent to a tool node with the state that it is to see."""
 
 ensure_config = runnables.ensure_config
+_ToolNode = ToolNode
 
 
 class DeprecatedKwargs(TypedDict):

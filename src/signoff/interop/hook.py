@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from signoff.interop.names import ADDED, ALIASES, TESTED
+from signoff.interop.names import ADDED, ALIASES, OLDEST_LANGCHAIN, OWN_TOOL_NODE, TESTED
 
 
 def install() -> None:
@@ -29,7 +29,8 @@ def install() -> None:
 
 def _missing(name: str) -> ModuleNotFoundError:
     """It has no `name`, with which `from package import x` would put Python's own message in its place."""
-    tested = ", ".join(f"{library} {version}" for library, version in TESTED.items())
+    versions = TESTED | {"langchain": f"{OLDEST_LANGCHAIN} to {TESTED['langchain']}"}
+    tested = ", ".join(f"{library} {version}" for library, version in versions.items())
     return ModuleNotFoundError(
         f"Cannot import {name}: signoff.install() serves signoff as langgraph, and signoff lacks it. If a library "
         f"asks for it, install a version that signoff is tested with: {tested}. "
@@ -85,6 +86,8 @@ class _LangGraphFinder:
 
     @staticmethod
     def find_spec(name: str, *_: Any) -> ModuleSpec | None:
+        if name == "langchain.tools.tool_node" and sys.modules["langchain"].__version__ in OWN_TOOL_NODE:
+            return _spec(name, "prebuilt.tool_node")
         package, _dot, path = name.partition(".")
         return _spec(name, path) if package == "langgraph" else None
 

@@ -10,6 +10,9 @@ TESTED: Final = {
     "langmem": "0.0.30",
     "langchain-mcp-adapters": "0.3.2",
 }
+OLDEST_LANGCHAIN: Final = "1.0.0"
+OWN_TOOL_NODE: Final = ("1.0.0", "1.0.1", "1.0.2")
+"""These LangChains bring a tool node, which would neither ask for approvals nor record calls. They are given ours."""
 
 _SAME_PATH = """
     cache cache.base cache.memory channels checkpoint checkpoint.base checkpoint.memory checkpoint.postgres
@@ -31,7 +34,24 @@ ALIASES: Final = {
 
 _HELPERS, _REFUSED, _RUNNABLE = "interop.helpers", "interop.refused", "interop.runnable"
 
+_OTHER_DATABASES = {
+    "checkpoint.mongodb": "MongoDBSaver AsyncMongoDBSaver",
+    "checkpoint.mongodb.aio": "AsyncMongoDBSaver",
+    "checkpoint.mongodb.saver": "MongoDBSaver",
+    "checkpoint.redis": "RedisSaver AsyncRedisSaver BaseRedisSaver ShallowRedisSaver AsyncShallowRedisSaver",
+    "checkpoint.redis.aio": "AsyncRedisSaver",
+    "checkpoint.redis.ashallow": "AsyncShallowRedisSaver",
+    "checkpoint.redis.base": "BaseRedisSaver",
+    "checkpoint.redis.shallow": "ShallowRedisSaver",
+    "store.mongodb": "MongoDBStore VectorIndexConfig RerankConfig create_vector_index_config",
+    "store.mongodb.base": "MongoDBStore VectorIndexConfig RerankConfig create_vector_index_config",
+    "store.redis": "RedisStore AsyncRedisStore",
+    "store.redis.aio": "AsyncRedisStore",
+    "store.redis.base": "BaseRedisStore",
+}
+
 ADDED: Final[dict[str, dict[str, str]]] = {
+    **{path: dict.fromkeys(names.split(), "interop.other_databases") for path, names in _OTHER_DATABASES.items()},
     "": {},
     "_internal": {},
     "_internal._config": {"ensure_config": _HELPERS, "patch_configurable": _HELPERS},
@@ -50,7 +70,7 @@ ADDED: Final[dict[str, dict[str, str]]] = {
         "StructuredResponseSchema": _HELPERS,
         "_should_bind_tools": _HELPERS,
     },
-    "prebuilt.tool_node": {"ToolCallWithContext": _HELPERS},
+    "prebuilt.tool_node": {"ToolCallWithContext": _HELPERS, "_ToolNode": _HELPERS},
     "pregel.remote": {"RemoteGraph": _REFUSED},
     "stream": {"StreamChannel": _REFUSED, "StreamTransformer": _REFUSED},
     "stream.run_stream": {"AsyncSubgraphRunStream": _REFUSED, "SubgraphRunStream": _REFUSED},

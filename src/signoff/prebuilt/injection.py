@@ -101,7 +101,8 @@ def _provider(mark: Any) -> Callable[[ToolRuntime], Any] | None:
     if "InjectedStore" in names:
         return _store
     if "ToolRuntime" in names:
-        return lambda runtime: kind(**{each.name: getattr(runtime, each.name) for each in fields(runtime)})
+        shared = {each.name for each in fields(ToolRuntime)} & {each.name for each in fields(kind)}
+        return lambda runtime: kind(**{name: getattr(runtime, name) for name in shared})
     if issubclass(kind, InjectedToolCallId):
         return lambda runtime: runtime.tool_call_id
     return None

@@ -4,14 +4,15 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from langchain.agents import middleware
+from langchain.agents.middleware import AgentMiddleware
+from langchain.tools import tool_node
 
 from signoff.engine.frames import running
 from signoff.prebuilt.tool_approval import Approvals, rules_of
 from signoff.prebuilt.tool_call import ADDED_RULES, ToolCallRequest
 
 
-class ApprovalMiddleware(middleware.AgentMiddleware[Any, Any, Any]):
+class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     """Makes tools wait for a person. `approval` is the dict that `ToolNode` takes, and the node applies it itself.
 
     So wherever this stands among the middleware, what is approved is the call as they all leave it.
@@ -19,7 +20,7 @@ class ApprovalMiddleware(middleware.AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, approval: Approvals) -> None:
         super().__init__()
-        if vars(middleware)["ToolCallRequest"] is not ToolCallRequest:
+        if vars(tool_node)["ToolCallRequest"] is not ToolCallRequest:
             raise RuntimeError(
                 "ApprovalMiddleware needs create_agent to build a signoff graph, and langchain has the real LangGraph. "
                 "Call signoff.install() before anything imports langchain.agents or langgraph."
