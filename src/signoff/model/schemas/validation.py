@@ -2,7 +2,7 @@
 
 import json
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError, ValidationErrorKind
@@ -67,6 +67,10 @@ def _as_number(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") else str(value)
 
 
+def _never_fetch(uri: str) -> NoReturn:
+    raise LookupError(uri)
+
+
 @lru_cache(maxsize=128)
 def _validator(text: str, typed: bool, explaining: bool) -> jsonschema_rs.Validator:
     schema = json.loads(text)
@@ -76,7 +80,7 @@ def _validator(text: str, typed: bool, explaining: bool) -> jsonschema_rs.Valida
     try:
         return jsonschema_rs.validator_for(
             schema,
-            offline=True,
+            retriever=_never_fetch,
             pattern_options=jsonschema_rs.RegexOptions(),
             keywords={"pattern": Pattern, "format": Format, CONVERTED: Converted},
         )
