@@ -32,8 +32,8 @@ langchains: langchain-oldest langchain-middle
 
 langchain-%: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/$@
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/$@ --requirement .ci/$@.txt --editable . \
-		pytest pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/$@ --requirement .ci/$@.txt \
+		--editable '.[postgres]' pytest pytest-timeout pytest-xdist
 	$(VENV)/$@/bin/pytest --numprocesses 2 -k 'not langgraph and not sqlite and not postgres' $(AGENT_TESTS)
 
 bench: $(VENV)/.dev
