@@ -3,8 +3,8 @@
 import pytest
 
 from signoff import Actor, Worker, approve
-from signoff.threads.reader import ThreadReader, wanted
 from signoff.graph import START, StateGraph
+from signoff.threads.reader import ThreadReader, wanted
 from tests.approvals.support import thread
 
 

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from signoff.interop.names import OLDEST_LANGCHAIN, TESTED
+from signoff.integrations.names import OLDEST_LANGCHAIN, TESTED
 from tests.cli.conftest import ROOT
 
 

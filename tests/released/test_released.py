@@ -13,12 +13,12 @@ import pytest
 from fastapi.testclient import TestClient
 
 from signoff import Inbox, Worker
-from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.server import create_app
 from signoff.storage.db import schema
 from signoff.storage.db.postgres import PostgresDatabase
 from signoff.store.sqlite import SqliteStore
+from signoff.threads.reader import ThreadReader
 from signoff.types import Command
 from signoff.worker.check import unresumable
 from tests.released import app

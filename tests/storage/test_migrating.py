@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff import Inbox, approve, idempotency_key, once
-from signoff.threads.upkeep import Upkeep
 from signoff.checkpoint.base import database_of
 from signoff.errors import GraphChanged
 from signoff.graph import START, StateGraph
+from signoff.threads.upkeep import Upkeep
 from signoff.types import Command, Send, interrupt
 from signoff.worker.check import unresumable
 from tests.approvals.support import DAY, Hold, State, T, ask, chain, finish, kinds, later, thread

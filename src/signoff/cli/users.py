@@ -43,8 +43,8 @@ def add(
 @users.command("list")
 def list_users(db: Db = None, as_json: Json = False) -> None:
     """List the users, and the guests whom a one-time link lets in."""
-    from signoff.inbox.users import Users
     from signoff.checkpoint.base import left_as_it_is
+    from signoff.inbox.users import Users
 
     with left_as_it_is(), open_db(db) as saver:
         guests = Users(saver).guests()

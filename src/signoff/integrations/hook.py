@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from signoff.interop.names import ADDED, ALIASES, OLDEST_LANGCHAIN, OWN_TOOL_NODE, TESTED
+from signoff.integrations.names import ADDED, ALIASES, OLDEST_LANGCHAIN, OWN_TOOL_NODE, TESTED
 
 
 def install() -> None:

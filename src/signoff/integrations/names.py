@@ -51,7 +51,7 @@ _OTHER_DATABASES = {
 }
 
 ADDED: Final[dict[str, dict[str, str]]] = {
-    **{path: dict.fromkeys(names.split(), "interop.other_databases") for path, names in _OTHER_DATABASES.items()},
+    **{path: dict.fromkeys(names.split(), "integrations.other_databases") for path, names in _OTHER_DATABASES.items()},
     "": {},
     "_internal": {},
     "_internal._config": {"ensure_config": _HELPERS, "patch_configurable": _HELPERS},

@@ -12,8 +12,8 @@ from typing import Any, TypedDict
 import httpx
 
 from signoff import Inbox, approve, once
-from signoff.threads.reader import ThreadReader
 from signoff.graph import START, StateGraph
+from signoff.threads.reader import ThreadReader
 
 ROOT = Path(__file__).parents[3]
 

@@ -12,7 +12,6 @@ import pytest
 from psycopg_pool import ConnectionPool
 
 from signoff import Actor, Inbox, Worker, approve, once
-from signoff.threads.reader import ThreadReader
 from signoff.checkpoint.base import database_of, is_postgres, open_saver
 from signoff.checkpoint.postgres import PostgresSaver
 from signoff.errors import StorageError, ThreadBusy
@@ -20,6 +19,7 @@ from signoff.storage.db import postgres
 from signoff.storage.tables import audit, questions
 from signoff.store.postgres import PostgresStore
 from signoff.store.sqlite import SqliteStore
+from signoff.threads.reader import ThreadReader
 from signoff.worker.notify import Notifier, Webhook
 from tests.engine.hosts.support import approved, one_node, paying, row, thread
 from tests.server.running import until

@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from signoff import Inbox
-from signoff.inbox.users import Users
 from signoff.checkpoint.base import database_of, open_saver
 from signoff.errors import SignoffError
+from signoff.inbox.users import Users
 from signoff.server import create_app
 from tests.engine.hosts.support import approved, child, client, paying, row
 from tests.server.running import Site, listening, until

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signoff.approvals.runs import RunRow, Runs
 from signoff.model.secrets import without_secrets
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.planning import Plan
+from signoff.threads.runs import RunRow, Runs
 
 KEPT_SECONDS = 3600.0
 

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from signoff import errors
-from signoff.model import rules
 from signoff.model.language import Phrase
 from signoff.model.people import same_person
-from signoff.model.questions import Question
+from signoff.model.questions import Question, rules
 from signoff.server.principals import Principal
 from signoff.server.problems import Problem
 from signoff.server.services import Services
