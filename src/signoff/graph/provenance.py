@@ -28,7 +28,7 @@ def marks_of(nodes: Iterable[Node]) -> list[str]:
     for source in (work.source for node in nodes for work in node.works):
         if isinstance(source, Program):
             found.update(source.blueprint.marks)
-        elif tools := getattr(source, "tools_by_name", None):
+        elif isinstance(tools := getattr(source, "tools_by_name", None), dict):
             found.update(name for name, tool in tools.items() if not _is_librarys_tool(tool))
         elif callable(source) and not _is_library(getattr(function := function_of(source), "__module__", None) or ""):
             found.add(getattr(function, "__name__", ""))
