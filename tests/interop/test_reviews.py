@@ -79,7 +79,8 @@ def test_a_tool_whose_error_goes_to_the_model_ran_with_that_error(ran):
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_tool_that_raises_has_not_run_until_a_retry_succeeds(ran, nested):
+def test_each_attempt_of_a_tool_that_raises_is_in_the_trail(ran, nested):
+    failed = paid(5, error="OSError: The bank is down.")
     assert ran(f"""
         agent = agent_for(asks(call("pay", amount=5)), checkpointer=None if {nested} else saver)
         if {nested}:
@@ -92,7 +93,8 @@ def test_a_tool_that_raises_has_not_run_until_a_retry_succeeds(ran, nested):
             show()
         agent.invoke(None, config)
         show()
-    """) == [[], [paid(5)]]
+        fate()
+    """) == [[failed], [failed, paid(5)], ["carried_out"]]
 
 
 def test_a_call_has_not_run_while_a_breakpoint_holds_it(ran):
@@ -164,12 +166,12 @@ def test_an_error_inside_a_command_is_a_failure_too(ran):
     assert ran("""
         from langchain_core.messages import ToolMessage
 
-        @wrap_tool_call
-        def declined(request, execute):
-            execute(request)
+        @tool
+        def pay(amount: int):
+            "Pay."
             return Command(update={"messages": [ToolMessage("Declined.", tool_call_id="1", status="error")]})
 
-        agent = agent_for(asks(call("pay", amount=5)), middleware=[declined], checkpointer=saver)
+        agent = agent_for(asks(call("pay", amount=5)), checkpointer=saver)
         agent.invoke({"messages": ["go"]}, config)
         decide(agent)
         show()

@@ -9,7 +9,7 @@ from signoff.model.yes_no import says_no
 
 Fate = Literal["carried_out", "not_carried_out", "failed", "under_way", "unconfirmed"]
 """It is `unconfirmed` if its run has ended and no tool said that it made the reviewed calls. Other code may have."""
-FATE_KINDS = ("asked", "ran", "unused", "failed", "retried", "replaced", "cancelled", "finished")
+FATE_KINDS = ("asked", "started", "ran", "unused", "failed", "retried", "replaced", "cancelled", "finished")
 """The events that bear on it."""
 
 
@@ -21,13 +21,19 @@ def _lets_act(question: Question) -> bool:
     return question.status == "answered" and not says_no(question.answer)
 
 
+def _is_tried_again(ran: Event, later: Sequence[Event]) -> bool:
+    """Whether a call that failed has had another attempt since."""
+    starts = (event.detail for event in later if event.kind == "started")
+    return "error" in ran.detail and any(start.items() <= ran.detail.items() for start in starts)
+
+
 def fate_of(question: Question, events: Sequence[Event], thread: ThreadRow | None) -> Fate:
     """`events` are its thread's. The node that acts may come after the one that asked, so the run has to get on too."""
     if not _lets_act(question):
         return "not_carried_out"
     since = [event for event in events if question.closed_at is None or event.at >= question.closed_at]
     own = [event for event in since if event.question_id == question.id]
-    runs = [event for event in own if event.kind == "ran"]
+    runs = [event for at, event in enumerate(own) if event.kind == "ran" and not _is_tried_again(event, own[at:])]
     if any(event.kind == "unused" for event in own):
         return "not_carried_out"
     if any("error" in event.detail for event in runs):
