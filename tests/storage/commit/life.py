@@ -73,6 +73,8 @@ class Life:
         outcome, amount = ("expired", 40) if self.way == "deadline" else ("approved", 25)
         state = self.graph.get_state(self.config)
         assert (state.values["log"], state.next) == (["drafted", outcome, "paid"], ())
-        ran = ["ran"] if outcome == "expired" else ["ran", "started", "ran"]  # The approval's, then the payment's.
-        assert kinds(self.inbox, self.name) == ["asked", "edited", "voted", outcome, *ran]
+        ran = ["ran"] if outcome == "expired" else ["ran", "ran"]  # The payment's, after the approval's.
+        trail = kinds(self.inbox, self.name)
+        assert [kind for kind in trail if kind != "started"] == ["asked", "edited", "voted", outcome, *ran]
+        assert outcome == "expired" or len(self.payments) <= trail.count("started") <= 1 + self.failures
         assert [paid for paid, _ in set(self.payments)] == [amount], "one amount, under one key"

@@ -76,7 +76,8 @@ def execute(
         return value
 
     try:
-        yield run.thread.check_claim()
+        if frame.attempt.begun is None or run.journal.stop is not None:  # Else its commit has just checked the claim.
+            yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
         recovery.note_known_end(frame)

@@ -10,7 +10,7 @@ from signoff.engine.questions import asking
 from signoff.engine.records import BegunRecord, CallRecord
 from signoff.engine.tasks import arguments, restarts
 from signoff.engine.tasks.arguments import Argument
-from signoff.errors import QuestionChanged
+from signoff.errors import QuestionChanged, StorageError
 from signoff.model import keys
 from signoff.model.people import Policy
 from signoff.model.questions import NewEvent, StoredQuestion
@@ -125,7 +125,11 @@ def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[StoredQuest
         run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, True))
         for question_id in [each.id for each in allowed_by] or [None]:  # type: ignore[list-item]
             run.journal.audit(question_id, [started])
-    yield run.thread.commit()
+    try:
+        yield run.thread.commit()
+    except StorageError:  # That may still be committed, though the call is not made.
+        run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, False))
+        raise
 
 
 def note_known_end(frame: Frame) -> None:
