@@ -10,7 +10,6 @@ from typing import Any
 from signoff.cli import output, parsing
 from signoff.cli.importing import application_code, import_file, import_from, import_source, search
 from signoff.cli.output import Refusal
-from signoff.graph.signatures import signature_of
 
 _READ = ("graphs", "env", "dependencies")
 _FOR_AN_IMAGE = (
@@ -119,6 +118,8 @@ def built(found: Any, place: str) -> Any:
 def _call_factory(factory: Any, place: str) -> Any:
     import asyncio
     import atexit
+
+    from signoff.graph.signatures import signature_of
 
     parameters = signature_of(factory).parameters.values()
     needed = [each for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
