@@ -50,6 +50,7 @@ def review(state):
 
 
 def pay(state):
+    idempotency_key()  # Or a kill just before a call takes its own key would leave that call in doubt.
     paid = (at_most_once if state.get("at_most_once") else once)("pay", reach, state, "pay")
     reach(state, "between")
     return {"log": [paid, once("mail", reach, state, "mail")]}
