@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, cast
 
-from signoff.engine.frames import LANGCHAIN_CONFIG, current, running
-from signoff.engine.tasks.injection import config_of
+from signoff.engine.frames import current, running
+from signoff.langchain.config import config_around, config_of
 from signoff.model.config import CONFIG_KEY_RUNTIME
-from signoff.model.modules import loaded
 from signoff.model.runtime import StreamWriter
 
 if TYPE_CHECKING:
@@ -18,8 +17,7 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 def _outside_a_graph() -> "RunnableConfig | None":
     """The config of the LangChain tool or runnable that is running, if no graph is."""
-    langchain = loaded(LANGCHAIN_CONFIG)
-    return langchain.var_child_runnable_config.get() if langchain and running() is None else None
+    return config_around() if running() is None else None
 
 
 def get_config() -> "RunnableConfig":

@@ -10,7 +10,9 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple
 
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps
+from signoff.engine.observe.events import Custom, Event
 from signoff.engine.observe.outlet import Outlet
 from signoff.engine.program import Node
 from signoff.engine.run.position import Place, Position
@@ -29,11 +31,9 @@ from signoff.errors import (
 from signoff.model import ids, keys
 from signoff.model.config import FRAME_KEY
 from signoff.model.control import Interrupt
-from signoff.model.modules import loaded
 from signoff.storage.tables.checkpoints import Checkpoint
 
 CURRENT: ContextVar[Frame | None] = ContextVar("signoff_frame", default=None)
-LANGCHAIN_CONFIG: Final = "langchain_core.runnables.config"
 
 
 class Result(NamedTuple):
@@ -104,9 +104,8 @@ class Run:
         """The nearest run, from this one outwards, that stores checkpoints."""
         return self if self.position.place.saves or self.caller is None else self.caller.run.anchor
 
-    def emit(self, mode: str, data: Any, *, hold: bool = False) -> None:
-        if mode in self.outlet.modes:
-            self.outlet.emit(self.position.place.ns, self.blueprint.state, mode, data, hold)
+    def emit(self, event: Event, *, hold: bool = False) -> None:
+        self.outlet.emit(self.position.place.ns, event, hold)
 
 
 @dataclass(slots=True)
@@ -218,7 +217,7 @@ class Frame:
     def write(self, chunk: Any) -> None:
         """Send a chunk to the `custom` stream."""
         self.progress()
-        self.run.emit("custom", chunk)
+        self.run.emit(Custom(chunk))
 
     @property
     def task_id(self) -> str:
@@ -244,8 +243,8 @@ class Frame:
 def running(configurable: Mapping[str, Any] | None = None) -> Frame | None:
     """The frame of the calling code; failing that, the one that a config carries."""
     frame = CURRENT.get()
-    if frame is None and (langchain := loaded(LANGCHAIN_CONFIG)):
-        frame = (langchain.var_child_runnable_config.get() or {}).get("configurable", {}).get(FRAME_KEY)
+    if frame is None and (around := hooks.plugged.config_around()):
+        frame = around.get("configurable", {}).get(FRAME_KEY)
     if configurable is not None and (frame is None or frame.env.ended):
         frame = configurable.get(FRAME_KEY)
     return None if frame is None or frame.env.ended else frame

@@ -1,15 +1,46 @@
 """Where support for another library plugs into runs. The engine calls `hooks.plugged`, which does nothing itself."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from signoff.engine.frames import Frame, Run
-from signoff.engine.state import Values, Writes
 from signoff.model.control import UNSET
 from signoff.model.questions import Context, StoredQuestion, Subject
 from signoff.model.terms import Terms
 
+# The modules that define these call hooks.
+Frame: TypeAlias = Any
+Run: TypeAlias = Any
+Values = dict[str, Any]
+Writes = list[tuple[str, Any]]
+
 
 class Hooks:
+    def config_around(self) -> Any:
+        """The config of the library's code that is running, if any is."""
+
+    def config_of(self, frame: Frame) -> dict[str, Any]:
+        """The config that a frame's code is given."""
+        return dict(frame.run.settings.config)
+
+    def enter(self, frame: Frame) -> None:
+        """Is called in the context of a frame's code, before that."""
+
+    def merged_callbacks(self, one: Any, other: Any) -> Any:
+        return other
+
+    def watchers(self, settings: Any, readers: Sequence[Any], env: Any) -> list[Any]:
+        """Who else hears of a run, innermost first."""
+        return []
+
+    def watch_progress(self, frame: Frame) -> None:
+        """Have what the library does inside some code count against its idle timeout."""
+
+    def check_value(self, value: Any, source: str) -> None:
+        """Refuse an input or an update that is another engine's."""
+
+    def before_question(self, frame: Frame) -> None:
+        """Refuse a pause that could not be resumed."""
+
     def before_stored_run(self) -> None:
         """A run with a checkpointer is about to begin."""
 

@@ -34,7 +34,7 @@ class Runtime(Generic[ContextT]):
     execution_info: ExecutionInfo | None = None
     control: RunControl | None = None
     server_info: None = None
-    """LangGraph's hosted platform fills this in. Anywhere else it is None."""
+    """For code that looks for a hosted platform. It is always None."""
 
     @property
     def drain_reason(self) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from signoff.constants import ROOT_KEY
+from signoff.engine import hooks
 from signoff.errors import InvalidUpdateError
 from signoff.model.control import UNSET, Overwrite
 from signoff.model.yes_no import TypedNo, YesOrNo
@@ -113,12 +114,12 @@ class Layout:
         return {key: make() for key, make in self.empties.items()} if self.empties else {}
 
     def writes(self, update: Any, author: str) -> Writes:
-        """What an update writes. As in LangGraph, keys that the state lacks are dropped."""
+        """What an update writes. Keys that the state lacks are dropped."""
         known = self.reducers
         if update is None:
             return []
         if ROOT_KEY in known:
-            refuse_langgraphs(update, author)
+            hooks.plugged.check_value(update, author)
             return [(ROOT_KEY, update)]
         if type(update) is dict and update.keys() <= known.keys():
             return [*update.items()]
@@ -162,19 +163,10 @@ class Layout:
         return after
 
 
-def refuse_langgraphs(value: Any, source: str) -> None:
-    """One import left unchanged would otherwise turn an answer into new input, or a command into nothing."""
-    if type(value).__module__.startswith("langgraph."):
-        raise InvalidUpdateError(
-            f"LangGraph's {type(value).__name__} came from {source}. Nothing was written. "
-            f"Import it from signoff.{type(value).__module__.partition('.')[2]} instead, or call signoff.install()."
-        )
-
-
 def items_of(update: Any, author: str) -> Iterable[tuple[str, Any]]:
     if isinstance(update, Mapping):
         return update.items()
-    refuse_langgraphs(update, author)
+    hooks.plugged.check_value(update, author)
     if hasattr(update, "model_fields_set"):
         # A None that was never set is the model's default, not a wish to clear the key.
         return [(key, value) for key, value in update if value is not None or key in update.model_fields_set]
@@ -182,7 +174,7 @@ def items_of(update: Any, author: str) -> Iterable[tuple[str, Any]]:
         return [(f.name, getattr(update, f.name)) for f in fields(update)]
     if isinstance(update, list | tuple):
         for item in update:
-            refuse_langgraphs(item, author)
+            hooks.plugged.check_value(item, author)
     if isinstance(update, list | tuple) and all(type(item) is tuple and len(item) == 2 for item in update):
         return update
     raise InvalidUpdateError(

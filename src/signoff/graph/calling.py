@@ -5,12 +5,13 @@ from typing import Any, Literal, TypedDict
 
 from signoff.constants import INTERRUPT, START
 from signoff.engine.frames import Result
-from signoff.engine.observe.outlet import Reader, print_chunk, typed
+from signoff.engine.observe.outlet import Reader
 from signoff.engine.program import Blueprint, Program
 from signoff.engine.run.entry import Invocation
 from signoff.engine.run.settings import Options
 from signoff.engine.state import View
 from signoff.graph.spec import plain_name
+from signoff.graph.streams import print_chunk, reader, typed
 from signoff.model.runtime import RunControl
 from signoff.model.snapshots import GraphOutput
 
@@ -89,10 +90,10 @@ def prepare(
     readers = [*listeners]
     subgraphs, version = given.get("subgraphs", False), given.get("version", "v1")
     if modes is not None:
-        readers.append(Reader(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))
+        readers.append(reader(_listed(modes), several=not isinstance(modes, str), subgraphs=subgraphs, version=version))
     debug = debug if given.get("debug") is None else bool(given["debug"])
     if printed := given.get("print_mode") or (["updates", "values"] if debug else None):
-        readers.append(Reader(_listed(printed), several=True, subgraphs=subgraphs, version="v1", listener=print_chunk))
+        readers.append(reader(_listed(printed), several=True, subgraphs=subgraphs, version="v1", listener=print_chunk))
     return Invocation(program, input, config, options, readers)
 
 

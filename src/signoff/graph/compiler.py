@@ -7,17 +7,18 @@ from typing import Any
 
 from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Program, Router, Work
-from signoff.engine.state import Layout, View, refuse_langgraphs
+from signoff.engine.state import Layout, View
 from signoff.graph import callables
 from signoff.graph.provenance import marks_of
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
+from signoff.langchain.foreign import refuse_value
 from signoff.model.encoding.classes import Classes
 from signoff.model.options import retry_policies, timeout_policy
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:
     for option in (options.retry_policy, options.cache_policy, options.timeout, *retry_policies(options.retry_policy)):
-        refuse_langgraphs(option, f"the options of {name!r}")
+        refuse_value(option, f"the options of {name!r}")
     work = callables.as_work(name, action, handles_errors=handles_errors)
     work.retry, work.cache = retry_policies(options.retry_policy), options.cache_policy
     work.timeout = timeout_policy(options.timeout)

@@ -13,9 +13,9 @@ from langchain_core.tools.base import _DirectlyInjectedToolArg, get_all_basemode
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
-from signoff.engine.observe.tools import report_progress
 from signoff.engine.runtime import Runtime
 from signoff.graph.signatures import annotations_of, signature_of
+from signoff.langchain.tool_events import report_progress
 from signoff.model.runtime import ExecutionInfo, StreamWriter
 from signoff.store.base import BaseStore
 

@@ -24,7 +24,7 @@ from signoff.storage.tables.checkpoints import Checkpoint, Planned
 
 
 def in_listing_order(program: Program | None, point: Checkpoint) -> list[Planned]:
-    """Tasks as LangGraph lists them: sends, then nodes in the order in which they were added."""
+    """Tasks as they are listed: sends, then nodes in the order in which they were added."""
     if len(point.tasks) < 2 or program is None:
         return point.tasks
     place = {name: position for position, name in enumerate(program.blueprint.nodes)}

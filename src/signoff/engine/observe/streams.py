@@ -1,21 +1,20 @@
-"""What each stream mode says, and when. A new mode gets its name in `outlet.MODES` and its report here."""
+"""Which events a run emits, and when."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from signoff.checkpoint.tuples import config_of, metadata_of
-from signoff.constants import INTERRUPT, START
+from signoff.constants import START
 from signoff.engine.drivers.effects import Emit, Steps
 from signoff.engine.frames import Frame, Run
 from signoff.engine.history.snapshots import in_listing_order, subgraph_config
-from signoff.engine.observe.outlet import Shown
+from signoff.engine.observe.events import Checkpointed, Paused, State, TaskEnded, TaskStarted, Update
 from signoff.engine.state import Values, View, as_update
 from signoff.engine.tasks.injection import triggers_of
 from signoff.engine.tasks.task import Task
 from signoff.model import ids
 from signoff.model.config import stored_entries
 from signoff.model.control import UNSET
-from signoff.model.text import moment
 
 
 def deliver(run: Run) -> Steps[None]:
@@ -35,41 +34,23 @@ def _view(run: Run) -> View:
     return run.settings.options.output or run.blueprint.whole
 
 
-def _detail(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any], hold: bool = False) -> None:
-    run.emit(mode, payload, hold=hold)
-    when = moment(run.journal.now()).isoformat()
-    run.emit("debug", {"step": step, "timestamp": when, "type": kind, "payload": payload}, hold=hold)
-
-
-def _wants(run: Run, mode: str) -> bool:
-    return mode in run.outlet.modes or "debug" in run.outlet.modes
-
-
 def report_begun(frame: Frame, task_id: str, name: str, input: Any) -> None:
     run, config = frame.run, frame.run.settings.config
-    if _wants(run, "tasks"):
-        payload = {"id": task_id, "name": name, "input": input, "triggers": triggers_of(frame)}
-        tags = {"tags": config["tags"]} if config.get("tags") else {}
-        if metadata := stored_entries(config.get("metadata", {})) | tags:
-            payload["metadata"] = metadata
-        _detail(run, "tasks", "task", frame.site.head.step + 1, payload)
+    if TaskStarted in run.outlet.kinds:
+        metadata = stored_entries(config.get("metadata", {})) | ({"tags": config["tags"]} if config.get("tags") else {})
+        step, now = frame.site.head.step + 1, run.journal.now()
+        run.emit(TaskStarted(step, now, task_id, name, input, triggers_of(frame), metadata))
 
 
 def report_ended(frame: Frame, task_id: str, name: str, result: Any, error: Any, hold: bool = False) -> None:
-    if _wants(frame.run, "tasks"):
-        asked = [{"value": i.value, "id": i.id, "response_schema": i.response_schema} for i in frame.pause.interrupts]
-        payload = {"id": task_id, "name": name, "error": error, "result": result, "interrupts": asked}
-        _detail(frame.run, "tasks", "task_result", frame.site.head.step + 1, payload, hold)
-
-
-def report_update(run: Run, name: str, update: Any, cached: bool) -> None:
-    run.emit("updates", {name: update, "__metadata__": {"cached": True}} if cached else {name: update})
+    step, now = frame.site.head.step + 1, frame.run.journal.now()
+    frame.run.emit(TaskEnded(step, now, task_id, name, result, error, frame.pause.interrupts), hold=hold)
 
 
 def report_start(run: Run, tasks: Sequence[Task]) -> None:
     run.outlet.begin_step()
     report_done(run, [task for task in tasks if task.is_done], restored=True)
-    for task in tasks if _wants(run, "tasks") else ():
+    for task in tasks if TaskStarted in run.outlet.kinds else ():
         node, arg = task.node, task.frame.site.arg
         if not task.is_done and node.work is not None:
             state = node.view.pick(run.position.values) if arg is UNSET else arg
@@ -77,18 +58,18 @@ def report_start(run: Run, tasks: Sequence[Task]) -> None:
 
 
 def _report_result(run: Run, task: Task, hold: bool = False) -> None:
-    if _wants(run, "tasks"):
+    if TaskEnded in run.outlet.kinds:
         result = as_update(_view(run), task.writes or []) or {}
         report_ended(task.frame, task.frame.task_id, task.node.name, result, task.error, hold)
 
 
 def report_done(run: Run, tasks: Sequence[Task], restored: bool = False) -> None:
     """Report the tasks that have finished or failed, each once, in the order in which they ended."""
-    for task in sorted(tasks, key=lambda task: task.arrival) if run.outlet.modes else ():
+    for task in sorted(tasks, key=lambda task: task.arrival) if run.outlet.kinds else ():
         if task.is_waiting or task.frame.pause.paused or task.node.work is None or not run.outlet.is_news(task):
             continue
         if task.error is None:
-            report_update(run, task.name, as_update(_view(run), task.writes or []), task.cached)
+            run.emit(Update(task.name, as_update(_view(run), task.writes or []), task.cached))
         if not restored:
             _report_result(run, task)
 
@@ -98,12 +79,12 @@ def report_step(run: Run, done: Sequence[Task], *, has_state: bool, at_breakpoin
     report_done(run, done)
     view, position = _view(run), run.position
     if any(view.shows(task.writes or []) for task in done) or (has_state and not done):
-        run.emit("values", Shown(view.pick(position.values)))
-    if position.place.saves and _wants(run, "checkpoints"):
-        _detail(run, "checkpoints", "checkpoint", position.head.step, _checkpoint_payload(run))
+        run.emit(State(view.pick(position.values), run.blueprint.state))
+    if position.place.saves and Checkpointed in run.outlet.kinds:
+        run.emit(Checkpointed(position.head.step, run.journal.now(), _checkpoint_payload(run)))
     if at_breakpoint and run.caller is None:
         run.outlet.release()
-        run.emit("updates", {INTERRUPT: ()})
+        run.emit(Paused(()))
 
 
 def _checkpoint_payload(run: Run) -> dict[str, Any]:
@@ -131,9 +112,9 @@ def report_pause(run: Run, tasks: Sequence[Task], before: Values) -> None:
     for task in tasks:
         if task.frame.pause.paused:
             if (interrupts := task.frame.pause.interrupts) or not hold:
-                run.emit("updates", {INTERRUPT: interrupts}, hold=hold)
+                run.emit(Paused(interrupts), hold=hold)
             if interrupts:
-                run.emit("values", Shown(values, interrupts), hold=hold)
+                run.emit(State(values, run.blueprint.state, interrupts), hold=hold)
             _report_result(run, task, hold)
     if run.position.values is not before:
-        run.emit("values", Shown(_view(run).pick(run.position.values)), hold=hold)
+        run.emit(State(_view(run).pick(run.position.values), run.blueprint.state), hold=hold)

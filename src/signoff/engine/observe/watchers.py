@@ -1,16 +1,15 @@
 """Choosing who hears of a run. Each kind of watcher is loaded only when something would listen to it."""
 
 import logging
-import os
-import sys
 import time
 from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
 
 from signoff.constants import START
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.frames import LANGCHAIN_CONFIG, Audience, Frame, Result, Watcher
+from signoff.engine.frames import Audience, Frame, Result, Watcher
 from signoff.engine.observe.outlet import NO_OUTLET, Outlet, Reader
 from signoff.engine.run.settings import Settings
 from signoff.engine.tasks.parts import Environment
@@ -18,7 +17,6 @@ from signoff.errors import GraphBubbleUp
 from signoff.model.modules import loaded
 
 logger = logging.getLogger("signoff.engine")
-_TRACING_VARIABLES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
 
 
 class _Log(Watcher):
@@ -48,18 +46,10 @@ class _Log(Watcher):
             logger.log(level, "%s on thread %r %s after %.3fs", what, thread_id, outcome, time.perf_counter() - started)
 
 
-def _langchain_listens() -> bool:
-    """Whether LangChain has listeners that are in no config: LangSmith, or a handler set by a `with` block."""
-    if any(os.environ.get(name, "").lower() == "true" for name in _TRACING_VARIABLES):
-        return True
-    context = loaded("langchain_core.tracers.context")
-    return bool(context and (context.tracing_v2_callback_var.get() or context.run_collector_var.get()))
-
-
 def audience_for(settings: Settings, caller: Frame | None, readers: Sequence[Reader] = ()) -> Audience:
     env, outer = Environment(copy_context(), settings.config.get("callbacks")), caller.run.outlet if caller else None
     outlet = NO_OUTLET
-    if readers or (outer and outer.modes):
+    if readers or (outer and outer.kinds):
         outlet = Outlet(readers, outer, has_calls=settings.program.blueprint.entry != START)
     return Audience(outlet, _watchers(settings, caller, readers, env), env)
 
@@ -67,20 +57,7 @@ def audience_for(settings: Settings, caller: Frame | None, readers: Sequence[Rea
 def _watchers(settings: Settings, caller: Frame | None, readers: Sequence[Reader], env: Environment) -> list[Watcher]:
     """Innermost first."""
     found = [watcher for watcher in caller.run.watchers if watcher.inherited] if caller else []
-    for reader in readers:
-        if "messages" in reader.modes:
-            from signoff.engine.observe.tokens import Messages
-
-            found.append(messages := Messages(settings, reader))
-            env.add_handler(messages)
-        if "tools" in reader.modes:
-            from signoff.engine.observe.tools import ToolEvents
-
-            env.add_handler(ToolEvents(reader))
-    if env.callbacks or (LANGCHAIN_CONFIG in sys.modules and _langchain_listens()):
-        from signoff.engine.observe.callbacks import Callbacks
-
-        found.append(Callbacks())
+    found += hooks.plugged.watchers(settings, readers, env)
     if (trace := loaded("opentelemetry.trace")) and not isinstance(
         trace.get_tracer_provider(), trace.ProxyTracerProvider
     ):

@@ -9,7 +9,6 @@ from typing import Any
 from signoff.engine import hooks
 from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
-from signoff.engine.tasks import foreign
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
 from signoff.model import keys
 from signoff.model.control import Interrupt
@@ -62,7 +61,7 @@ def declared_answers(frame: Frame) -> Answers:
 
 def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
-    foreign.refuse_pause_through(frame)
+    hooks.plugged.before_question(frame)
     _tell_what_changed(frame, question)
     if question.is_approval or frame.hidden:
         question.context = hooks.plugged.context_of(frame, question)

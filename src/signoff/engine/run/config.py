@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from signoff.engine.frames import LANGCHAIN_CONFIG, Frame, running
+from signoff.engine import hooks
+from signoff.engine.frames import Frame, running
 from signoff.engine.program import Program
 from signoff.engine.run.settings import Options, Settings
-from signoff.engine.tasks.injection import config_of
 from signoff.model.config import FRAME_KEY, PLACE_KEYS
-from signoff.model.modules import loaded
 from signoff.model.runtime import RunControl
 
 _OPTIONS = frozenset(["tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit"])
@@ -31,9 +30,7 @@ def merge(base: Mapping[str, Any] | None, over: Mapping[str, Any] | None, *, add
         elif key == "metadata":
             merged[key] = {**merged.get(key, {}), **value}
         elif key == "callbacks" and add_callbacks and merged.get(key):
-            from langchain_core.runnables.config import merge_configs
-
-            merged[key] = merge_configs({"callbacks": merged[key]}, {"callbacks": value})["callbacks"]
+            merged[key] = hooks.plugged.merged_callbacks(merged[key], value)
         else:
             merged[key] = value
     return merged
@@ -67,8 +64,8 @@ def settings_for(
 
 def _surroundings(program: Program, own: Mapping[str, Any]) -> tuple[Frame | None, dict[str, Any]]:
     """The frame of which a call is a subgraph, and the config that it inherits from the code around it."""
-    caller, langchain = running(own), loaded(LANGCHAIN_CONFIG)
-    around = (langchain and langchain.var_child_runnable_config.get()) or (caller and config_of(caller))
+    caller = running(own)
+    around = hooks.plugged.config_around() or (caller and hooks.plugged.config_of(caller))
     if not around:
         return None, {}
     inherited = {key: value for key, value in around.items() if key not in ("run_id", "run_name")}

@@ -76,7 +76,7 @@ class Loop:
             handover.check_store(run.settings, run.thread.found.thread)
         while run.position.head.tasks and not self._at_breakpoint:
             tasks = self._plan()
-            if run.outlet.modes:
+            if run.outlet.kinds:
                 streams.report_start(run, tasks)
                 yield from streams.deliver(run)
             yield from self._perform(tasks)
@@ -146,7 +146,7 @@ class Loop:
                 yield run.thread.check_claim()
         elif self._at_breakpoint or not _only_takes_input(run):
             yield run.thread.commit()
-        if run.outlet.modes:
+        if run.outlet.kinds:
             streams.report_step(run, done, has_state=self._has_state, at_breakpoint=self._at_breakpoint)
             yield from streams.deliver(run)
         if run.position.remaining_steps < 0 and not self._at_breakpoint:
@@ -173,7 +173,7 @@ class Loop:
             with suppress(Exception):  # The step raises it when it ends.
                 run.position.assume(writes)
                 self._has_state = True
-        if run.outlet.modes:
+        if run.outlet.kinds:
             streams.report_pause(run, tasks, before)
             yield from streams.deliver(run)
         return self._result(True, [interrupt for task in tasks for interrupt in task.frame.pause.interrupts])

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from signoff.constants import ROOT_KEY, START
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps, io
 from signoff.engine.frames import Run
 from signoff.engine.history import forks
@@ -11,7 +12,6 @@ from signoff.engine.history.updates import amend, begin, note_edit, unused_answe
 from signoff.engine.questions.resuming import Resume, move_with_the_clock
 from signoff.engine.run.opening import check_nodes, check_nothing_owed, leave, turn_away
 from signoff.engine.run.position import NOWHERE
-from signoff.engine.state import refuse_langgraphs
 from signoff.engine.tasks import restarts
 from signoff.engine.tasks.results import read_input
 from signoff.errors import EmptyInputError, NoCheckpointer
@@ -23,7 +23,7 @@ from signoff.storage.tables import threads
 def _take_input(run: Run, input: Any) -> None:
     blueprint = run.blueprint
     if type(input) is not dict:
-        refuse_langgraphs(input, "the graph's caller")
+        hooks.plugged.check_value(input, "the graph's caller")
         if isinstance(input, dict) and blueprint.entry == START and ROOT_KEY not in blueprint.layout.reducers:
             input = dict(input)
     begin(run, input)

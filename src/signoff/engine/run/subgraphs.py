@@ -90,7 +90,7 @@ class SubgraphCall:
         if self._voids_answers(head):
             before = self._thread.read(checkpoints.before_call, self._thread.id, head.ns, head.owner)
             return Start(place, (yield before) if self._stateful else None)
-        # Until somebody has answered, input that differs by itself is ignored, as in LangGraph.
+        # Until somebody has answered, input that differs by itself is ignored.
         return Start(place._replace(input=head.meta.get("input"), contents=head.meta.get("contents")), head, True)
 
     def _head_of(self, owner: str) -> Checkpoint | None:

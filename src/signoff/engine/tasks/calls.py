@@ -10,6 +10,7 @@ from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps, wait_for
 from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
+from signoff.engine.observe.events import Update
 from signoff.engine.program import Work
 from signoff.engine.questions.settling import check_not_past_a_no, settle, settle_pause
 from signoff.engine.records import CallRecord, Mark
@@ -77,7 +78,8 @@ def execute(
         return value
 
     try:
-        yield run.thread.check_claim()
+        if frame.attempt.begun is None or run.journal.stop is not None:  # Else its commit has just checked the claim.
+            yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
         recovery.note_known_end(frame)
@@ -120,7 +122,7 @@ def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Ma
         frame.attempt.begin_generation(fresh.generation)
     check_may_start(frame)
     restarts.check_tool_call(frame)
-    if frame.hidden or not frame.run.outlet.modes:
+    if frame.hidden or not frame.run.outlet.kinds:
         return (yield from execute(frame, work, args, kwargs, fresh))[0]
     call_id = f"{frame.task_id}/{keys.within_task(frame.scope)}"
     streams.report_begun(frame, call_id, work.name, (args, dict(kwargs)))
@@ -129,7 +131,7 @@ def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Ma
     except Exception as error:
         streams.report_ended(frame, call_id, work.name, {}, error)
         raise
-    streams.report_update(frame.run, work.name, value, cached)
+    frame.run.emit(Update(work.name, value, cached))
     streams.report_ended(frame, call_id, work.name, value, None)
     return value
 

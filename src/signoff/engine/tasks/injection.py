@@ -1,21 +1,17 @@
 """What the user's code is given: its context variables, its config, its `Runtime` and its injected parameters."""
 
-from collections.abc import Iterable, Sequence
 from contextvars import Context
 from typing import Any, Final
 
-from signoff.constants import PULL, PUSH
-from signoff.engine.frames import CURRENT, LANGCHAIN_CONFIG, Frame, current, running
+from signoff.constants import PUSH
+from signoff.engine import hooks
+from signoff.engine.frames import CURRENT, Frame
 from signoff.engine.runtime import Runtime
-from signoff.engine.tasks import foreign
 from signoff.model import ids
-from signoff.model.config import CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND, FRAME_KEY
 from signoff.model.control import UNSET
-from signoff.model.modules import loaded
 from signoff.model.runtime import ExecutionInfo
 
 PREVIOUS_KEY: Final = "__previous__"
-_METADATA_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "task_id", "run_id", "assistant_id", "graph_id")
 
 
 def context_of(frame: Frame) -> Context:
@@ -27,56 +23,13 @@ def context_of(frame: Frame) -> Context:
 
 def _enter(frame: Frame) -> None:
     CURRENT.set(frame)
-    if (langchain := loaded(LANGCHAIN_CONFIG)) and hasattr(langchain, "var_child_runnable_config"):
-        langchain.var_child_runnable_config.set(config_of(frame))
-        foreign.watch()
+    hooks.plugged.enter(frame)
     for hook in frame.env.hooks:
         hook()
 
 
 def triggers_of(frame: Frame) -> tuple[str, ...]:
     return (f"branch:to:{frame.node.name}",) if frame.site.arg is UNSET and frame.nesting is None else (PUSH,)
-
-
-def _shown_name(frame: Frame) -> str:
-    if frame.nesting is None:
-        return frame.node.name
-    return _shown_name(frame.nesting.parent) if frame.nesting.hidden else frame.nesting.label.partition(":")[0]
-
-
-def metadata_of(frame: Frame) -> dict[str, Any]:
-    settings, site = frame.run.settings, frame.site
-    head, node = site.head, site.node
-    return {
-        **{key: settings.configurable[key] for key in _METADATA_KEYS if settings.configurable.get(key)},
-        **settings.config.get("metadata", {}),
-        **(node.metadata or {}),
-        "langgraph_step": head.step + 1,
-        "langgraph_node": _shown_name(frame),
-        "langgraph_triggers": triggers_of(frame),
-        "langgraph_path": (PULL, node.name) if site.arg is UNSET else (PUSH, site.number, False),
-        "langgraph_checkpoint_ns": frame.ns,
-        "signoff_ns": head.ns,
-    }
-
-
-def config_of(frame: Frame) -> dict[str, Any]:
-    """The code's `RunnableConfig`."""
-    if frame.env.config is not None:
-        return frame.env.config
-    run, head, metadata = frame.run, frame.site.head, metadata_of(frame)
-    heads = {**run.position.place.parents, head.ns: head.seq}
-    configurable = run.settings.configurable.copy()
-    configurable |= {
-        "checkpoint_map": {ns: ids.checkpoint_id(run.thread.nonce, seq) for ns, seq in heads.items()},
-        "checkpoint_id": None,
-        "checkpoint_ns": metadata["langgraph_checkpoint_ns"],
-        FRAME_KEY: frame,
-        **({} if foreign.is_loaded() else _HANDLES),
-    }
-    config = {key: value for key, value in run.settings.config.items() if key not in ("run_id", "run_name")}
-    config.update(metadata=metadata, configurable=configurable, callbacks=frame.env.callbacks)
-    return frame.env.keep_config(config)
 
 
 def runtime_of(frame: Frame) -> Runtime[Any]:
@@ -105,7 +58,7 @@ def provide(frame: Frame, what: str) -> Any:
     """The value of an injected parameter."""
     match what:
         case "config":
-            return config_of(frame)
+            return hooks.plugged.config_of(frame)
         case "writer":
             return frame.write
         case "error":
@@ -114,29 +67,3 @@ def provide(frame: Frame, what: str) -> Any:
             return runtime_of(frame)
         case _:
             return getattr(runtime_of(frame), what)
-
-
-def _send(writes: Iterable[tuple[str, Any]]) -> None:
-    """Write to the state from inside a node or tool. The writes apply when its step ends, before the node's own."""
-    frame = current("Writing to the state")
-    frame.attempt.send(frame.run.blueprint.layout.writes(list(writes), f"a call in node {frame.node.name!r}"))
-
-
-def _read(select: str | Sequence[str], fresh: bool = False) -> Any:
-    """One key of the state, or a dict of several. If `fresh`, with what this task has sent so far."""
-    frame = current("Reading the state")
-    own = reversed([each for each in frame.outwards() if fresh and each.run is frame.run])
-    values = frame.run.position.preview([write for each in own for write in each.attempt.sent])
-    return values.get(select) if isinstance(select, str) else {key: values[key] for key in select if key in values}
-
-
-class _CurrentRuntime:
-    """Stands for the `Runtime` of whichever code looks at it."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or (frame := running()) is None:
-            raise AttributeError(name)
-        return getattr(runtime_of(frame), name)
-
-
-_HANDLES = {CONFIG_KEY_SEND: _send, CONFIG_KEY_READ: _read, CONFIG_KEY_RUNTIME: _CurrentRuntime()}

@@ -6,6 +6,7 @@ from contextvars import Context, ContextVar
 from itertools import count
 from typing import Any, Protocol
 
+from signoff.engine import hooks
 from signoff.engine.drivers.pool import Lanes
 from signoff.engine.records import RepliesRecord
 from signoff.engine.state import Writes
@@ -216,7 +217,7 @@ class Children:
 
 
 class Environment:
-    """What the user's code finds around it: context variables, LangChain's callbacks and a config."""
+    """What the user's code finds around it: context variables, callbacks and a config."""
 
     hooks: Sequence[Callable[[], object]] = ()
     """Called in the code's context, before it."""
@@ -233,9 +234,7 @@ class Environment:
         self.hooks = [*self.hooks, hook]
 
     def add_handler(self, handler: Any) -> None:
-        from langchain_core.runnables.config import merge_configs
-
-        self.callbacks = merge_configs({"callbacks": self.callbacks}, {"callbacks": [handler]})["callbacks"]
+        self.callbacks = hooks.plugged.merged_callbacks(self.callbacks, [handler])
 
     def enter_chain(self, child_callbacks: Any) -> None:
         self.callbacks = child_callbacks

@@ -11,7 +11,7 @@ from signoff.engine.questions import asking
 from signoff.engine.records import BegunRecord, CallRecord
 from signoff.engine.tasks import arguments, restarts
 from signoff.engine.tasks.arguments import Argument
-from signoff.errors import QuestionChanged
+from signoff.errors import QuestionChanged, StorageError
 from signoff.model import keys
 from signoff.model.encoding import codec
 from signoff.model.people import Policy
@@ -162,7 +162,11 @@ def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[Allowance])
         _record(frame, allowed_by)
         for question_id in [each.question.id for each in allowed_by] or [None]:  # type: ignore[list-item]
             run.journal.audit(question_id, [started])
-    yield run.thread.commit()
+    try:
+        yield run.thread.commit()
+    except StorageError:  # That may still be committed, though the call is not made.
+        run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, False))
+        raise
 
 
 def end(frame: Frame, allowed_by: Sequence[Allowance], error: str | None = None) -> None:

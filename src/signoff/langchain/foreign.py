@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from signoff.engine.frames import LANGCHAIN_CONFIG, Frame
-from signoff.errors import GraphChanged
+from signoff.engine.frames import Frame
+from signoff.errors import GraphChanged, InvalidUpdateError
 from signoff.model.modules import loaded
 
 _TASK_KEY = "__pregel_task_id"
@@ -55,7 +55,16 @@ def watch() -> None:
 
 def refuse_pause_through(frame: Frame) -> None:
     """A resume would start such a graph again, and give the answer to whatever it then asked."""
-    config = sys.modules[LANGCHAIN_CONFIG].var_child_runnable_config.get() if is_loaded() else None
+    config = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get() if is_loaded() else None
     task = (config or {}).get("configurable", {}).get(_TASK_KEY)
     if task is not None and task != frame.run.top.settings.configurable.get(_TASK_KEY):
         raise _refusal("code in it has asked a question, after which it would start again")
+
+
+def refuse_value(value: Any, source: str) -> None:
+    """One import left unchanged would otherwise turn an answer into new input, or a command into nothing."""
+    if type(value).__module__.startswith("langgraph."):
+        raise InvalidUpdateError(
+            f"LangGraph's {type(value).__name__} came from {source}. Nothing was written. "
+            f"Import it from signoff.{type(value).__module__.partition('.')[2]} instead, or call signoff.install()."
+        )

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
+from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
 
 from signoff.engine.drivers.effects import Call, Steps
 from signoff.engine.frames import Frame, Result, Watcher
 from signoff.engine.run.settings import Settings
-from signoff.engine.tasks.injection import metadata_of
 from signoff.engine.tasks.parts import Environment
 from signoff.errors import GraphBubbleUp
+from signoff.langchain.config import metadata_of
 from signoff.model.options import TracePolicy
 
 
@@ -80,3 +80,17 @@ class Callbacks(Watcher):
         policy = (frame.parent is None and frame.node.trace_policy) or TracePolicy()
         about = (None, tags, metadata_of(frame), _recorded(policy.process_inputs, input))
         return _chain(steps, frame.env, policy.process_outputs, *about, name=name)
+
+
+class Progress(BaseCallbackHandler):
+    """Counts what is reported from inside some code as progress, for its idle timeout."""
+
+    run_inline = True
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+
+    def _beat(self, *_: Any, **__: Any) -> None:
+        self._frame.progress()
+
+    on_llm_new_token = on_llm_start = on_llm_end = on_chain_start = on_chain_end = on_tool_start = on_tool_end = _beat

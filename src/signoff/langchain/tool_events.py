@@ -8,12 +8,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from signoff.constants import TAG_NOSTREAM
 from signoff.engine.frames import Run, running
 from signoff.engine.observe.outlet import Reader
+from signoff.langchain.events import ToolProgress
 
 
 def report_progress(tool_call_id: str | None, delta: Any) -> None:
     if (frame := running()) is not None:
         frame.progress()
-        frame.run.emit("tools", {"event": "tool-output-delta", "tool_call_id": tool_call_id, "delta": delta})
+        frame.run.emit(ToolProgress("tool-output-delta", tool_call_id, {"delta": delta}))
 
 
 class ToolEvents(BaseCallbackHandler):
@@ -26,8 +27,7 @@ class ToolEvents(BaseCallbackHandler):
         self._calls: dict[UUID, tuple[Run, str]] = {}
 
     def _send(self, run: Run, call_id: str, event: str, **data: Any) -> None:
-        chunk = {"event": event, "tool_call_id": call_id, **data}
-        self._reader.put(run.position.place.ns, run.blueprint.state, "tools", chunk)
+        self._reader.put(run.position.place.ns, ToolProgress(event, call_id, data))
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **given: Any) -> None:
         frame = running()

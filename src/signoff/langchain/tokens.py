@@ -15,8 +15,9 @@ from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, Watcher
 from signoff.engine.observe.outlet import Reader
 from signoff.engine.run.settings import Settings
-from signoff.engine.tasks.injection import metadata_of
 from signoff.engine.tasks.task import HandedUp
+from signoff.langchain.config import metadata_of
+from signoff.langchain.events import Message
 from signoff.model.control import Command, Overwrite
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class Messages(Watcher, BaseCallbackHandler):
         ns = metadata["signoff_ns"]
         if self._reader.subgraphs or ns == self._own_ns:
             self._seen.add(message.id)
-            self._reader.put(ns, self._settings.program.blueprint.state, "messages", (message, metadata))
+            self._reader.put(ns, Message(message, metadata))
 
     def _send_if_new(self, message: BaseMessage, metadata: dict[str, Any]) -> None:
         if message.id is None:
