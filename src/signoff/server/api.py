@@ -2,27 +2,31 @@
 
 from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import APIKeyHeader, HTTPBearer
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from signoff.constants import MAX_COMMENT_LENGTH, MAX_COUNTED
-from signoff.model.fates import Fate
-from signoff.model.questions import Event, Question, Role
+from signoff.inbox.listing import wanted
+from signoff.model.questions import Choice, Event, Question, Reply
+from signoff.model.questions.input import answers_of
+from signoff.model.questions.outcomes import Fate
+from signoff.model.questions.replies import ActionVerb
+from signoff.model.questions.views import Role
 from signoff.model.search import MAX_SEARCH_LENGTH
 from signoff.model.text import checked_name
 from signoff.model.threads import Standing
 from signoff.server.auth import Operator, SignedIn, csrf_token
 from signoff.server.problems import Json, Problem
 from signoff.server.services import Served
-from signoff.server.visibility import history_of
-from signoff.threads.reader import summary_of, wanted
+from signoff.threads.reader import summary_of
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "A name"))]
 ThreadId = Annotated[Name, Path()]
 Comment = Annotated[str | None, Field(max_length=MAX_COMMENT_LENGTH)]
+Revision = Annotated[int, Field(ge=0, strict=True, description="The one that the person saw; 0 is the original.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Search = Annotated[str, Field(max_length=MAX_SEARCH_LENGTH)]
@@ -35,7 +39,7 @@ class Strict(BaseModel):
 
 
 class Approval(Strict):
-    revision: int = Field(0, ge=0, strict=True, description="The revision that the approver saw; 0 is the original.")
+    revision: Revision = 0
     args: dict[str, Any] | None = Field(None, description="Other arguments, if the question is editable.")
     comment: Comment = None
 
@@ -46,6 +50,31 @@ class Rejection(Strict):
 
 class Answer(Strict):
     value: Any
+    typed: bool = Field(False, description="A person typed it, so a text that begins with a no is not simply sent.")
+    as_written: bool = Field(False, description="After UnclearAnswer: the person wants these very words sent.")
+
+
+class ActionChoice(Strict):
+    verb: ActionVerb
+    args: dict[str, Any] | None = Field(None, description="An edit. Arguments that it leaves out stay as they are.")
+    comment: str | None = Field(None, description="For `respond`, what the model is told in place of a result.")
+
+
+class Choices(Strict):
+    choices: list[ActionChoice] = Field(description="One for each of `view.actions`, in that order.")
+    revision: Revision = 0
+
+
+class Declaration(Strict):
+    """Either may be left out. Null is a value."""
+
+    yes: Any = None
+    no: Any = None
+
+    @model_validator(mode="after")
+    def _can_be_told_apart(self) -> Self:
+        answers_of(self.model_dump(exclude_unset=True))
+        return self
 
 
 class QuestionFilter(Strict):
@@ -146,70 +175,82 @@ async def me(request: Request, who: SignedIn) -> Me:
 @router.get("/questions", response_model=QuestionPage)
 def list_questions(who: SignedIn, services: Served, terms: Annotated[QuestionFilter, Query()]) -> Json:
     """What waits for the caller, oldest first, or what was decided, latest first. An operator sees everybody's."""
-    reader, is_open = services.threads, terms.status == "pending"
+    inbox, is_open = services.inbox, terms.status == "pending"
     if not is_open and (terms.order or terms.role != "decider"):
         raise Problem(422, "InvalidRequest", "`order` and `role` are for pending questions. Leave them out.")
-    everybody = who.is_operator and not terms.mine and terms.role == "decider"
-    which = wanted(None if everybody else who.actor, terms.thread_id, terms.graph, terms.search, terms.role)
-    after = None if terms.after is None else reader.visible_question(who.actor, terms.after)
+    whose = who.actor if terms.mine or terms.role != "decider" else None
+    which = wanted(whose, terms.thread_id, terms.graph, terms.search, terms.role)
     if is_open:
-        found = reader.open_questions(which, terms.order or "oldest", terms.limit + 1, after)
+        found = inbox.open_questions(which, who.actor, terms.order or "oldest", terms.limit + 1, terms.after)
     else:
-        found = reader.closed_questions(which, terms.limit + 1, after)
+        found = inbox.closed_questions(which, who.actor, terms.limit + 1, terms.after)
     page = found[: terms.limit]
     return Json(
         {
             "questions": page,
             "next": page[-1].id if len(found) > len(page) else None,
-            "count": reader.count_open(which, MAX_COUNTED) if is_open else None,
-            "fates": {} if is_open else reader.fates(page),
+            "count": inbox.count_open(which, who.actor, MAX_COUNTED) if is_open else None,
+            "fates": {} if is_open else {each.id: each.view.outcome for each in page if each.view.outcome},
         }
     )
 
 
 @router.get("/questions/{id}", response_model=Question)
 def get_question(id: str, who: SignedIn, services: Served) -> Json:
-    return Json(services.threads.visible_question(who.actor, id))
+    """A question. Its `view` says what to show, and which verbs the caller has."""
+    return Json(services.inbox.get(id, actor=who.actor))
 
 
 @router.post("/questions/{id}/approve", response_model=Question)
 def approve(id: str, who: SignedIn, services: Served, body: Approval | None = None) -> Json:
-    """Approve, say Yes to a plain question, or let a breakpoint go. Sending the same vote again changes nothing."""
-    question, body = services.threads.visible_question(who.actor, id), body or Approval.model_validate({})
-    return Json(services.inbox.approve(question.id, actor=who.actor, **dict(body)))
+    """Approve, send a declared Yes, or let a breakpoint go. Sending the same vote again changes nothing."""
+    return Json(services.inbox.approve(id, actor=who.actor, **dict(body or Approval.model_validate({}))))
 
 
 @router.post("/questions/{id}/reject", response_model=Question)
 def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
-    """Reject, or say No to a plain question."""
-    question = services.threads.visible_question(who.actor, id)
-    return Json(services.inbox.reject(question.id, actor=who.actor, comment=body.comment if body else None))
+    """Reject, or say No to a plain question. Unless that has been declared, No stops the run."""
+    return Json(services.inbox.reject(id, actor=who.actor, comment=body and body.comment))
+
+
+@router.post("/questions/{id}/decide", response_model=Question)
+def decide(id: str, who: SignedIn, services: Served, body: Choices) -> Json:
+    """Decide each action of a question by itself."""
+    choices = [Choice(**dict(each)) for each in body.choices]
+    return Json(services.inbox.decide(id, choices, actor=who.actor, revision=body.revision))
 
 
 @router.post("/questions/{id}/answer", response_model=Question)
 def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
-    """Answer a plain `interrupt()` with a value, which the node gets as it is."""
-    question = services.threads.visible_question(who.actor, id)
-    if question.kind == "approval" or (question.kind == "breakpoint" and question.revision):
-        # An answer names no revision, so it could approve an edit that its sender never saw.
-        detail = (
-            f"Question {question.id} takes a decision, not a value, and is unchanged. Post to its /approve or /reject."
-        )
-        raise Problem(422, "InvalidAnswer", detail)
-    return Json(services.inbox.answer(question.id, body.value, actor=who.actor))
+    """Answer a plain `interrupt()` with a value. The node gets it as it is, unless a person `typed` it."""
+    # An answer names no revision, so it is for what was first asked.
+    reply = Reply("answer", who.actor, body.value, revision=0, is_typed=body.typed, as_written=body.as_written)
+    return Json(services.inbox.reply(id, reply))
+
+
+@router.post("/questions/{id}/stop", response_model=Question)
+def stop(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
+    """Stop the run of a plain question or a breakpoint. Its node gets no answer."""
+    return Json(services.inbox.reply(id, Reply("stop", who.actor, comment=body and body.comment)))
+
+
+@router.post("/questions/{id}/declare", response_model=Question)
+def declare(id: str, who: SignedIn, services: Served, body: Declaration) -> Json:
+    """Say what Yes and No send to this question's node, for its waiting and later questions. For operators."""
+    services.inbox.declare_at(id, body.model_dump(exclude_unset=True), actor=who.actor)
+    return get_question(id, who, services)
 
 
 @router.get("/questions/{id}/audit", response_model=EventPage)
 def question_audit(id: str, who: SignedIn, services: Served) -> Json:
     """What happened to one question."""
-    question = services.threads.visible_question(who.actor, id)
-    return Json({"events": history_of(services, who, question), "next": None})
+    return Json({"events": services.inbox.history(id, actor=who.actor), "next": None})
 
 
 @router.get("/audit", response_model=EventPage)
 def whole_audit(who: Operator, services: Served, terms: Annotated[AuditFilter, Query()]) -> Json:
     """The audit trail of one thread or of all, in order. For operators."""
-    found = list(islice(services.threads.events(terms.thread_id, terms.after, terms.limit + 1), terms.limit + 1))
+    found = list(islice(services.inbox.events(terms.thread_id, terms.after, terms.limit + 1), terms.limit + 1))
     page = found[: terms.limit]
     return Json({"events": [event for _, event in page], "next": page[-1][0] if len(found) > len(page) else None})
 

@@ -1,12 +1,11 @@
 """Binding a resume to the questions that it is for, as they stand when the request arrives."""
 
 from collections.abc import Mapping
-from copy import copy
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
-from signoff.model.answers import Reply, as_answer
-from signoff.model.questions import StoredQuestion, addressing, rules
+from signoff.model.questions import Reply, StoredQuestion, addressing, rules
 from signoff.server.principals import Principal
 from signoff.threads.reader import ThreadReader
 
@@ -59,7 +58,7 @@ def bind(threads: ThreadReader, who: Principal, place: Mapping[str, str], resume
     for question_id, value in answers.items():
         if (question := known.get(question_id)) is None:
             raise _nothing_open(place["thread_id"])
-        if question.typed:
+        if question.subject.typed:
             # The engine leaves such an answer to the node, whose refusal would come after the response has begun.
-            rules.decide(copy(question), as_answer(Reply("answer", who.actor, value), question), now)
+            rules.decide(deepcopy(question), Reply("answer", who.actor, value), now)
     return Bound(answers, guessed)
