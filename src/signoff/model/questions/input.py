@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff.errors import STILL_OPEN, InvalidAnswer, UnclearAnswer
+from signoff.errors import STILL_OPEN, InvalidAnswer, QuestionEdited, UnclearAnswer
 from signoff.model.encoding import codec
 from signoff.model.questions.outcomes import Facts, fate_of_run
 from signoff.model.questions.records import NewEvent, StoredQuestion, Subject
@@ -12,7 +12,7 @@ from signoff.model.questions.replies import Reply
 from signoff.model.questions.views import Kind, View
 from signoff.model.schemas import check_schema
 from signoff.model.secrets import MASK, asks_for_secret, masked_by_name
-from signoff.model.values import as_json, jsonable
+from signoff.model.values import as_json, jsonable, same_json
 from signoff.model.yes_no import begins_with_no, says_no, typed_answer
 
 Answers = dict[str, bytes]
@@ -84,12 +84,22 @@ class Input(Subject):
         return {} if self.is_recovery else self.declared_by_operator | self.declared
 
     @property
+    def _plain_answers(self) -> dict[str, Any]:
+        return {word: codec.loads_plain(encoded) for word, encoded in self.answers.items()}
+
+    @property
     def is_replaceable(self) -> bool:
         return self.answer is not None and self.schema is None
 
     def read(self, question: StoredQuestion, reply: Reply) -> Reply:
         if reply.args is not None or reply.choices is not None:
             raise InvalidAnswer(f"Question {question.id} has no arguments to edit. {STILL_OPEN} Leave them out.")
+        seen = reply.answers if reply.verb in ("approve", "reject") and question.status == "pending" else None
+        if seen is not None and not same_json(as_json(seen), as_json(self._plain_answers)):
+            raise QuestionEdited(
+                f"What Yes and No send to question {question.id} was changed after you saw it. {STILL_OPEN} "
+                "Read it again."
+            )
         if reply.verb == "approve" and "yes" not in self.answers:
             node = "|".join(question.place.path)
             remedy = (
@@ -115,7 +125,8 @@ class Input(Subject):
                 f"{reply.value!r:.200} begins with a no, and the program may take any text for a yes. {STILL_OPEN} "
                 f"Say whether to stop the run of question {question.id}, or to send these words."
             )
-        return reply.value if is_choice and reply.value != reply.value.strip() else typed_answer(reply.value)
+        keeps_spaces = is_choice or reply.value in _texts_in(codec.loads_plain(question.value))
+        return reply.value if keeps_spaces and reply.value != reply.value.strip() else typed_answer(reply.value)
 
     def _encoded(self, reply: Reply) -> bytes:
         if reply.verb == "answer":
@@ -179,9 +190,10 @@ class Input(Subject):
             title, parts = value, None
         elif isinstance(value, Mapping) and (key := next((k for k in _HEADLINES if _is_title(value.get(k))), None)):
             title, parts = value[key], {name: item for name, item in value.items() if name != key} or None
-        answers, decision = self.answers, question.ending
+        answers, decision = self._plain_answers, question.ending
         if question.status == "answered":
             decision = {"approve": "yes", "reject": "no", "answer": "answered"}[question.votes[-1].verdict]
+        is_written = question.status == "pending" and any(vote.verdict == "answer" for vote in question.votes)
         takes_text = self.schema is None or (self.schema.get("type") == "string" and "enum" not in self.schema)
         return View(
             title=title,
@@ -195,7 +207,10 @@ class Input(Subject):
             else None,
             schema=self.schema,
             typed=self.typed,
-            answers={word: codec.loads_plain(encoded) for word, encoded in answers.items()},
+            answers=answers,
+            proposed=shown_answer(codec.loads_plain(self.proposed), self.schema)
+            if self.proposed and is_written
+            else None,
             may_declare=self.takes_declaration,
             texts=tuple(dict.fromkeys(_texts_in(value)))[:_MAX_TEXTS] if takes_text else (),
         )

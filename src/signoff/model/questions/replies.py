@@ -1,6 +1,6 @@
 """The one reply that every front end sends."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from signoff.model.people import Actor
@@ -37,6 +37,8 @@ class Reply(NamedTuple):
     comment: str | None = None
     revision: int | None = None
     """That of the question as the person saw it. None stands for what was first asked."""
+    answers: Mapping[str, Any] | None = None
+    """The view's `answers` as the person saw them. A Yes or No is refused if they have been changed since."""
     is_typed: bool = False
     """A person typed or chose the value, so a text that means no must not read as a yes."""
     as_written: bool = False

@@ -77,6 +77,8 @@ class View:
     typed: bool = False
     answers: dict[str, Any] | None = None
     """For a plain question, what "yes" and "no" send, as far as that is declared. Without a "no", No stops the run."""
+    proposed: Any = None
+    """The answer that somebody has written, while its votes are short of the quorum."""
     may_declare: bool = False
     """An operator may say how its node takes Yes and No."""
     texts: tuple[str, ...] = ()
