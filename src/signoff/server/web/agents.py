@@ -107,11 +107,11 @@ def context_of(reader: ThreadReader, question: Question) -> QuestionContext | No
     """What the user, a calling agent and the model said last before an agent's question."""
     if question.context is None:
         return None
-    stored = reader.stored_question(question.id)
-    state = reader.graph_state(question.thread_id, stored.ns, stored.checkpoint)
+    place = reader.stored_question(question.id).place
+    state = reader.graph_state(question.thread_id, place.ns, place.checkpoint)
     around = {ns: reader.graph_state(question.thread_id, ns, seq) for ns, seq in state.parents.items()}
-    messages, is_nested = _main_conversation(state), len(stored.path) > 1
-    outer = _main_conversation(around[""]) if "" in around else [] if stored.ns else messages
+    messages, is_nested = _main_conversation(state), len(place.path) > 1
+    outer = _main_conversation(around[""]) if "" in around else [] if place.ns else messages
     users = [message.text for message in outer if message.is_users]
     prompt = _quote(_TOLD if is_nested else _USERS_LAST, question.context.user, [m for m in messages if m.is_prompt])
     if prompt.speaker is _USERS_LAST or (prompt.speaker is _TOLD and prompt.text in users[-1:]):
@@ -120,5 +120,5 @@ def context_of(reader: ThreadReader, question: Question) -> QuestionContext | No
         quotes = [*(Quote(_USERS_LAST, text, is_users=True) for text in users[-1:]), prompt]
     replies = [message for message in messages if message.is_models]
     quotes.append(_quote(Phrase("What the model said"), question.context.model, replies))
-    name = _name(state, around, replies[-1:]) if stored.ns else " › ".join(stored.path[:-1])
+    name = _name(state, around, replies[-1:]) if place.ns else " › ".join(place.path[:-1])
     return QuestionContext(name, [quote for quote in quotes if quote.text])

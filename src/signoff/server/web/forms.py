@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from signoff.approvals.arguments import schema_like
+from signoff.model.edits import schema_like
 from signoff.model.language import Phrase
 from signoff.model.schemas.validation import UnusableSchema, first_fault
 from signoff.model.values import as_json

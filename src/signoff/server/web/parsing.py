@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from signoff.inbox.inbox import check_answer
+from signoff.model.encoding import codec
 from signoff.model.language import Phrase
 
 # Not NFKC, which would read 10² as 102.
@@ -55,7 +55,7 @@ def json_value(text: str) -> Any:
     try:
         value = json.loads(text.strip(), parse_constant=_finite, parse_float=_finite)
         json.dumps(value, ensure_ascii=False).encode()
-        check_answer(value)
+        codec.dumps_answer(value)
     except json.JSONDecodeError as error:
         problem = Phrase(
             "This is not valid JSON: see line {line}, column {column}.", line=error.lineno, column=error.colno

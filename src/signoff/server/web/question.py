@@ -2,31 +2,29 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff import errors
+from signoff.inbox.listing import wanted
 from signoff.model.language import Phrase
 from signoff.model.people import same_person
-from signoff.model.questions import Question, Refusal, rules
+from signoff.model.questions import Question
 from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Served, Services
-from signoff.server.visibility import history_of
-from signoff.server.web.decision_forms import AnswerForm, ReviewForm, form_for
+from signoff.server.web.decision_forms import AnswerForm, ReviewForm
 from signoff.server.web.drafts import Sending
 from signoff.server.web.filters import Filters, Listing
 from signoff.server.web.forms import faults_in
 from signoff.server.web.history import entries
-from signoff.server.web.proposals import choices_in, gist_of
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.state_review import BreakpointForm
-from signoff.server.web.values import Change, changes
-from signoff.threads.reader import wanted
+from signoff.server.web.values import Change, digest
+from signoff.server.web.wording import version_of
 
 router = APIRouter(route_class=PageRoute)
 
@@ -40,86 +38,88 @@ class Visit(Filters):
     """The list that the filters are of. From "waiting", a decision leads on to the next question."""
     done: str | None = None
     """The question that was decided just before."""
-    seen: int | None = None
-    """For a page that refreshes itself, the revision that its form is for."""
+    seen: str | None = None
+    """For a page that refreshes itself, the version that its form is for."""
 
 
 Visited = Annotated[Visit, Query()]
+Form = ReviewForm | AnswerForm | BreakpointForm
 
 
-def _form(
-    services: Services, who: Principal, question: Question, posted: Mapping[str, str]
-) -> ReviewForm | AnswerForm | BreakpointForm:
-    if question.kind == "breakpoint":
+def _form(services: Services, who: Principal, question: Question, posted: Mapping[str, str]) -> Form:
+    """The question's form, holding what was `posted`; with nothing posted, a refused answer, if any."""
+    if question.view.next:
         return BreakpointForm(services, who, question, posted)
-    if same_person(who.name, question.policy.requester):  # An edit is an approval.
-        question = replace(question, policy=question.policy._replace(editable=False))
-    return form_for(question, posted)
+    form = ReviewForm(question, posted) if question.view.actions else AnswerForm(question, posted)
+    if question.refused is not None and question.view.verbs and not posted:
+        form.restore(question.refused)
+    return form
 
 
 def _neighbours(services: Services, who: Principal, question: Question, visit: Visit) -> dict[str, Any]:
     """The questions that the page links to, all of which this person may see."""
-    reader, previous = services.threads, None
+    previous = None
     with suppress(errors.UnknownQuestion):
-        previous = reader.visible_question(who.actor, visit.done or "")
-    on_thread = reader.open_questions(wanted(None if who.is_operator else who.actor, question.thread_id), limit=2)
-    sibling = next((other for other in on_thread if other.id != question.id), None)
-    closed = [each for each in (question, previous) if each and each.status != "pending"]
+        previous = visit.done and services.inbox.get(visit.done, actor=who.actor)
+    on_thread = services.inbox.open_questions(wanted(None, question.thread_id), who.actor, limit=2)
     return {
-        "previous": previous and (previous, gist_of(previous)),
-        "sibling": sibling and (sibling, gist_of(sibling)),
+        "previous": previous,
+        "sibling": next((other for other in on_thread if other.id != question.id), None),
         "following": Listing(services, who, visit).following(question) if visit.list == "waiting" else None,
-        "fates": reader.fates(closed),
     }
+
+
+def _notice(
+    question: Question, form: Form, posted: Mapping[str, str], problem: Problem | None
+) -> tuple[int, Alert | None]:
+    """The status, and what kept a form from being saved. A page that only brings itself up to date has neither."""
+    if problem is None and (not posted or posted.get("preview") == "refresh"):
+        return 200, None
+    if problem is None and question.status != "pending" and not question.view.verbs:
+        problem = problem_of(errors.QuestionExpired() if question.status == "expired" else errors.AlreadyDecided())
+    elif problem is None and form.is_stale and not form.refused:
+        problem = problem_of(errors.QuestionEdited())
+    if problem is not None and not (problem.error == "InvalidAnswer" and form.refused):
+        return problem.status, alert_of(problem)
+    return (422, Alert(Phrase("Nothing was sent yet. Mend what is marked below."))) if form.refused else (200, None)
+
+
+def _offer(question: Question) -> str:
+    """A page takes a new form when this changes. An edit alone does not change it for somebody who is to approve."""
+    view = question.view
+    choices = [(action.verbs, action.decision) for action in view.actions]
+    is_deciding = "approve" in view.verbs or "answer" in view.verbs
+    return digest([question.status, view.verbs, choices, None if is_deciding else version_of(question)])
 
 
 def _page(
     request: Request,
     who: Principal,
     services: Services,
-    id: str,
+    question: Question,
     visit: Visit,
-    posted: Mapping[str, str],
-    problem: Problem | None,
+    form: Form,
+    notice: tuple[int, Alert | None] = (200, None),
 ) -> Response:
-    question = services.threads.visible_question(who.actor, id)
-    stored, thread = services.threads.stored_question(question.id), services.threads.get(question.thread_id)
-    now = services.threads.now()
-    is_approver = rules.is_approver(stored, who.actor, now)
-    failed_the_run = rules.replaceable(stored) and services.threads.may_replace(thread, stored.id)
-    is_open = question.status == "pending" or failed_the_run
-    refused = Refusal(question.answer, ()) if failed_the_run else question.refused
-    form = _form(services, who, replace(question, refused=refused if is_approver and is_open else None), posted)
-    if posted and not is_open and problem is None:
-        problem = problem_of(rules.closed_error(stored))
-    elif not isinstance(form, AnswerForm) and form.is_stale and problem is None:
-        problem = problem_of(errors.QuestionEdited())
-    if problem is not None and problem.error == "InvalidAnswer":
-        form.mark_misfit(stored.typed)
-        problem = None if form.refused else problem
-    status, notice = 200, None
-    if problem is not None:
-        status, notice = problem.status, alert_of(problem)
-    elif posted and form.refused:
-        status, notice = 422, Alert(Phrase("Nothing was sent yet. Mend what is marked below."))
+    events = services.inbox.history(question.id, actor=who.actor)
+    has_voted = any(same_person(vote.actor, who.name) for vote in question.votes)
+    schema = question.view.actions[question.refused.action].schema if question.refused and question.actions else None
     return render(
         request,
         "question.html",
-        status,
-        notice=notice,
+        notice[0],
+        notice=notice[1],
         visit=visit,
         question=question,
-        gist=gist_of(question),
-        standing=services.threads.standing(thread).standing,
+        offer=_offer(question),
+        standing=services.threads.standing(services.threads.get(question.thread_id)).standing,
         decision_form=form,
-        review=form.review if isinstance(form, ReviewForm) else None,
-        choices=choices_in(question) if isinstance(form, ReviewForm) else None,
-        edits=changes(question.original_args, question.value["args"]) if question.kind == "approval" else [],
         changed=[Change(*change) for change in question.changes],
-        faults=faults_in(question.schema, question.refused.faults if question.refused else ()),
-        history=entries(history_of(services, who, question)),
-        may_decide=is_open and is_approver,
-        counts=question.kind != "approval" or rules.waits_for(stored, who.actor, now),
+        faults=faults_in(schema or question.view.schema, question.refused.faults if question.refused else ()),
+        history=entries(events),
+        may_decide=bool(question.view.verbs),
+        has_voted=has_voted,
+        lost_vote=not has_voted and any(each.kind == "voted" and same_person(each.actor, who.name) for each in events),
         is_requester=same_person(who.name, question.policy.requester),
         **_neighbours(services, who, question, visit),
     )
@@ -127,22 +127,34 @@ def _page(
 
 @router.get("/questions/{id}")
 def show(request: Request, id: str, who: SignedIn, services: Served, visit: Visited) -> Response:
-    return _page(request, who, services, id, visit, {}, None)
+    question = services.inbox.get(id, actor=who.actor)
+    return _page(request, who, services, question, visit, _form(services, who, question, {}))
 
 
 @router.post("/questions/{id}")
 def decide(request: Request, id: str, sender: Sending, services: Served, posted: Posted, visit: Visited) -> Response:
     """A form that is refused comes back with what was typed, beside the question as it now stands."""
-    who = sender.who
+    who, inbox, problem = sender.who, services.inbox, None
     if not sender.is_current:
-        return _page(request, who, services, id, visit, {**posted, "preview": ""}, _EARLIER_SESSION)
-    question, problem = services.threads.visible_question(who.actor, id), None
+        posted, problem = {name: text for name, text in posted.items() if name != "declare"}, _EARLIER_SESSION
+        posted["preview"] = ""
+    question = inbox.get(id, actor=who.actor)
+    form = _form(services, who, question, posted)
     try:
-        if _form(services, who, question, posted).send(services.inbox, who.actor):
-            goes_on = visit.list == "waiting" and services.inbox.get(question.id).status != "superseded"
+        if isinstance(form, AnswerForm) and form.declaration.chosen:
+            if declared := form.declaration.read():
+                inbox.declare_at(question.id, declared, actor=who.actor)
+                posted = {name: text for name, text in posted.items() if not name.startswith("declare")}
+                posted["preview"] = "refresh"
+        elif sender.is_current and form.send(inbox, who.actor):
+            goes_on = visit.list == "waiting" and inbox.get(question.id).status != "superseded"
             if goes_on and (following := Listing(services, who, visit).following(question)):
                 return see(request, f"/questions/{following.id}", **visit.query(list=visit.list, done=question.id))
             return see(request, f"/questions/{question.id}", **visit.query(list=visit.list))
     except (errors.SignoffError, Problem) as error:
         problem = problem_of(error)
-    return _page(request, who, services, question.id, visit, posted, problem)
+    if (latest := inbox.get(question.id, actor=who.actor)) != question:
+        question, form = latest, _form(services, who, latest, posted)
+    elif problem is not None and problem.error == "InvalidAnswer":
+        form.mark_misfit()
+    return _page(request, who, services, question, visit, form, _notice(question, form, posted, problem))

@@ -28,6 +28,7 @@ _WORDS = {
     "AlreadyDecided": Phrase("This question was closed before your decision arrived, so yours was not saved."),
     "QuestionExpired": Phrase("The deadline passed before your decision arrived, so yours was not saved."),
     "QuestionEdited": Phrase("Somebody edited this after you opened it. Your vote was not saved. Read it again."),
+    "UnclearAnswer": Phrase("Nothing was sent yet. Your answer begins with a no: say below what should happen."),
     "StorageError": Phrase("The database cannot be reached. What was saved before is kept. Try again shortly."),
 }
 

@@ -14,7 +14,7 @@ from signoff.model.language import preferred
 from signoff.model.text import moment
 from signoff.server import auth
 from signoff.server.services import prefix_of, services_of
-from signoff.server.web import agents, assets, conversation, diffs, markup, values
+from signoff.server.web import agents, assets, conversation, diffs, markup, values, wording
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -36,6 +36,11 @@ _TEMPLATES.filters.update(
     columns=values.columns_of,
     word_diff=diffs.word_diff,
     moment=moment,
+    gist=wording.gist_of,
+    decision=wording.decision_of,
+    outcome=wording.outcome_of,
+    version=wording.version_of,
+    what_is_sent=wording.what_is_sent,
     conversation=conversation.conversation_in,
 )
 _TEMPLATES.tests.update(json=markup.fits_json, long_text=diffs.is_long_text)
