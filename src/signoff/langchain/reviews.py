@@ -17,11 +17,11 @@ from signoff.model.encoding import codec
 from signoff.model.questions import Context, Decision, StoredQuestion, requests
 from signoff.model.questions.actions import Actions
 from signoff.model.questions.records import Action
+from signoff.model.questions.views import CONTEXT_LENGTH
 from signoff.model.schemas import check_schema
 from signoff.model.terms import Terms
 from signoff.model.values import as_json
 
-CONTEXT_LENGTH = 4000
 _EXPIRED = "Nobody decided in time, so the call was not made."
 
 

@@ -13,6 +13,8 @@ Status = Literal["pending", "answered", "expired", "cancelled", "superseded"]
 Verdict = Literal["approve", "reject", "answer"]
 Outcome = Literal["approved", "rejected", "expired"]
 Role = Literal["decider", "voter", "requester"]
+CONTEXT_LENGTH = 4000
+"""Of each message in a `Context`, only this many characters are kept."""
 
 
 class Context(NamedTuple):
