@@ -1,19 +1,17 @@
 """Testing a graph's approvals and deadlines, with no people and no waiting."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
 from signoff.engine.program import needs_loop
-from signoff.engine.run.config import merge
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.inbox.inbox import Inbox
-from signoff.model.config import thread_id_of
 from signoff.model.people import Actor
-from signoff.model.questions import Event, Question
+from signoff.model.questions import Choice, Event, Question
 from signoff.model.text import Duration, seconds
 from signoff.threads.reader import ThreadReader
 from signoff.worker.loops import shared_loop
@@ -43,9 +41,9 @@ class Rehearsal:
         if not isinstance(graph, CompiledStateGraph):
             raise TypeError(f"A rehearsal takes a compiled graph, not {graph!r:.100}. Call compile() on it.")
         saver, name = InMemorySaver(), _NAME if graph.name == DEFAULT_GRAPH_NAME else graph.name
-        self._graph = graph.copy({"checkpointer": saver, "name": name})
+        self._graph = graph.copy({"checkpointer": saver, "name": name}).with_config(configurable={"thread_id": _NAME})
         self._clock, self._inbox, self._threads = database_of(saver), Inbox(saver), ThreadReader(saver)
-        self._config = merge({"configurable": {"thread_id": _NAME}}, config, add_callbacks=False)
+        self._config = dict(config or {})
         self._worker = Worker(self._graph, context=lambda _: context)
         if needs_loop(graph):
             # On the loop that the worker will resume it on.
@@ -85,7 +83,7 @@ class Rehearsal:
         args: Any = None,
         comment: str | None = None,
     ) -> Self:
-        """Approve, with other `args` if the question is editable; or let a breakpoint go."""
+        """Approve, with other `args` if the question is editable; send a declared Yes; or pass a breakpoint."""
         seen = self._pick("approves", about)
         self._inbox.approve(seen.id, actor=actor, args=args, comment=comment, revision=seen.revision)
         return self._work()
@@ -94,6 +92,21 @@ class Rehearsal:
         self, about: str | Question | None = None, *, actor: Actor | str = "tester", comment: str | None = None
     ) -> Self:
         self._inbox.reject(self._pick("rejects", about).id, actor=actor, comment=comment)
+        return self._work()
+
+    def decide(
+        self, choices: Sequence[Choice], about: str | Question | None = None, *, actor: Actor | str = "tester"
+    ) -> Self:
+        """Decide each action of a request by itself."""
+        seen = self._pick("decides", about)
+        self._inbox.decide(seen.id, choices, actor=actor, revision=seen.revision)
+        return self._work()
+
+    def stop(
+        self, about: str | Question | None = None, *, actor: Actor | str = "tester", comment: str | None = None
+    ) -> Self:
+        """Stop the run at a plain question or a breakpoint."""
+        self._inbox.stop(self._pick("stops", about).id, actor=actor, comment=comment)
         return self._work()
 
     def answer(self, value: Any, about: str | Question | None = None, *, actor: Actor | str = "tester") -> Self:
@@ -113,15 +126,19 @@ class Rehearsal:
 
     def _work(self) -> Self:
         self._worker.run_until_idle()
-        thread = self._threads.find(thread_id_of(self._config["configurable"]))
-        if thread is not None and (failure := self._threads.failure_of(thread)):
-            place = f" in node {failure.node!r}" if failure.node else ""
-            raise AssertionError(f"The run failed{place}: {failure.error}\nThe 'signoff.worker' log has the traceback.")
+        for thread, _, _ in self._threads.search(None, "failed", None, 1, 0):
+            if failure := self._threads.failure_of(thread):
+                place = f" in node {failure.node!r}" if failure.node else ""
+                raise AssertionError(
+                    f"The run failed{place}: {failure.error}\nThe 'signoff.worker' log has the traceback."
+                )
         return self
 
     def _pick(self, verb: str, about: str | Question | None) -> Question:
         wanted = about.id if isinstance(about, Question) else about
-        found = [q for q in self.questions if wanted in (None, q.id, q.node, _action(q))]
+        found = [
+            q for q in self.questions if wanted in (None, q.id, q.node, *(action.name for action in q.view.actions))
+        ]
         if len(found) == 1:
             return found[0]
         what = "a question" if wanted is None else repr(wanted)
@@ -136,7 +153,3 @@ class Rehearsal:
             for q in self.questions
         ]
         return f"Open now:{''.join(lines)}" if lines else "The run has finished."
-
-
-def _action(question: Question) -> str | None:
-    return question.value["action"] if question.kind == "approval" else None

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import audit, deciding, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -79,7 +79,8 @@ def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         from signoff.checkpoint.base import left_as_it_is
 
-        with left_as_it_is() if command in _ONLY_READ or options.get("dry_run") else nullcontext():
+        only_shows = command is deciding.answers and options["yes"] is None and options["no"] is None
+        with left_as_it_is() if command in _ONLY_READ or only_shows or options.get("dry_run") else nullcontext():
             command(**options)
 
     return run
@@ -87,7 +88,8 @@ def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
 
 for _command in (
     *(demos.demo, graphs.run),
-    *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
+    *(questions.inbox, questions.show),
+    *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
     *(graphs.worker, serve.serve, graphs.draw),
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),

@@ -20,6 +20,7 @@ from signoff.cli.threads import find_thread, known_thread
 from signoff.model.text import checked_name
 
 if TYPE_CHECKING:
+    from signoff.inbox.inbox import Inbox
     from signoff.model.questions import Event
     from signoff.threads.reader import ThreadReader
 
@@ -56,9 +57,9 @@ def _row(event: Event) -> list[str]:
     ]
 
 
-def trail_id(reader: ThreadReader, given: str) -> str:
+def trail_id(inbox: Inbox, reader: ThreadReader, given: str) -> str:
     """The id that was meant, with or without its stray spaces. A trail may have outlived its thread."""
-    if next(reader.events(checked_name(given, "A thread's id"), page_size=1), None):
+    if next(inbox.events(checked_name(given, "A thread's id"), page_size=1), None):
         return given
     return found.thread_id if (found := find_thread(reader, given)) else given.strip()
 
@@ -86,13 +87,13 @@ def audit(
         raise Refusal(f"--since {since} is not before --until {until}, so nothing lies between them.")
     actor = None if actor is None else actor_of(actor).name
     graph = None if graph is None else checked_name(graph, "--graph").strip()
-    with open_inbox(db) as (_, reader):
-        thread = None if thread is None else trail_id(reader, thread)
-        if thread is not None and not next(reader.events(thread, page_size=1), None):
+    with open_inbox(db) as (inbox, reader):
+        thread = None if thread is None else trail_id(inbox, reader, thread)
+        if thread is not None and not next(inbox.events(thread, page_size=1), None):
             known_thread(reader, thread)
         if bounds := [f"{word} {output.when(at)}" for word, at in (("from", start), ("before", end)) if at]:
             output.note(f"Events {' and '.join(bounds)}.")
-        trail = (event for _, event in reader.events(thread, since=start, until=end, actor=actor, graph=graph))
+        trail = (event for _, event in inbox.events(thread, since=start, until=end, actor=actor, graph=graph))
         if as_csv:
             _write_csv(trail)
         elif as_json:

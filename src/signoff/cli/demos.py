@@ -14,7 +14,7 @@ from signoff.cli import output, question_text
 from signoff.cli.importing import fault
 from signoff.cli.options import Db, Json, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
-from signoff.cli.parsing import folded, trimmed
+from signoff.cli.parsing import folded
 from signoff.cli.serve import demo_web
 from signoff.cli.threads import find_thread, standing
 from signoff.errors import AlreadyDecided, QuestionEdited, SignoffError
@@ -34,32 +34,22 @@ _NOTICES = {
 }
 
 
-def _prompt(text: str) -> str:
-    print(output.safe(text), end=" ", flush=True)
-    line = sys.stdin.readline() if sys.stdin else ""
-    if not line:
-        raise EOFError
-    if not sys.stdin.isatty():
-        output.say(trimmed(line))  # As a terminal would have shown it.
-    return trimmed(line)
-
-
 def _confirm(question: Question) -> bool:
     # A message was written for the arguments as they were first asked about.
-    is_as_asked = question.kind == "approval" and not question.revision and not question.changes
-    if is_as_asked and (message := question.value.get("message")):
-        output.say(message)
+    messages = [action.message for action in question.view.actions]
+    if messages and all(messages) and not question.revision and not question.changes:
+        output.say(*messages)
     else:
         output.fields(list(question_text.subject(question)))
-    while (yes := meaning(_prompt("Approve? [y/n, 确认/取消]"))) is None:
+    while (yes := meaning(output.prompt("Approve? [y/n, 确认/取消]"))) is None:
         output.say("Please answer y, yes, 确认, n, no or 取消.")
     return yes
 
 
 def _decide(graph: Graph, config: Any, inbox: Inbox, question: Question, actor: Actor) -> None:
-    if question.kind == "breakpoint":
+    if question.view.shows_state:
         output.say(f"Draft: {graph.get_state(config).values['draft']}")
-        if draft := _prompt("Type a new draft, or press Enter to keep it:"):
+        if draft := output.prompt("Type a new draft, or press Enter to keep it:"):
             graph.update_state(config, {"draft": draft})
         inbox.approve(question.id, actor=actor)
     elif _confirm(question):

@@ -21,9 +21,9 @@ from signoff.cli.notify_options import (
     WebhookSecretOption,
     notifier_from,
 )
-from signoff.cli.options import As, Db, Graphs, Json, NoInstall, actor_of, db_flag
+from signoff.cli.options import As, Db, Graphs, Groups, Json, NoInstall, actor_of, db_flag
 from signoff.cli.output import Refusal
-from signoff.cli.questions import Groups, pending_table
+from signoff.cli.questions import pending_table
 from signoff.cli.threads import find_thread, known_thread, standing
 from signoff.constants import INTERRUPT, START
 from signoff.errors import SignoffError
@@ -124,7 +124,7 @@ def run(
         again = f"signoff run {shlex.quote(spec)} --thread {shlex.quote(thread_id)}{flag}"
         again += " --no-install" if no_install else ""
         waiting = Inbox(saver).pending(thread_id=thread_id, limit=2**31) if input is None else []
-        if passing := {question.id: True for question in waiting if question.kind == "breakpoint"}:
+        if passing := {question.id: True for question in waiting if question.view.shows_state}:
             value = Command(resume=passing, actor=actor_of(person, groups))
         values = _advance(graph, value, thread_id, run_context, reader, again)
         after, questions = known_thread(reader, thread_id), Inbox(saver).pending(thread_id=thread_id, limit=2**31)

@@ -43,6 +43,10 @@ NoInstall = Annotated[
 ]
 
 As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who is acting; by default your login name.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--group", metavar="NAME", help="A group that this person is in. Repeatable.")
+]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its first digits.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="At most this many rows.")]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TextIO
 
 from signoff.errors import SignoffError
 from signoff.model.hidden import revealed
@@ -44,6 +44,17 @@ def say(*lines: str) -> None:
 def note(*lines: str) -> None:
     """Print lines that are not the result, on standard error."""
     print(*map(safe, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def prompt(text: str, file: TextIO | None = None) -> str:
+    """Ask for a line. At the end of input it raises `EOFError`."""
+    print(safe(text), end=" ", file=file, flush=True)
+    if not (line := sys.stdin.readline() if sys.stdin else ""):
+        raise EOFError
+    line = line.removeprefix("\ufeff").strip()
+    if not sys.stdin.isatty():
+        print(safe(line), file=file)  # As a terminal would have shown it.
+    return line
 
 
 def when(moment: datetime) -> str:

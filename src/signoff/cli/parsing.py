@@ -14,7 +14,7 @@ from signoff.cli.output import Refusal
 from signoff.constants import MAX_DURATION_SECONDS, MAX_QUESTION_DEPTH
 from signoff.errors import InvalidAnswer
 from signoff.model.values import is_deeper
-from signoff.model.yes_no import meaning, typed_answer
+from signoff.model.yes_no import meaning
 
 MAX_JSON_BYTES = 16 << 20
 
@@ -91,7 +91,7 @@ def _file(name: str) -> bytes:
     return content
 
 
-def json_option(given: str, option: str) -> Any:
+def json_option(given: str, option: str, example: str = '{"amount": 100}') -> Any:
     """The value of an option that takes JSON, `@file`, or `@-` for standard input."""
     text = trimmed(given)
     from_file = text.startswith("@")
@@ -101,7 +101,7 @@ def json_option(given: str, option: str) -> Any:
         cause = error.strerror if isinstance(error, OSError) else _cause(error)
         raise Refusal(
             f"Cannot read {option} {text if from_file else 'as JSON'}: {cause}. Nothing was changed. "
-            f"""Give JSON, as in {option} '{{"amount": 100}}', or a file of it, as in {option} @file.json."""
+            f"Give JSON, as in {option} '{example}', or a file of it, as in {option} @file.json."
         ) from None
 
 
@@ -116,14 +116,6 @@ def _fits(schema: dict[str, Any], value: Any) -> bool:
 
 
 def answer_value(given: str, schema: dict[str, Any] | None) -> Any:
-    """What a node gets for a typed answer. Text is trimmed, and a word that means no is false in an `if`."""
-    value = _reading(given, schema)
-    if isinstance(value, str) and (schema is None or _fits(schema, typed_answer(value))):
-        return typed_answer(value)
-    return value
-
-
-def _reading(given: str, schema: dict[str, Any] | None) -> Any:
     """An answer is JSON, else plain text. If the question's schema takes only one of the readings, it is that one."""
     text, word, readings = trimmed(given), folded(given), []
     broken = None

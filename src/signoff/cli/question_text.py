@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from signoff.cli.output import clip, dumps, glimpse, when
+from signoff.model.questions.views import CONTEXT_LENGTH
 
 if TYPE_CHECKING:
-    from signoff.model.questions import Question
+    from signoff.model.questions.views import ActionView, Question, View
     from signoff.model.values import Change
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 _VERDICTS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
+_CHOICES = {"approve": "approve", "edit": "edit=JSON", "reject": "reject[=COMMENT]", "respond": "respond=TEXT"}
 
 Field = tuple[str, list[str]]
 
@@ -29,26 +32,38 @@ def span(length: timedelta) -> str:
     return f"{round(seconds / _UNITS[unit])}{unit}"
 
 
-def _stop(question: Question) -> str:
-    return f"Stopped before {', '.join(question.value['next'])}"
+def call(action: ActionView) -> str:
+    return f"{action.name} {glimpse(action.args or '')}".rstrip()
+
+
+def _said(question: Question) -> list[Any]:
+    """Its title and parts. A node's name, which stands in for a missing title, adds nothing to them."""
+    view = question.view
+    if view.parts is None:
+        return [view.title]
+    return [view.parts] if view.title == question.node else [view.title, view.parts]
 
 
 def summary(question: Question) -> str:
-    return f"(changed) {_gist(question)}" if question.changes and question.status == "pending" else _gist(question)
+    actions = question.view.actions
+    gist = clip("; ".join(map(call, actions)) or " ".join(map(glimpse, _said(question))), 60)
+    if len(actions) == 1 and actions[0].message:
+        gist += f" {glimpse(actions[0].message, 40)}"
+    return f"(changed) {gist}" if question.changes and question.status == "pending" else gist
 
 
-def _gist(question: Question) -> str:
-    value = question.value
-    if question.kind == "approval":
-        message = f" {clip(glimpse(value['message']), 40)}" if value.get("message") else ""
-        return clip(f"{value['action']} {glimpse(value['args'] or '')}", 60).rstrip() + message
-    if question.actions:
-        return clip("; ".join(f"{action.name} {glimpse(action.args)}" for action in question.actions), 60)
-    if question.kind == "breakpoint":
-        return clip(_stop(question), 60)
-    if isinstance(value, dict):
-        value = next((value[key] for key in ("question", "message") if isinstance(value.get(key), str)), value)
-    return glimpse(value)
+def decision(question: Question, part: View | ActionView) -> str:
+    """Of the whole question or of one action."""
+    if part.decision == "expired" and question.view.actions and question.policy.on_timeout == "approve":
+        return "expired, which approves it"
+    return part.decision or question.status
+
+
+def outcome(question: Question, part: View | ActionView) -> str:
+    """What was recorded of the actions; without any, of the run."""
+    if part.outcome is None:
+        return "-"
+    return ("" if question.view.actions else "run ") + part.outcome.replace("_", " ")
 
 
 def _approvers(question: Question) -> str:
@@ -81,35 +96,54 @@ def differences(changes: Iterable[Change]) -> list[str]:
     return [f"{path and f'{path}: '}{dumps(before)} -> {dumps(after)}" for path, before, after in changes]
 
 
+def _action(question: Question, action: ActionView) -> Iterator[Field]:
+    if action.args:
+        yield "Arguments", _lines(action.args)
+    if action.name != action.original_name:
+        yield "In place of", [action.original_name]
+    if action.args != action.original_args:
+        yield "Edited from", _lines(action.original_args)
+    if action.message:
+        yield "Message", _lines(action.message)
+    if action.verbs and _needs_choices(question.view):
+        yield "Choices", [" | ".join(_CHOICES[verb] for verb in action.verbs)]
+    if action.decision:
+        yield "Decision", _lines(decision(question, action) + (f": {action.comment}" if action.comment else ""))
+    if action.outcome:
+        times = [f"{word} {when(at)}" for word, at in (("began", action.began_at), ("ended", action.ended_at)) if at]
+        yield (
+            "Outcome",
+            [", ".join([outcome(question, action), *times]), *(_lines(action.error) if action.error else ())],
+        )
+
+
 def subject(question: Question) -> Iterator[Field]:
-    """What is asked, or what will happen."""
-    value = question.value
-    for label, said in zip(("User said", "Model said"), question.context or (), strict=False):
+    """What is asked, and for each action what was made of it."""
+    view = question.view
+    # An agent within another may have its prompt from that one, and not from a person.
+    labels = "User said" if len(question.path) == 1 else "Agent was told", "Model said"
+    for label, said in zip(labels, question.context or (), strict=False):
         if said:
-            yield label, _lines(said)
+            cut = [f"(cut: only the first {CONTEXT_LENGTH:,} characters)"] if len(said) >= CONTEXT_LENGTH else []
+            yield label, [*_lines(said), *cut]
     if question.changes:
         yield "Changed", differences(question.changes)
-    if question.kind == "approval":
-        yield "Action", [value["action"]]
-        if value["args"]:
-            yield "Arguments", _lines(value["args"])
-        if value["args"] != question.original_args:
-            yield "Edited from", _lines(question.original_args)
-        if question.revision:
-            yield "Revision", [str(question.revision)]
-        if value.get("message"):
-            yield "Message", _lines(value["message"])
-    elif question.kind == "breakpoint":
-        yield "Breakpoint", [f"{_stop(question)}, which runs once this is approved"]
-    elif question.actions:
-        for action in question.actions:
-            yield "Action", [action.name]
-            yield "Arguments", _lines(action.args)
-        yield "Request", [dumps(value)]
-    else:
-        yield "Question", _lines(value)
-        if question.schema is not None:
-            yield "Answer's schema", dumps(question.schema, indent=2).split("\n")
+    for number, action in enumerate(view.actions, 1):
+        yield "Action" if len(view.actions) == 1 else f"Action {number}", [action.name]
+        yield from _action(question, action)
+    if not view.actions:
+        yield from zip(("Question", "Details"), map(_lines, _said(question)), strict=False)
+    elif view.parts is not None:
+        yield "Details", _lines(view.parts)
+    if view.schema is not None:
+        yield "Answer's schema", dumps(view.schema, indent=2).split("\n")
+    if question.revision:
+        yield "Revision", [str(question.revision)]
+
+
+def yes_and_no(answers: dict[str, Any]) -> Iterator[Field]:
+    yield "Yes", [f"sends {dumps(answers['yes'])}" if "yes" in answers else "is not declared, so it is not on offer"]
+    yield "No", [f"sends {dumps(answers['no'])}" if "no" in answers else "stops the run"]
 
 
 def _who(question: Question) -> Iterator[str]:
@@ -129,40 +163,59 @@ def _deadline(question: Question, now: datetime) -> str:
         return "none"
     if question.status != "pending":
         return when(question.deadline)
-    then = "the thread is cancelled" if question.kind == "breakpoint" else "the run goes on without an answer"
-    if question.kind == "approval" or question.actions:
+    then = "the thread is cancelled" if question.view.shows_state else "the run goes on without an answer"
+    if question.view.actions:
         then = "it is APPROVED without a vote" if question.policy.on_timeout == "approve" else "it expires unapproved"
     return f"{when(question.deadline)} (in {span(question.deadline - now)}); then {then}"
 
 
-def status(question: Question) -> str:
-    if question.outcome == "expired" and question.policy.on_timeout == "approve":
-        return "expired, which approves it"
-    return question.outcome or question.status
+def _needs_choices(view: View) -> bool:
+    """Whether `approve` and `reject` cannot say all that may be said."""
+    return len(view.actions) > 1 or any("respond" in action.verbs for action in view.actions)
 
 
-def commands(question: Question) -> list[str]:
-    """The commands that decide an open question."""
-    name = short(question.id)
-    if question.kind == "interrupt":
-        verbs = ["approve", "reject"] if question.takes_yes_or_no or question.actions else []
-        return [*(f"signoff {verb} {name}" for verb in verbs), f"signoff answer {name} VALUE"]
-    approve = f"signoff approve {name}" + (f" --revision {question.revision}" if question.revision else "")
-    if question.kind == "breakpoint":
-        return [approve]
-    return [approve, *([f"{approve} --args JSON"] if question.policy.editable else []), f"signoff reject {name}"]
+def commands(question: Question) -> Iterator[str]:
+    """The commands that its view has on offer."""
+    view, name = question.view, short(question.id)
+    seen = f" --revision {question.revision}" if question.revision and "answer" not in view.verbs else ""
+    waiting = [set(action.verbs) for action in view.actions if action.verbs]
+    if "approve" in view.verbs and all(verbs & {"approve", "edit"} for verbs in waiting):
+        yield f"signoff approve {name}{seen}"
+    if len(view.actions) == 1 and "edit" in view.actions[0].verbs:
+        yield f"signoff approve {name}{seen} --args JSON"
+    if "reject" in view.verbs and all(verbs & {"reject", "respond"} for verbs in waiting):
+        yield f"signoff reject {name}"
+    if waiting and _needs_choices(view):
+        yield f"signoff decide {name}{' CHOICE' * len(view.actions)}{seen}"
+    if "answer" in view.verbs:
+        yield f"signoff answer {name} VALUE"
+        if view.texts:
+            yield f"signoff answer {name} --text N"
+    if "stop" in view.verbs:
+        yield f"signoff stop {name}"
+    if view.may_declare:
+        yield shlex.join(
+            ["signoff", "answers", question.graph, "|".join(question.path), "--yes", "JSON", "--no", "JSON"]
+        )
 
 
 def details(question: Question, now: datetime) -> Iterator[Field]:
+    view = question.view
     yield "Id", [question.id]
-    yield "Status", [status(question) + (f" ({question.reason})" if question.reason else "")]
+    yield "Status", [decision(question, view) + (f" ({question.reason})" if question.reason else "")]
     yield "Thread", [f"{question.thread_id} (graph {question.graph}, node {question.node})"]
     yield "Asked", [f"{when(question.asked_at)} ({span(now - question.asked_at)} ago)"]
     yield from subject(question)
+    if "answer" in view.verbs:
+        yield from yes_and_no(view.answers or {})
+        yield from ((f"Text {number}", [glimpse(text)]) for number, text in enumerate(view.texts, 1))
     yield "Who may decide", list(_who(question))
     yield "Deadline", [_deadline(question, now)]
     for vote in question.votes:
         said = [] if vote.comment is None else _lines(f"Comment: {vote.comment}")
-        yield "Vote", [f"{vote.actor or 'An unnamed caller'} {_VERDICTS[vote.verdict]} at {when(vote.at)}", *said]
-    if question.kind == "interrupt" and question.status == "answered":
+        verdict = "voted" if len(view.actions) > 1 else _VERDICTS[vote.verdict]  # One vote may say yes and no.
+        yield "Vote", [f"{vote.actor or 'An unnamed caller'} {verdict} at {when(vote.at)}", *said]
+    if question.status == "answered" and view.answers is not None:
         yield "Answer", dumps(question.answer, indent=2).split("\n")
+    if view.outcome and not view.actions:
+        yield "Outcome", [outcome(question, view)]

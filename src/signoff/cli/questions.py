@@ -1,49 +1,21 @@
-"""`inbox`, `show`, `approve`, `reject` and `answer`."""
+"""`inbox` and `show`."""
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from signoff.cli import output, parsing, question_text, threads
-from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_inbox
+from signoff.cli.options import Db, Groups, Id, Json, Limit, actor_of, db_flag, open_inbox
 from signoff.cli.output import Refusal, clip
 from signoff.cli.question_text import short, span, summary
 from signoff.constants import MAX_COUNTED
-from signoff.errors import NotAllowed, QuestionEdited
-from signoff.model import values
-from signoff.model.people import GROUP
 
 if TYPE_CHECKING:
-    from signoff.inbox.inbox import Inbox
-    from signoff.model.fates import Fate
     from signoff.model.questions import Question
-
-Id = Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its first digits.")]
-Groups = Annotated[
-    list[str] | None, typer.Option("--group", metavar="NAME", help="A group that this person is in. Repeatable.")
-]
-Comment = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Kept in the audit trail.")]
-
-_VERBS = {"approve": "Approved", "reject": "Rejected", "answer": "Answered"}
-
-
-@contextmanager
-def _deciding(db: str | None, id: str, groups: list[str] | None) -> Iterator[Inbox]:
-    """Groups come from the command line alone, which a member who is refused has to be told."""
-    with open_inbox(db) as (opened, _):
-        try:
-            yield opened
-        except NotAllowed as error:
-            approvers = opened.get(parsing.folded(id)).approvers or ()
-            if groups or not any(name.startswith(GROUP) for name in approvers):
-                raise
-            raise Refusal(f"{error} A member of a group says so with --group NAME.") from None
 
 
 def pending_table(questions: Sequence[Question]) -> None:
@@ -62,20 +34,23 @@ def pending_table(questions: Sequence[Question]) -> None:
     output.table(["ID", "THREAD", "AGE", "DEADLINE", "WAITS FOR", "QUESTION"], rows)
 
 
-def _decided_table(questions: Sequence[Question], fates: Mapping[str, Fate]) -> None:
-    rows = (
-        [
+def _decided_rows(questions: Sequence[Question]) -> Iterator[list[str]]:
+    """A row for each question, and under one that has several actions a row for each of them."""
+    for question in questions:
+        view = question.view
+        votes = question.votes if question.status == "answered" or view.decision == "stopped" else ()
+        yield [
             short(question.id),
             clip(question.thread_id, 36),
             output.when(question.closed_at or question.asked_at),
-            question_text.status(question),
-            clip(", ".join(v.actor or "-" for v in question.votes if v.verdict == question.votes[-1].verdict), 30),
-            fates[question.id].replace("_", " "),
+            question_text.decision(question, view),
+            clip(", ".join(vote.actor or "-" for vote in votes if vote.verdict == votes[-1].verdict), 30) or "-",
+            question_text.outcome(question, view),
             summary(question),
         ]
-        for question in questions
-    )
-    output.table(["ID", "THREAD", "CLOSED", "OUTCOME", "BY", "RESULT", "QUESTION"], rows)
+        for action in view.actions if len(view.actions) > 1 else ():
+            decided, came = question_text.decision(question, action), question_text.outcome(question, action)
+            yield ["", "", "", decided, "", came, clip(question_text.call(action), 60)]
 
 
 def inbox(
@@ -93,7 +68,7 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the open questions, oldest first."""
-    from signoff.threads.reader import wanted
+    from signoff.inbox.listing import wanted
 
     graph = graph and graph.strip()
     if by_deadline and (decided or failed):
@@ -105,21 +80,23 @@ def inbox(
         return
     actor = actor_of(name, groups) if groups or name is not None else None
     which, after = wanted(actor, thread and thread.strip(), graph, search), after and parsing.folded(after)
-    with open_inbox(db) as (_, reader):
+    with open_inbox(db) as (opened, _):
         if decided:
-            found = reader.closed_questions(which, limit + 1, after)
+            found = opened.closed_questions(which, None, limit + 1, after)
         else:
-            found = reader.open_questions(which, "deadline" if by_deadline else "oldest", limit + 1, after)
+            found = opened.open_questions(which, None, "deadline" if by_deadline else "oldest", limit + 1, after)
         if as_json:
             output.print_json(found[:limit])
         elif not found:
             output.say(f"No {'closed' if decided else 'open'} questions{' match' if search else ''}.")
         elif decided:
-            _decided_table(found[:limit], reader.fates(found[:limit]))
+            output.table(
+                ["ID", "THREAD", "CLOSED", "DECISION", "BY", "OUTCOME", "QUESTION"], _decided_rows(found[:limit])
+            )
         else:
             pending_table(found[:limit])
         if len(found) > limit:
-            count = 0 if decided else reader.count_open(which, MAX_COUNTED)
+            count = 0 if decided else opened.count_open(which, None, MAX_COUNTED)
             total = f", {count:,}{'+' if count == MAX_COUNTED else ''} in all" if count else ""
             output.note(f"There are more{total}. Add --after {found[limit - 1].id} for the next page.")
 
@@ -132,100 +109,6 @@ def show(id: Id, db: Db = None, as_json: Json = False) -> None:
         output.print_json(question)
         return
     fields = list(question_text.details(question, datetime.now(UTC)))
-    if question.status == "pending":
+    if question.view.verbs:
         fields.append(("To decide", [command + db_flag(db) for command in question_text.commands(question)]))
     output.fields(fields)
-
-
-def _report(question: Question, as_json: bool) -> None:
-    if as_json:
-        output.print_json(question)
-    elif question.status == "pending":
-        votes = f"{len(question.votes)} of {question.policy.quorum} approvals"
-        output.say(f"Voted on {short(question.id)}: {summary(question)}", f"It has {votes} and is still open.")
-    else:
-        output.say(
-            f"{_VERBS[question.votes[-1].verdict]} {short(question.id)}: {summary(question)}",
-            f"A worker of graph {question.graph!r} carries on thread {question.thread_id!r}.",
-        )
-
-
-def _unseen_edit(question: Question, options: list[str], db: str | None) -> Refusal:
-    """Show the edit, and the command that approves exactly that."""
-    before, now = values.as_json(question.original_args), values.as_json(question.value["args"])
-    edits = "; ".join(question_text.differences(values.changes(before, now))) or f"they are now {output.dumps(now)}"
-    command = shlex.join(["signoff", "approve", short(question.id), "--revision", str(question.revision), *options])
-    return Refusal(
-        f"The arguments of question {question.id} may have changed after you saw them: {edits}. Your approval was not "
-        f"saved. The question is still open, and `signoff show {short(question.id)}{db_flag(db)}` "
-        "prints all of it. "
-        f"To approve this revision: {command}{db_flag(db)}"
-    )
-
-
-def _unseen_state(question: Question, db: str | None) -> Refusal:
-    history = shlex.join(["signoff", "history", question.thread_id, "--json"])
-    return Refusal(
-        f"The state at breakpoint {question.id} has been edited. It is still open. Read the state with "
-        f"`{history}{db_flag(db)}`. To go on with it: {question_text.commands(question)[0]}{db_flag(db)}"
-    )
-
-
-def approve(
-    id: Id,
-    name: As = None,
-    groups: Groups = None,
-    comment: Comment = None,
-    args: Annotated[
-        str | None, typer.Option("--args", metavar="JSON|@FILE", help="Arguments to change, if they are editable.")
-    ] = None,
-    revision: Annotated[
-        int, typer.Option("--revision", metavar="N", help="After an edit: the revision that `show` gave you.")
-    ] = 0,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Approve a request, say Yes to a question, or let a breakpoint go."""
-    edit = None if args is None else parsing.json_option(args, "--args")
-    if args is not None and not isinstance(edit, dict):
-        raise Refusal('--args takes a JSON object, such as {"amount": 100}. Nothing was changed.')
-    id = parsing.folded(id)
-    with _deciding(db, id, groups) as opened:
-        if edit is not None and (shown := opened.get(id)).kind == "approval":
-            edit = {**(shown.value["args"] or {}), **edit}  # As in a form, what is not typed over stays.
-        try:
-            question = opened.approve(id, actor=actor_of(name, groups), args=edit, comment=comment, revision=revision)
-        except QuestionEdited:
-            if (edited := opened.get(id)).kind == "breakpoint":
-                raise _unseen_state(edited, db) from None
-            given = [("--as", name), *(("--group", g) for g in groups or ()), ("--comment", comment), ("--args", args)]
-            options = [word for flag, value in given if value is not None for word in (flag, value)]
-            raise _unseen_edit(edited, options, db) from None
-    _report(question, as_json)
-
-
-def reject(
-    id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
-) -> None:
-    """Reject a request, or say No to a question."""
-    with _deciding(db, id, groups) as opened:
-        _report(opened.reject(parsing.folded(id), actor=actor_of(name, groups), comment=comment), as_json)
-
-
-def answer(
-    id: Id,
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="JSON, else plain text.")],
-    name: As = None,
-    groups: Groups = None,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Answer a question that asks for a value."""
-    with _deciding(db, id, groups) as opened:
-        question = opened.get(parsing.folded(id))
-        if question.kind != "interrupt":
-            # A breakpoint would go on at any value, even "no", and an approval would miss the check of its revision.
-            ways = " or ".join(f"`{command}{db_flag(db)}`" for command in question_text.commands(question))
-            raise Refusal(f"Question {question.id} takes a decision, not a value. Nothing was changed. Use {ways}.")
-        reply = parsing.answer_value(value, question.schema)
-        _report(opened.answer(question.id, reply, actor=actor_of(name, groups)), as_json)

@@ -64,13 +64,14 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove all of these threads' content for good, their audit trail too."""
+    from signoff.inbox.inbox import Inbox
     from signoff.threads.reader import ThreadReader
     from signoff.threads.upkeep import Upkeep
 
     actor = actor_of(person).name
     with open_db(db) as saver:
         reader = ThreadReader(saver)
-        thread_ids = list(dict.fromkeys(trail_id(reader, given) for given in threads))
+        thread_ids = list(dict.fromkeys(trail_id(Inbox(saver), reader, given) for given in threads))
         what = f"{counted(len(thread_ids), 'thread')} ({', '.join(map(repr, thread_ids))})"
         if not yes and sys.stdin.isatty():
             output.note(f"Erase {what} from {reader.location} as {actor}? This cannot be undone. Type yes or no.")

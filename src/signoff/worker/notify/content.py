@@ -1,15 +1,17 @@
 """What a notice says of an event."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from signoff.model.encoding import codec
 from signoff.model.people import Policy
-from signoff.model.questions import Event, StoredQuestion
-from signoff.model.text import moment
-from signoff.model.values import Change, as_json
+from signoff.model.questions import Event, Question, StoredQuestion
+from signoff.model.questions.showing import shown
+from signoff.model.secrets import masked_everywhere
+from signoff.model.values import as_json
 from signoff.storage.db.database import Tx
 from signoff.storage.tables import notices, questions
 
@@ -18,17 +20,20 @@ MAX_FIELD_BYTES = 64 * 1024
 
 @dataclass(frozen=True)
 class NoticeContent:
-    """An event with the question that it is about. For a run's end, `policy` is that of the last question."""
+    """An event with the question that it is about. For a run's end, `latest` is the last that the run asked."""
 
     event: Event
     question: StoredQuestion | None
-    policy: Policy
+    latest: StoredQuestion | None
 
     @classmethod
     def of(cls, tx: Tx, event: Event) -> "NoticeContent":
         question = notices.question_of(tx, event)
-        last = question or questions.latest_on(tx, event.thread_id)
-        return cls(event, question, last.policy if last else Policy())
+        return cls(event, question, question or questions.latest_on(tx, event.thread_id))
+
+    @property
+    def policy(self) -> Policy:
+        return self.latest.policy if self.latest else Policy()
 
     @property
     def graph(self) -> str | None:
@@ -49,30 +54,70 @@ class NoticeContent:
             "graph": self.graph,
             "actor": event.actor,
             "detail": None if event.kind == "asked" else _bounded(event.detail),
-            "question": question and self._question(question),
+            "question": question and self._question(shown(question, event.at.timestamp())),
         }
+        # A comment or an error may quote a credential that the question has, or had before an edit.
+        asked = self.latest and [codec.loads_plain(self.latest.value), [a.edit for a in self.latest.subject.actions]]
+        _mask(data, asked)
         kind = f"{'question' if event.question_id else 'thread'}.{event.kind}"
         notice = {"type": kind, "timestamp": event.at.isoformat(), "data": data}
         return json.dumps(notice | {"brief": True} if brief else notice).encode()
 
-    def _question(self, question: StoredQuestion) -> dict[str, Any]:
-        value = questions.with_edit(question, codec.loads_plain(question.value))
-        shown: dict[str, Any] = {
+    def _question(self, question: Question) -> dict[str, Any]:
+        view = question.view
+        fields: dict[str, Any] = {
             "id": question.id,
-            "node": question.path[-1],
+            "node": question.node,
             "kind": question.kind,
             "open": question.status == "pending",
-            "action": value["action"] if question.kind == "approval" else None,
-            "value": _bounded(value),
+            "title": view.title,
+            "action": view.title if view.actions else None,
+            "actions": [
+                {"name": a.name, "args": _bounded(a.args), "message": _bounded(a.message), "decision": a.decision}
+                for a in view.actions
+            ],
+            "parts": _bounded(view.parts),
+            "value": _bounded(question.value),
             "approvers": self.approvers,
             "requester": self.policy.requester,
-            "deadline": None if question.deadline is None else moment(question.deadline).isoformat(),
+            "deadline": question.deadline and question.deadline.isoformat(),
         }
+        if view.next:
+            fields["next"] = view.next
         if question.changes:
-            shown["changes"] = _bounded([Change(*change)._asdict() for change in question.changes])
+            fields["changes"] = _bounded([change._asdict() for change in question.changes])
         if question.for_operators:
-            shown["for_operators"] = True
-        return shown
+            fields["for_operators"] = True
+        return fields
+
+
+def _mask(data: dict[str, Any], beside: Any = None) -> None:
+    """Mask the credentials in all that users wrote. Ids and names stay whole."""
+    question, changed = data["question"] or {}, []
+    for change in question.get("changes") or ():
+        for name in (change["path"], *re.split(r"[.\[\]]", change["path"])):  # Its name is in its path.
+            changed.append(named := {name: [change["before"], change["after"]]})
+            change["before"], change["after"] = masked_everywhere(named)[name]
+    written = {key: question[key] for key in ("title", "actions", "parts", "value", "changes") if key in question}
+    data["detail"], written = masked_everywhere([data["detail"], written], [beside, changed])
+    question.update(written)
+
+
+def decoded(body: bytes) -> dict[str, Any]:
+    """A stored notice. One that schema 4 or 5 stored has no view of its question, and no masks."""
+    notice: dict[str, Any] = json.loads(body)
+    if (question := notice["data"]["question"]) and "title" not in question:
+        name, value = question["action"], question["value"]
+        action = {"name": name, "decision": None} | {
+            key: name and value and value.get(key) for key in ("args", "message")
+        }
+        question |= {
+            "title": name or question["node"],
+            "actions": [action] if name else [],
+            "parts": None if name else value,
+        }
+        _mask(notice["data"])
+    return notice
 
 
 def _bounded(value: Any) -> Any:

@@ -66,19 +66,7 @@ def _facts(t: Language, kind: str, data: dict[str, Any]) -> Iterator[tuple[str, 
     yield t("Thread"), data["thread_id"]
 
 
-def _subject(t: Language, question: dict[str, Any]) -> Iterator[str]:
-    """What is asked: an approval's message and arguments, or an interrupt's value."""
-    if question.get("for_operators"):
-        yield t("Only operators may read this question.")  # Nothing says who reads a chat room or a mailbox.
-        return
-    for change in (question.get("changes") or [])[:_MAX_FIELDS] if question["open"] else ():
-        path, before, after = (_line(change[part], _MAX_NAME) for part in ("path", "before", "after"))
-        yield _field(t, t("Changed"), f"{path} {before} → {after}")
-    value = question["value"]
-    if question["kind"] == "approval" and value is not None:
-        if value.get("message"):
-            yield _field(t, t("Message"), value["message"])
-        value = value["args"]
+def _listed(t: Language, value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for name, field in islice(value.items(), _MAX_FIELDS):
             yield _field(t, f"• {_line(name, _MAX_NAME)}", field)
@@ -86,6 +74,33 @@ def _subject(t: Language, question: dict[str, Any]) -> Iterator[str]:
             yield "• …"
     elif value is not None:
         yield _field(t, t("Question"), value)
+
+
+def _actions(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those that an event is about. Each of several has its own approval or rejection."""
+    actions, detail = data["question"]["actions"], data["detail"] or {}
+    is_about_one = len(actions) > 1 and "action" in detail
+    return [{"name": detail["action"], "args": detail.get("args")}] if is_about_one else actions
+
+
+def _subject(t: Language, data: dict[str, Any]) -> Iterator[str]:
+    """What is asked: each action with its message and arguments, and whatever else the question says."""
+    question, actions = data["question"], _actions(data)
+    if question.get("for_operators"):
+        yield t("Only operators may read this question.")  # Nothing says who reads a chat room or a mailbox.
+        return
+    for change in (question.get("changes") or [])[:_MAX_FIELDS] if question["open"] else ():
+        path, before, after = (_line(change[part], _MAX_NAME) for part in ("path", "before", "after"))
+        yield _field(t, t("Changed"), f"{path} {before} → {after}")
+    for action in actions:
+        if len(actions) > 1:
+            yield _field(t, t("Action"), action["name"], _MAX_NAME)
+        if action.get("message"):
+            yield _field(t, t("Message"), action["message"])
+        yield from _listed(t, action["args"])
+    if not (actions or question.get("next") or question["title"] == question["node"]):
+        yield _field(t, t("Question"), question["title"])
+    yield from _listed(t, question["parts"])
 
 
 def _clipped(lines: list[str], room: int) -> str:
@@ -98,10 +113,19 @@ def _kind(notice: dict[str, Any]) -> str:
     return "lapsed" if kind == "expired" and (notice["data"]["detail"] or {}).get("approved") else kind
 
 
-def _title(t: Language, notice: dict[str, Any]) -> str:
+def _about(t: Language, notice: dict[str, Any]) -> Any:
     data, question = notice["data"], notice["data"]["question"]
-    about = (question["action"] or question["node"]) if question else data["graph"] or data["thread_id"]
-    title = _field(t, t(_TITLES[_kind(notice)]), about, _MAX_NAME)
+    if not question:
+        return data["graph"] or data["thread_id"]
+    if question.get("next"):
+        return t("Paused before {node}", node=", ".join(question["next"]))
+    # A plain question's title is its own text, which is not for every reader.
+    is_withheld = notice.get("brief") or question.get("for_operators")
+    return ", ".join(action["name"] for action in _actions(data)) or question["node" if is_withheld else "title"]
+
+
+def _title(t: Language, notice: dict[str, Any]) -> str:
+    title = _field(t, t(_TITLES[_kind(notice)]), _about(t, notice), _MAX_NAME)
     return title.replace("=?", "= ?")  # In a mail's header that starts an encoded word, which could hold anything.
 
 
@@ -125,7 +149,7 @@ def compose(notice: dict[str, Any], t: Language, escape: Callable[[str], str]) -
     link: str | None = _link(t, data, escape)
     if not notice.get("brief"):
         facts = [_field(t, label, fact) for label, fact in _facts(t, _kind(notice), data) if fact is not None]
-        subject = list(_subject(t, question)) if question else []
+        subject = list(_subject(t, data)) if question else []
         details = [_clipped(list(map(escape, lines)), _MAX_BODY_BYTES // 2) for lines in (subject, facts)]
         link = link if question else data["url"]  # The facts name the thread.
     return escape(_title(t, notice)), "\n\n".join(filter(None, [_remark(t, notice), *details, link]))

@@ -1,6 +1,5 @@
 """Sending one destination's notices, on a thread of its own so that it holds up no other."""
 
-import json
 import logging
 import queue
 import random
@@ -12,6 +11,7 @@ from signoff.errors import StorageError
 from signoff.storage.db.database import Database
 from signoff.storage.tables import notices
 from signoff.storage.tables.notices import Notice
+from signoff.worker.notify.content import decoded
 from signoff.worker.notify.destinations import Destination, Message, Undelivered
 
 logger = logging.getLogger("signoff.notify")
@@ -73,7 +73,7 @@ class Outbox:
         return not self._stopping.is_set() and self._db.now() >= self._rests_until
 
     def _message(self, leased: list[Notice]) -> Message:
-        contents = [self._linked(json.loads(notice.body)) for notice in leased]
+        contents = [self._linked(decoded(notice.body)) for notice in leased]
         return Message(leased[0].id, contents, self._public_url, set(leased[0].reached))
 
     def _linked(self, content: dict[str, Any]) -> dict[str, Any]:
