@@ -284,6 +284,15 @@ class Actions(Subject):
         edit = self.actions[0].edit
         return value if self.request or edit is None else {**value, "args": deepcopy(edit)}
 
+    def for_chat_pages(self, value: Any) -> Any:
+        if self.request:
+            return value
+        name, verbs = self.actions[0].name, [verb for verb in self.actions[0].verbs if verb != "respond"]
+        args = requests.shown_args(value["args"] or {})
+        action = {"name": name, "args": args, "description": self.actions[0].message or ""}
+        review = {"action_name": name, "allowed_decisions": verbs}
+        return value | {"action_requests": [action], "review_configs": [review]}
+
     def shown_answer(self) -> Any:
         if self.answer is not None:
             return codec.loads_plain(self.answer)

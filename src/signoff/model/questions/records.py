@@ -127,6 +127,10 @@ class Subject(ABC):
         """The question's decoded value as it now stands."""
         return value
 
+    def for_chat_pages(self, value: Any) -> Any:
+        """Its interrupt's value, for front ends that draw buttons for LangChain's requests."""
+        return value
+
     def shown_answer(self) -> Any:
         return None
 
