@@ -1,10 +1,23 @@
-"""The base of the classes through which front ends use a database without knowing its tables."""
+"""What the services share: a saver's database, and the check that an actor is an operator."""
 
 from collections.abc import Callable
 from typing import Any, Concatenate
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of
+from signoff.errors import NotAllowed
+from signoff.model.people import Actor, as_actor
 from signoff.storage.db.database import P, T, Tx
+
+
+class NotOperator(NotAllowed):
+    """Only an operator may do this."""
+
+
+def as_operator(actor: Actor | str, what: str) -> str:
+    """The name of an actor who may do `what`."""
+    if not (actor := as_actor(actor)).is_operator:
+        raise NotOperator(f"{actor.name} is no operator, and so may not {what}. Nothing was changed.")
+    return actor.name
 
 
 class Access:

@@ -11,8 +11,9 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
-from signoff.errors import InvalidAnswer, NotAllowed, UnknownThread
+from signoff.errors import InvalidAnswer, UnknownThread
 from signoff.inbox import listing, trail
+from signoff.inbox.access import as_operator
 from signoff.inbox.listing import wanted
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, as_actor
@@ -34,12 +35,6 @@ def _thread(thread_id: Any) -> str:
 
 def _maybe(actor: Actor | str | None) -> Actor | None:
     return None if actor is None else as_actor(actor)
-
-
-def _operator(actor: Actor | str, what: str) -> str:
-    if not (actor := as_actor(actor)).is_operator:
-        raise NotAllowed(f"{actor.name} is no operator, and so may not {what}. Nothing was changed.")
-    return actor.name
 
 
 def _pauses(thread_id: Any, timeout: Duration | None) -> Iterator[float]:
@@ -194,11 +189,11 @@ class Inbox:
     def declare(self, graph: str, node: str, declared: Mapping[str, Any], *, actor: Actor | str) -> None:
         """Say what "yes" and "no" send to a node's plain questions, waiting and later. Its own code's word wins."""
         place = checked_name(graph, "A graph's name"), checked_name(node, "A node's name")
-        self._db.write(answers.declare, *place, answers_of(declared), _operator(actor, "declare answers"), None)
+        self._db.write(answers.declare, *place, answers_of(declared), as_operator(actor, "declare answers"), None)
 
     def declare_at(self, id: str, declared: Mapping[str, Any], *, actor: Actor | str) -> None:
         """The same for the node of a question, whose schema they have to fit."""
-        name, question = _operator(actor, "declare answers"), self._db.read(question_lists.resolve, id)
+        name, question = as_operator(actor, "declare answers"), self._db.read(question_lists.resolve, id)
         if not shown(question, self._db.now()).view.may_declare:
             raise InvalidAnswer(f"Question {question.id} takes no declared answers. Nothing was changed.")
         encoded = answers_of(declared)
@@ -212,18 +207,18 @@ class Inbox:
 
     def cancel(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Close a thread's questions and stop its run. A running node finishes, and nothing further starts."""
-        decisions.cancel(self._db, _thread(thread_id), _operator(actor, "cancel a thread"))
+        decisions.cancel(self._db, _thread(thread_id), as_operator(actor, "cancel a thread"))
 
     def retry(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Hand a failed thread back to the workers."""
-        self._db.write(decisions.retry, _thread(thread_id), _operator(actor, "retry a thread"))
+        self._db.write(decisions.retry, _thread(thread_id), as_operator(actor, "retry a thread"))
 
     def erase(self, thread_id: Any, *, actor: Actor | str) -> None:
         """Remove all of a thread's content, its audit trail and unsent notices too, and leave one `erased` event.
 
         On SQLite this rewrites the file, so that nothing stays in its free pages. Raises `ThreadBusy` while it runs.
         """
-        deleting.erase(self._db, [_thread(thread_id)], _operator(actor, "erase a thread"))
+        deleting.erase(self._db, [_thread(thread_id)], as_operator(actor, "erase a thread"))
 
     def _endings(self, thread_id: str) -> Iterator[ThreadOutcome | None]:
         """Look at a thread's present run again and again. It gives None until that, or one in its place, has ended."""

@@ -38,14 +38,17 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Approval(Strict):
+class Remark(Strict):
+    comment: Comment = None
+
+
+class Rejection(Remark):
+    answers: dict[str, Any] | None = Field(None, description="`view.answers` as seen. If they changed, it is refused.")
+
+
+class Approval(Rejection):
     revision: Revision = 0
     args: dict[str, Any] | None = Field(None, description="Other arguments, if the question is editable.")
-    comment: Comment = None
-
-
-class Rejection(Strict):
-    comment: Comment = None
 
 
 class Answer(Strict):
@@ -204,13 +207,13 @@ def get_question(id: str, who: SignedIn, services: Served) -> Json:
 @router.post("/questions/{id}/approve", response_model=Question)
 def approve(id: str, who: SignedIn, services: Served, body: Approval | None = None) -> Json:
     """Approve, send a declared Yes, or let a breakpoint go. Sending the same vote again changes nothing."""
-    return Json(services.inbox.approve(id, actor=who.actor, **dict(body or Approval.model_validate({}))))
+    return Json(services.inbox.reply(id, Reply("approve", who.actor, **dict(body or Approval.model_validate({})))))
 
 
 @router.post("/questions/{id}/reject", response_model=Question)
 def reject(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
     """Reject, or say No to a plain question. Unless that has been declared, No stops the run."""
-    return Json(services.inbox.reject(id, actor=who.actor, comment=body and body.comment))
+    return Json(services.inbox.reply(id, Reply("reject", who.actor, **dict(body or ()))))
 
 
 @router.post("/questions/{id}/decide", response_model=Question)
@@ -229,9 +232,9 @@ def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
 
 
 @router.post("/questions/{id}/stop", response_model=Question)
-def stop(id: str, who: SignedIn, services: Served, body: Rejection | None = None) -> Json:
+def stop(id: str, who: SignedIn, services: Served, body: Remark | None = None) -> Json:
     """Stop the run of a plain question or a breakpoint. Its node gets no answer."""
-    return Json(services.inbox.reply(id, Reply("stop", who.actor, comment=body and body.comment)))
+    return Json(services.inbox.reply(id, Reply("stop", who.actor, **dict(body or ()))))
 
 
 @router.post("/questions/{id}/declare", response_model=Question)

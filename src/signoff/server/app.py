@@ -25,12 +25,13 @@ from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.middleware import Guards
 from signoff.server.principals import Proxy
 from signoff.server.sdk.broadcasts import broadcast_of
-from signoff.server.services import Authenticate, Graph, Services, Settings
+from signoff.server.services import Authenticate, Services, Settings
 from signoff.server.tracing import HideLinkSecret
 from signoff.server.turns import write_turns
 from signoff.server.web import refusals
-from signoff.threads.reader import ThreadReader
 from signoff.threads.runs import Runs
+from signoff.threads.service import Threads
+from signoff.threads.steering import Graph
 from signoff.worker.worker import Sender, Worker, observed
 
 
@@ -85,9 +86,8 @@ def create_app(
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
     settings, users = Settings(authenticate, proxy, public_metrics, steerable, sign_in_url), Users(saver)
-    app.state.services = Services(
-        saver, Inbox(saver), ThreadReader(saver), Runs(saver), users, named, context, settings, users.csrf_secret()
-    )
+    runs = Runs(saver, Threads(saver, named, steerable), context)
+    app.state.services = Services(saver, Inbox(saver), runs.threads, runs, users, named, settings, users.csrf_secret())
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)
     in_turn = Depends(write_turns())

@@ -6,7 +6,6 @@ in the form field `csrf` or the header `x-csrf-token`, so no route checks that f
 
 import hmac
 import inspect
-import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal, TypeVar
@@ -15,7 +14,8 @@ from urllib.parse import quote
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from signoff.inbox.users import KEY_PREFIX, LIFETIMES
+from signoff.inbox.access import as_operator
+from signoff.inbox.users import KEY_PREFIX, LIFETIMES, tidy
 from signoff.server.principals import Principal, vouched_for
 from signoff.server.problems import Problem
 from signoff.server.services import Authenticate, prefix_of, services_of
@@ -73,12 +73,7 @@ def _key_of(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     # A sign-in proxy may pass on a bearer token of its own.
     ours = services_of(request).settings.proxy is None or token.strip().startswith(KEY_PREFIX)
-    return _tidy(request.headers.get("x-api-key") or (token if scheme.lower() == "bearer" and ours else ""))
-
-
-def _tidy(secret: str) -> str:
-    """A secret as it was issued, from one as it was typed or pasted."""
-    return "".join(unicodedata.normalize("NFKC", secret[:500]).split()).lower()
+    return tidy(request.headers.get("x-api-key") or (token if scheme.lower() == "bearer" and ours else ""))
 
 
 async def _attempt(request: Request, kind: str, secret: str, look_up: Callable[[], T | None]) -> T:
@@ -111,8 +106,7 @@ def known_caller(request: Request) -> Principal | None:
 
 
 async def operator(who: SignedIn) -> Principal:
-    if not who.is_operator:
-        raise Problem(403, "NotOperator", f"This is for operators, and {who.name} is not one. Nothing was changed.")
+    as_operator(who.actor, "use this route")
     return who
 
 
@@ -142,15 +136,12 @@ async def sign_in(
     A link is `/sign-in?link=SECRET`. Call this from a POST only, since chat and mail programs fetch links.
     A link works again for a moment with the same `page`, the random text that its form carried.
     """
-    services, secret = services_of(request), _tidy(secret)
+    services, secret = services_of(request), tidy(secret)
     if services.settings.authenticate is not None:
         raise Problem(404, "NotFound", "This application has a sign-in of its own. Use that.")
     if is_cross_site(request):
         raise Problem(403, "WrongCsrfToken", "That form was sent from another site. Open the sign-in page here.")
-    open_session = partial(services.users.open_session, kind, secret)
-    if kind == "link":
-        open_session = partial(services.redemptions.redeem, secret, page, open_session)
-    session = await _attempt(request, kind, secret, open_session)
+    session = await _attempt(request, kind, secret, partial(services.users.open_session, kind, secret, page))
     response.set_cookie(
         session_cookie(request),
         session,

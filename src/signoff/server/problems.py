@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 
 from signoff import errors
 from signoff.model.values import jsonable
+from signoff.threads.refusals import InvalidInput, UnknownGraph
 
 logger = logging.getLogger("signoff.server")
 
@@ -22,7 +23,9 @@ _STATUSES: dict[type[Exception], int] = {
     errors.NotAllowed: 403,
     errors.UnknownQuestion: 404,
     errors.UnknownThread: 404,
+    UnknownGraph: 404,
     errors.QuestionExpired: 410,
+    InvalidInput: 422,
     errors.InvalidAnswer: 422,
     errors.InvalidUpdateError: 422,
     errors.EmptyInputError: 422,

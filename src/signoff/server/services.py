@@ -2,22 +2,20 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Request
 
 from signoff.checkpoint.base import BaseCheckpointSaver
-from signoff.graph.compiled import CompiledStateGraph
 from signoff.inbox.inbox import Inbox
 from signoff.inbox.users import Users
 from signoff.model.runtime import RunControl
 from signoff.server.principals import Principal, Proxy
-from signoff.server.redemptions import Redemptions
 from signoff.server.throttle import Throttle
-from signoff.threads.reader import ThreadReader
 from signoff.threads.runs import Runs
+from signoff.threads.service import Threads
+from signoff.threads.steering import Graph
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 Authenticate = Callable[[Request], Principal | Awaitable[Principal | None] | None]
 
 
@@ -39,22 +37,16 @@ class Services:
 
     saver: BaseCheckpointSaver
     inbox: Inbox
-    threads: ThreadReader
+    threads: Threads
     runs: Runs
     users: Users
     graphs: Mapping[str, Graph]
     """By name, all on this database. A thread's graph may be missing: the inbox can be served alone."""
-    context: Any
     settings: Settings
     csrf_secret: str = field(repr=False)
     control: RunControl = field(default_factory=RunControl)
     """Asked to drain when the server stops. Give it to runs; a response that never ends must watch it."""
     throttle: Throttle = field(default_factory=Throttle)
-    redemptions: Redemptions = field(default_factory=Redemptions)
-
-    def context_for(self, thread_id: str) -> Any:
-        """The `context` of a run on this thread, as a worker would give it."""
-        return self.context(thread_id) if callable(self.context) else self.context
 
 
 def services_of(request: Request) -> Services:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from signoff.engine import records
+from signoff.engine.program import lacks_node
 from signoff.errors import UnknownThread
 from signoff.inbox.access import Access, reads
 from signoff.model import ids, keys
@@ -150,12 +151,13 @@ class ThreadReader(Access):
         values = {key: codec.loads_plain(blob) for key, blob in blobs.items() if key != checkpoints.META}
         return GraphState(ns, values, meta.get("user", {}).get("lc_agent_name"), meta.get("parents", {}))
 
-    def waiting_nodes(self, thread_id: str) -> list[str]:
-        """Those of the unfinished top-level step, and those within them that lead to its questions."""
+    def missing_node(self, thread_id: str, reason: str) -> str | None:
+        """The node at which a thread waits, if a worker's lack of it is the `reason` why it is stuck."""
         if (head := self._db.read(checkpoints.latest, thread_id, "")) is None:
-            return []
+            return None
         asked = self._db.read(questions.of_round, thread_id, head.round)
-        return [*(task.node for task in head.tasks), *(name for question in asked for name in question.place.path)]
+        nodes = [*(task.node for task in head.tasks), *(name for question in asked for name in question.place.path)]
+        return next((node for node in nodes if reason == str(lacks_node(thread_id, node))), None)
 
     def early_results(self, thread_id: str) -> list[Result]:
         """Those of the top-level step that is unfinished."""

@@ -12,7 +12,6 @@ from signoff.server.auth import Operator, SignedIn
 from signoff.server.problems import Json
 from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import SearchAssistants
-from signoff.server.sdk.lookup import graph_named
 from signoff.server.services import Served
 from signoff.threads.runs import contains
 
@@ -53,7 +52,7 @@ def search_assistants(body: SearchAssistants, services: Served, who: Operator) -
 @router.get("/assistants/{assistant_id:path}/graph")
 def get_graph(assistant_id: str, services: Served, who: Operator, xray: Annotated[int | bool, Query()] = False) -> Json:
     """Nodes and edges. `xray` opens subgraphs."""
-    picture = graph_named(services, assistant_id).get_graph(xray=xray)
+    picture = services.threads.graph_named(assistant_id).get_graph(xray=xray)
     return Json(picture.to_json())
 
 
@@ -67,7 +66,7 @@ def _described(schema: Callable[[], Any]) -> Any:
 
 @router.get("/assistants/{assistant_id:path}/schemas")
 def get_schemas(assistant_id: str, services: Served, who: Operator) -> Json:
-    graph = graph_named(services, assistant_id)
+    graph = services.threads.graph_named(assistant_id)
     return Json(
         {
             "graph_id": graph.name,
@@ -82,4 +81,4 @@ def get_schemas(assistant_id: str, services: Served, who: Operator) -> Json:
 
 @router.get("/assistants/{assistant_id:path}")
 def get_assistant(assistant_id: str, services: Served, who: Operator) -> Json:
-    return Json(_assistant(graph_named(services, assistant_id).name))
+    return Json(_assistant(services.threads.graph_named(assistant_id).name))

@@ -5,7 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from signoff.constants import END
+from signoff.model import control
+from signoff.model.config import plain_entries
 from signoff.model.text import checked_name
+from signoff.server.problems import Problem
+from signoff.threads.runs import RunRequest
 
 MAX_PAGE = 1000
 
@@ -140,6 +144,26 @@ class Command(Body):
         """Null is an answer when it stands alone, and otherwise a field that was left empty."""
         return self.resume is not None or self.model_fields_set == {"resume"}
 
+    def read(self) -> control.Command[Any]:
+        update = self.update
+        if isinstance(update, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in update):
+            update = list(map(tuple, update))
+        goto = [to if isinstance(to, str) else control.Send(to.node, to.input) for to in self.goto]
+        return control.Command(resume=self.resume if self.resumes else control.UNSET, update=update, goto=goto)
+
+
+def _storable(given: Labels, what: str, thread_id: str) -> Labels:
+    """A client's entries, which may not be the engine's own, nor any that a worker would be left without.
+
+    Credentials are the exception: this run gets them, and they are never stored.
+    """
+    entries = plain_entries(given)
+    for key, value in given.items():
+        if key not in entries and (key, value) != ("thread_id", thread_id):
+            detail = f"{what} may not set {key!r:.80}: the name is reserved, or the value is nested too deeply."
+            raise Problem(422, "InvalidRequest", f"{detail} Nothing was changed.")
+    return entries
+
 
 class Config(Body):
     configurable: Labels = Field(default_factory=dict)
@@ -179,16 +203,31 @@ class CreateRun(Placed):
             raise ValueError("A run takes `input` or `command`, not both")
         return self
 
-    @property
-    def resumes(self) -> bool:
-        return self.command is not None and self.command.resumes
+    def request(self, thread_id: str) -> RunRequest:
+        config = dict(self.config) | {
+            "configurable": _storable(self.config.configurable, "config.configurable", thread_id),
+            "metadata": _storable(self.config.metadata | self.metadata, "metadata", thread_id),
+        }
+        return RunRequest(
+            self.assistant_id,
+            self.place(thread_id),
+            self.input,
+            None if self.command is None else self.command.read(),
+            {key: value for key, value in config.items() if value},
+            (self.interrupt_before, self.interrupt_after),
+            may_create=self.if_not_exists == "create",
+        )
 
     @property
     def resolves(self) -> bool:
         """It only sends the thread from where it stands to the end, as a front end's "Mark as resolved" does."""
         command, is_present = self.command, len(self.place("")) == 1
         return (
-            command is not None and command.goto == [END] and command.update is None and not self.resumes and is_present
+            command is not None
+            and command.goto == [END]
+            and command.update is None
+            and not command.resumes
+            and is_present
         )
 
     @property

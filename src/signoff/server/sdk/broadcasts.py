@@ -5,12 +5,11 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from signoff.engine.observe.outlet import Reader
-from signoff.engine.run.thread import Found
 from signoff.server.problems import logger
 from signoff.server.sdk.events import GAP, Cursor, Event, Feed
 from signoff.server.sdk.modes import Modes
 from signoff.server.sdk.responses import has_interrupts
+from signoff.threads.running import Listener
 from signoff.threads.runs import Runs
 
 _MAX_WAITING = 4
@@ -46,18 +45,14 @@ _subscriptions: dict[tuple[Runs, str], tuple[Subscription, ...]] = {}
 """By application and thread. The worker's threads read it too, so a value is replaced and never changed."""
 
 
-class Broadcast:
+class Broadcast(Listener):
     """Listens to one run. Its public methods may be called on any thread."""
 
     def __init__(self, key: tuple[Runs, str], loop: asyncio.AbstractEventLoop, is_listed: bool) -> None:
-        self._key, self._loop, self._fence = key, loop, 0
+        self._key, self._loop = key, loop
         self._is_listed, self._is_offered = is_listed, False
         self._modes, self._feed = Modes(["values", "messages-tuple"]), Feed()
-        modes = sorted(self._modes.needed)
-        self.reader = Reader(modes, several=True, subgraphs=True, version="v1", listener=self._hear)
-
-    def admit(self, found: Found) -> None:
-        self._fence = found.thread.fence + 1
+        super().__init__(self._modes.needed)
 
     def listed(self) -> None:
         """The run is now among its thread's runs, where followers learn of its start."""
@@ -68,12 +63,12 @@ class Broadcast:
         with suppress(RuntimeError):  # The server's loop has closed.
             self._loop.call_soon_threadsafe(self._feed.end)
 
-    def _hear(self, path: tuple[str, ...], source: str, data: Any) -> None:
+    def hear(self, path: tuple[str, ...], mode: str, data: Any) -> None:
         # Followers read a pause from the database, as they do that of another process.
-        if source == "values" and (path or has_interrupts(data)):
+        if mode == "values" and (path or has_interrupts(data)):
             return
         try:
-            made = [told for told, _ in self._modes.events_of(path, source, data)]
+            made = [told for told, _ in self._modes.events_of(path, mode, data)]
         except Exception:  # A run must not fail for being watched.
             logger.exception("A chunk of thread %r cannot be sent to those who follow it.", self._key[1])
             made = [GAP]
@@ -91,7 +86,7 @@ class Broadcast:
             self._is_offered = True
             for subscription in _subscriptions.get(self._key, ()):
                 if len(subscription.waiting) < _MAX_WAITING:
-                    subscription.waiting.append(Live(self._fence, Cursor(self._feed)))
+                    subscription.waiting.append(Live(self.fence, Cursor(self._feed)))
                 subscription.arrived.set()
 
 

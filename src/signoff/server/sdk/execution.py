@@ -1,35 +1,23 @@
 """A run under way in this process. It is a task of its own, so it outlives the request that began it."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
-from signoff.engine.drivers import aio
-from signoff.engine.drivers.effects import Steps
-from signoff.engine.run.thread import Found
-from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, UnknownThread, is_invalid_resume
-from signoff.graph import calling
-from signoff.model.control import UNSET, Command
-from signoff.model.questions import addressing
+from signoff.errors import GraphDrained, StorageError, ThreadBusy, ThreadCancelled, is_invalid_resume
+from signoff.model.people import Actor
 from signoff.model.secrets import without_secrets
-from signoff.model.threads import ThreadRow
-from signoff.server import steering
-from signoff.server.principals import Principal
-from signoff.server.problems import problem_of
-from signoff.server.sdk import displacing, responses
+from signoff.server.problems import logger, problem_of
+from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.broadcasts import broadcast_of
 from signoff.server.sdk.events import Cursor, Feed, event
-from signoff.server.sdk.lookup import blaming_the_request
 from signoff.server.sdk.modes import Modes
-from signoff.server.sdk.planning import Plan
-from signoff.server.sdk.state import cancel_thread
 from signoff.server.services import Services
-from signoff.threads.runs import Ended, RunRow, Runs
-
-logger = logging.getLogger("signoff.server")
+from signoff.threads.refusals import blaming_the_request
+from signoff.threads.running import Run
+from signoff.threads.runs import Ended, Plan, RunRow, Runs
 
 KEPT_SECONDS = 120.0
 
@@ -46,47 +34,23 @@ class ActiveRun:
     error: dict[str, Any] | None = None
     is_deserted = False
     """The client that began it has left."""
-    _seen: ThreadRow
-    """The thread just before this run claimed it."""
 
-    def __init__(self, services: Services, who: Principal, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
-        self._services, self._who, self._plan, self._body = services, who, plan, body
-        self.feed, self._modes = Feed(), Modes(modes if who.is_operator else ())
+    def __init__(self, services: Services, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
+        self._services, self._plan, self._body = services, plan, body
+        self.feed, self._modes = Feed(), Modes(modes if plan.actor.is_operator else ())
         self.from_start = Cursor(self.feed)
         """For the client that begins it. Whoever starts the run closes it."""
         self.last_event_at: dict[str, int] = {}
         """For each of its checkpoints, the number of the last event that led to it."""
         self._broadcast = broadcast_of(services.runs, plan.thread_id, is_listed=False)
         self._begun: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
-        self._cancelled = False
+        self._run = Run(services.runs, plan, self._modes.needed, body.stream_subgraphs, self._broadcast)
 
     async def start(self) -> RunRow:
         """Return once the run has its thread, and any decision is committed; or raise why it was refused."""
         running[self._plan.run_id] = self
-        self._task = asyncio.create_task(self._run())
+        self._task = asyncio.create_task(self._drive())
         return await asyncio.shield(self._begun)
-
-    def _admit(self, found: Found) -> None:
-        steering.check(self._services, self._plan.graph, self._plan.intent, found)
-        if (guessed := self._plan.guessed) and guessed.kind != "breakpoint":
-            addressing.check_goto(guessed, self._plan.intent.goto)
-        if self._plan.undoes not in (None, found.thread.fence):
-            raise ThreadBusy(f"Another run has taken thread {self._plan.thread_id!r:.80}. Nothing ran. Try again.")
-        self._seen = found.thread
-        if self._broadcast is not None:
-            self._broadcast.admit(found)
-
-    def _steps(self, loop: asyncio.AbstractEventLoop) -> Steps[None]:
-        plan, needed = self._plan, self._modes.needed
-        # The first chunk of "checkpoints" comes straight after the claim.
-        modes = sorted({"checkpoints", *needed})
-        options = plan.options | {"subgraphs": bool(needed) and self._body.stream_subgraphs}
-        listeners = [self._broadcast.reader] if self._broadcast else []
-        call = calling.prepare(plan.graph, plan.input, plan.config, options, plan.graph.debug, modes, loop, listeners)
-        call.settings.options.admit, call.settings.options.served = self._admit, True
-        result = yield from call.steps()
-        self.output = calling.returned(call, result, {}) if self._who.is_operator else {}
-        self._cancelled = result.cancelled
 
     async def _shown(self, values: Any) -> Any:
         if responses.has_interrupts(values):
@@ -101,8 +65,8 @@ class ActiveRun:
         if source == "checkpoints" and not path:
             self.last_event_at[data["config"]["configurable"]["checkpoint_id"]] = self.feed.count - 1
 
-    async def _run(self) -> None:
-        chunks: Any = aio.stream(self._steps)
+    async def _drive(self) -> None:
+        chunks = self._run.chunks
         place, kept = (self._services.runs, self._plan.thread_id), False
         try:
             if await self._begin(chunks):
@@ -126,7 +90,7 @@ class ActiveRun:
             with blaming_the_request():
                 first = await anext(chunks)
             metadata = without_secrets(self._body.metadata)
-            row = await asyncio.to_thread(self._services.runs.begin, self._seen, run_id, metadata)
+            row = await asyncio.to_thread(self._services.runs.begin, self._run.seen, run_id, metadata)
             if self._broadcast is not None:
                 self._broadcast.listed()
             self.feed.put(event("metadata", {"run_id": run_id, "attempt": 1}))
@@ -142,7 +106,7 @@ class ActiveRun:
         try:
             async for chunk in chunks:
                 await self._put(chunk)
-            self.output = await self._shown(self.output)
+            self.output = await self._shown(self._run.output)
         except ThreadCancelled:
             self.output = {}
             return Ended("interrupted")
@@ -150,11 +114,11 @@ class ActiveRun:
             self._tell(error, problem_of(error).detail)
             return None
         except (Exception, SystemExit) as error:
-            hidden = not self._who.is_operator and not is_invalid_resume(error)
+            hidden = not self._plan.actor.is_operator and not is_invalid_resume(error)
             self._tell(error, "Your answer was saved, and the run then failed." if hidden else str(error))
             logger.error("A run on thread %r failed.", self._plan.thread_id, exc_info=error)
             return Ended("error", {"error": type(error).__name__, "message": f"{error!s:.2000}"})
-        return Ended("interrupted" if self._cancelled else "success")
+        return Ended("interrupted" if self._run.was_cancelled else "success")
 
     def _tell(self, error: BaseException, message: str) -> None:
         self.error = {"error": type(error).__name__, "message": message[:2000]}
@@ -170,33 +134,21 @@ class ActiveRun:
     def client_left(self) -> None:
         self.is_deserted = True
         if self._body.on_disconnect == "cancel":
-            self.interrupt(self._who)
+            self.interrupt(self._plan.actor)
 
-    def interrupt(self, who: Principal) -> None:
-        """Cancel the run, unless it carries a decision: that is always carried out."""
-        decides = isinstance(self._plan.input, Command) and self._plan.input.resume is not UNSET
-        if not self.feed.ended.is_set() and not decides and self._seen.due_at is None:
-            asyncio.get_running_loop().run_in_executor(None, self._cancel, who)
-
-    def _cancel(self, who: Principal) -> None:
-        with suppress(UnknownThread):
-            displacing.cancel(self._services, who, self._plan.thread_id, self._seen.fence + 1)
+    def interrupt(self, actor: Actor) -> None:
+        if not self.feed.ended.is_set():
+            asyncio.get_running_loop().run_in_executor(None, self._run.interrupt, actor)
 
 
 class Resolution(ActiveRun):
     """`goto: "__end__"` alone. It cancels the thread, so its questions close and no node runs."""
 
     async def start(self) -> RunRow:
-        row = await asyncio.to_thread(self._resolve)
+        row = await asyncio.to_thread(self._services.runs.resolve, self._plan, self._body.metadata)
+        self.output = await asyncio.to_thread(responses.present_values, self._services, row.thread_id)
         self.feed.put(event("metadata", {"run_id": row.run_id, "attempt": 1}))
         for told, mode in self._modes.events_of((), "values", self.output):
             self.feed.put(told, mode)
         self.feed.end()
         return row
-
-    def _resolve(self) -> RunRow:
-        services, thread_id = self._services, self._plan.thread_id
-        thread = services.threads.get(thread_id)
-        cancel_thread(services, self._who, thread_id)
-        self.output = responses.present_values(services, thread_id)
-        return services.runs.record_cancel(thread, self._plan.run_id, without_secrets(self._body.metadata))

@@ -18,7 +18,6 @@ from signoff.server.sdk import responses
 from signoff.server.sdk.bodies import Name
 from signoff.server.sdk.broadcasts import Subscription
 from signoff.server.sdk.events import GAP, Event, event
-from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.sending import EventStream
 from signoff.server.services import Served, Services
 from signoff.threads.runs import RunRow
@@ -81,7 +80,7 @@ class _Follower:
         if before is not None and (thread is None or thread.nonce != before.nonce):
             raise Problem(404, "UnknownThread", f"Thread {self._thread_id!r:.80} has been deleted.")
         if thread is None:
-            thread_named(self._services, self._thread_id)
+            self._services.threads.labelled(self._thread_id)
             return None
         if thread == before and self._current is None and not self.subscription.waiting:
             return None

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 
 from signoff.model.secrets import without_secrets
 from signoff.server.sdk.bodies import CreateRun
-from signoff.server.sdk.planning import Plan
-from signoff.threads.runs import RunRow, Runs
+from signoff.threads.runs import Plan, RunRow, Runs
 
 KEPT_SECONDS = 3600.0
 

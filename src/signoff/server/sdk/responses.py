@@ -8,10 +8,10 @@ from signoff.constants import INTERRUPT
 from signoff.errors import GraphChanged, UnknownQuestion
 from signoff.model import ids, keys
 from signoff.model.control import Interrupt
+from signoff.model.questions.showing import shown
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.server.problems import Problem
-from signoff.server.sdk.lookup import thread_named
 from signoff.server.services import Services
 from signoff.threads.reader import ThreadReader
 from signoff.threads.runs import Listed, RunRow
@@ -24,22 +24,8 @@ def time_of(timestamp: float) -> str:
 
 
 def _with_buttons(threads: ThreadReader, question_id: str, value: Any) -> Any:
-    """An approval's value, made a `HITLRequest` too, which is what LangChain's front ends show buttons for.
-
-    A plain question that only looks like an approval stays as it is: its code could take their "reject" for a yes.
-    """
-    if isinstance(value, dict) and value.keys() >= {"action", "args"}:
-        with suppress(UnknownQuestion):
-            if (question := threads.stored_question(question_id)).kind == "approval":
-                name, args = question.action, value["args"]
-                editable = question.policy.editable and isinstance(args, Mapping)
-                action = {
-                    "name": name,
-                    "args": args if isinstance(args, Mapping) else {"value": args} if args is not None else {},
-                }
-                action["description"] = value.get("description") or value.get("message") or ""
-                review = {"action_name": name, "allowed_decisions": ["approve", *["edit"] * editable, "reject"]}
-                return value | {"action_requests": [action], "review_configs": [review]}
+    with suppress(UnknownQuestion):
+        return threads.stored_question(question_id).subject.for_chat_pages(value)
     return value
 
 
@@ -115,9 +101,9 @@ def _without_code(threads: ThreadReader, thread_id: str) -> Shape:
         return {"values": None, "interrupts": {}}
     waiting: dict[str, list[Shape]] = {}
     for question in threads.questions_on(thread_id):
-        if question.status == "pending" and question.kind != "breakpoint":
-            task = ids.task_id(thread.nonce, question.round, int(keys.top_task(question.key).partition(".")[2]))
-            value = _with_buttons(threads, question.id, threads.as_question(question).value)
+        if question.status == "pending" and question.subject.is_interrupt:
+            task = ids.task_id(thread.nonce, question.place.round, int(keys.top_task(question.key).partition(".")[2]))
+            value = question.subject.for_chat_pages(shown(question, threads.now()).value)
             waiting.setdefault(task, []).append({"id": question.id, "value": value})
     return {"values": head.values(), "interrupts": waiting}
 
@@ -136,7 +122,7 @@ def contents_of(services: Services, thread: Listed) -> Shape:
 
 def present_values(services: Services, thread_id: str) -> Any:
     """A thread's values as they are now, with its open questions. It reads the database."""
-    contents = contents_of(services, thread_named(services, thread_id))
+    contents = contents_of(services, services.threads.labelled(thread_id))
     values, waiting = contents["values"], [each for task in contents["interrupts"].values() for each in task]
     return {**(values if isinstance(values, dict) else {}), INTERRUPT: waiting} if waiting else values
 

@@ -15,7 +15,6 @@ from signoff.server.problems import Json, Problem
 from signoff.server.sdk import execution, queueing, responses
 from signoff.server.sdk.bodies import CreateRun, Limit, Mode, Name, Offset
 from signoff.server.sdk.events import GAP, Cursor, Event, event
-from signoff.server.sdk.lookup import thread_named
 from signoff.server.sdk.sending import EventStream, unless_client_leaves
 from signoff.server.sdk.starting import enqueue, start
 from signoff.server.services import Served, Services
@@ -98,14 +97,14 @@ def list_runs(
     select: Annotated[list[str] | None, Query()] = None,
 ) -> Json:
     """The runs that clients and workers have made, newest first."""
-    graph = thread_named(services, thread_id).graph
+    graph = services.threads.labelled(thread_id).graph
     rows = [row for row in _runs_on(services, thread_id) if status in (None, row.status)]
     return Json([responses.selected(responses.run_of(row, graph), select) for row in rows[offset : offset + limit]])
 
 
 @router.get("/{run_id:uuid}")
 def get_run(thread_id: Name, run_id: UUID, services: Served, who: Operator) -> Json:
-    return Json(responses.run_of(_run_named(services, thread_id, run_id), thread_named(services, thread_id).graph))
+    return Json(responses.run_of(_run_named(services, thread_id, run_id), services.threads.labelled(thread_id).graph))
 
 
 async def _ended(services: Services, thread_id: str, run_id: UUID) -> RunRow:
@@ -183,15 +182,6 @@ async def join_stream(
     return response
 
 
-def _cancel(services: Services, who: Principal, thread_id: str, run_id: UUID) -> None:
-    thread, row = services.threads.find(thread_id), _run_named(services, thread_id, run_id)
-    if thread is not None and thread.status == "cancelled" and not row.is_over:
-        return  # A chat's Stop may cancel twice: by leaving the stream, and here.
-    if thread is None or row.is_over or not services.runs.cancel(thread_id, who.name, fence=thread.fence):
-        detail = f'Run {run_id} has paused or ended. Nothing was changed. To cancel its thread, use as_node="__end__".'
-        raise Problem(409, "RunEnded", detail)
-
-
 @router.post("/{run_id:uuid}/cancel", status_code=204)
 async def cancel_run(
     thread_id: Name,
@@ -209,6 +199,7 @@ async def cancel_run(
     for ticket in queueing.find(services.runs, thread_id, str(run_id)):
         if await ticket.cancel():
             return
-    await asyncio.to_thread(_cancel, services, who, thread_id, run_id)
+    row = await asyncio.to_thread(_run_named, services, thread_id, run_id)
+    await asyncio.to_thread(services.runs.cancel, who.actor, row)
     if wait:
         await unless_client_leaves(request.receive, _ended(services, thread_id, run_id))

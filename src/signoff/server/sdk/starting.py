@@ -3,21 +3,19 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
 
 from fastapi import Request
 
 from signoff.errors import ThreadBusy
+from signoff.graph.calling import CallOptions
 from signoff.server.principals import Principal
 from signoff.server.problems import REFUSALS, Problem, logger, problem_of
-from signoff.server.sdk import displacing, execution
+from signoff.server.sdk import execution
 from signoff.server.sdk.bodies import CreateRun
 from signoff.server.sdk.execution import ActiveRun, Resolution
-from signoff.server.sdk.lookup import thread_named
-from signoff.server.sdk.planning import Plan, plan
 from signoff.server.sdk.queueing import Ticket
 from signoff.server.services import Services
-from signoff.threads.runs import RunRow
+from signoff.threads.runs import Plan, Rollback, RunRow
 
 MAX_WAIT_SECONDS = 120.0
 _STOP_SECONDS = 0.5
@@ -28,10 +26,10 @@ _POLL_SECONDS = 0.1
 class _Start:
     """A request on its way to its thread. While it waits nothing is stored, and each try is checked afresh."""
 
-    def __init__(self, services: Services, who: Principal, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
-        self._services, self._who, self._plan, self._body, self._modes = services, who, plan, body, modes
+    def __init__(self, services: Services, plan: Plan, body: CreateRun, modes: Collection[str]) -> None:
+        self._services, self._plan, self._body, self._modes = services, plan, body, modes
         self._is_patient = body.multitask_strategy not in (None, "reject")
-        self._rollback: displacing.Rollback | None = None
+        self._rollback: Rollback | None = None
         self.ticket = Ticket(services.runs, plan, body)
         self.is_waiting = asyncio.Event()
 
@@ -53,35 +51,27 @@ class _Start:
                 if client_left is not None and await client_left():
                     raise
                 if self._body.if_not_exists == "reject":  # It must not bring back a thread that has been deleted.
-                    await asyncio.to_thread(thread_named, services, self._plan.thread_id)
+                    await asyncio.to_thread(services.threads.labelled, self._plan.thread_id)
 
     async def _try(self) -> tuple[ActiveRun, RunRow]:
         if self.ticket.row.is_over:
             raise Problem(409, "RunCancelled", "The run was cancelled while it waited for its thread. Nothing ran.")
         if self.ticket.must_wait:
             raise ThreadBusy(f"Other runs wait for thread {self._plan.thread_id!r:.80}. Nothing ran. Try again later.")
-        kind = Resolution if self._body.resolves else ActiveRun
-        run = kind(self._services, self._who, await self._present_plan(), self._body, self._modes)
+        plan = self._plan
+        if self._rollback is not None:
+            plan = await asyncio.to_thread(self._services.runs.after_rollback, plan, self._rollback)
+        run = (Resolution if self._body.resolves else ActiveRun)(self._services, plan, self._body, self._modes)
         return run, await run.start()
-
-    async def _present_plan(self) -> Plan:
-        """A rollback holds only while no other run has had the thread, and a client's own checkpoint outranks it."""
-        planned, rollback = self._plan, self._rollback
-        if rollback is None or "checkpoint_id" in planned.intent.place:
-            return planned
-        if (await asyncio.to_thread(self._services.threads.get, planned.thread_id)).fence != rollback.fence:
-            return planned
-        configurable = planned.config["configurable"] | {"checkpoint_id": rollback.checkpoint_id}
-        return replace(planned, config=planned.config | {"configurable": configurable}, undoes=rollback.fence)
 
     async def _make_way(self, holder: ActiveRun | None) -> None:
         services, thread_id, strategy = self._services, self._plan.thread_id, self._body.multitask_strategy
         if not self._body.starts_anew:
             return
         if strategy == "interrupt" and holder is not None:
-            holder.interrupt(self._who)
+            holder.interrupt(self._plan.actor)
         elif strategy == "rollback" and not self.ticket.must_wait:
-            done = await asyncio.to_thread(displacing.roll_back, services, self._who, thread_id)
+            done = await asyncio.to_thread(services.runs.roll_back, self._plan.actor, thread_id)
             self._rollback = done or self._rollback
         elif strategy is None:
             self._is_patient = self._is_patient or await _was_stopped(services, thread_id, holder)
@@ -94,19 +84,24 @@ class _Start:
         return thread is not None and thread.due_at is not None
 
 
+async def _plan(services: Services, who: Principal, thread_id: str, body: CreateRun) -> Plan:
+    durability = body.durability or (None if body.checkpoint_during else "exit")
+    options = CallOptions(control=services.control, durability=durability)
+    return await asyncio.to_thread(services.runs.plan, who.actor, body.request(thread_id), options)
+
+
 async def start(
     request: Request, services: Services, who: Principal, thread_id: str, body: CreateRun, modes: Collection[str]
 ) -> tuple[ActiveRun, RunRow]:
     """Begin a run, or raise why it was refused. The request lasts until then."""
-    starting = _Start(services, who, await asyncio.to_thread(plan, services, who, thread_id, body), body, modes)
+    starting = _Start(services, await _plan(services, who, thread_id, body), body, modes)
     with starting.ticket.held():
         return await starting.begin(request.is_disconnected)
 
 
 async def enqueue(services: Services, who: Principal, thread_id: str, body: CreateRun) -> RunRow:
     """Begin a run with new input now, or else in the background when its turn comes."""
-    planned = await asyncio.to_thread(plan, services, who, thread_id, body)
-    starting = _Start(services, who, planned, body, body.stream_mode)
+    starting = _Start(services, await _plan(services, who, thread_id, body), body, body.stream_mode)
     ticket = starting.ticket
 
     async def wait_and_begin() -> RunRow:

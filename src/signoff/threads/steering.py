@@ -14,13 +14,14 @@ from typing import Any, NoReturn
 
 from signoff.constants import START
 from signoff.engine.run.thread import Found
+from signoff.graph.compiled import CompiledStateGraph
 from signoff.model import ids
 from signoff.model.questions import StoredQuestion
 from signoff.model.secrets import without_secrets
-from signoff.model.threads import ThreadRow
-from signoff.server.problems import Problem
-from signoff.server.services import Graph, Services
 from signoff.threads.reader import ThreadReader
+from signoff.threads.refusals import ApprovalRequired, WrongGraph
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _APPROVAL_KEY = re.compile(r"(approved|authori[sz]ed|confirmed|(auto|skip)_?approv(e|al)|批准|通过)$", re.IGNORECASE)
 
@@ -42,49 +43,24 @@ class Intent:
 
 
 def _refuse(what: str, why: str, way_out: str = "Decide its questions, cancel it, or give it new input.") -> NoReturn:
-    raise Problem(403, "ApprovalRequired", f"{what} could get round an approval: {why}. Nothing was changed. {way_out}")
+    raise ApprovalRequired(f"{what} could get round an approval: {why}. Nothing was changed. {way_out}")
 
 
-def _first_approval(services: Services, thread_id: str, reviewing: str | None = None) -> StoredQuestion | None:
-    asked = services.threads.questions_on(thread_id)
-    if reviewing is not None:  # An edit that leads elsewhere puts a new breakpoint in the place of the one reviewed.
-        asked = [q for q in asked if q.id != reviewing and (q.kind, q.status) != ("breakpoint", "superseded")]
-    return next((each for each in asked if each.is_approval or each.policy.approvers is not None), None)
-
-
-def edit_obstacle(services: Services, thread: ThreadRow, graph: Graph, reviewing: str | None = None) -> str | None:
-    """Why a client may not edit this thread's state, if not. It reads the database.
-
-    No edit of a guarded thread is safe: a node or an edge may have waived the approval on the values that it saw.
-    `reviewing` is the open breakpoint whose own approver edits.
-    """
-    if first := _first_approval(services, thread.thread_id, reviewing):
-        return f"this thread has asked for one (question {first.id})"
-    return None if graph.name in services.settings.allow_steering else _unless_allowed(graph)
-
-
-def check_edit(services: Services, thread: ThreadRow, graph: Graph, reviewing: str | None = None) -> None:
-    if why := edit_obstacle(services, thread, graph, reviewing):
-        _refuse("A state edit", why)
-
-
-def _unless_allowed(graph: Graph) -> str:
-    return f"graph {graph.name!r} may ask for one, and the server was not started with --allow-steering for it"
-
-
-def check(services: Services, graph: Graph, intent: Intent, found: Found) -> None:
-    """Raise unless the request is harmless on this thread. It reads the database."""
+def check(graph: Graph, intent: Intent, found: Found, asked: Sequence[StoredQuestion], is_steerable: bool) -> None:
+    """Raise unless the request is harmless on this thread."""
     thread = found.thread
     if thread.fence and thread.graph != graph.name:
         detail = f"Thread {thread.thread_id!r} belongs to another graph than {graph.name!r}. Nothing was changed."
-        raise Problem(409, "WrongGraph", f"{detail} Name its own graph, or make a new thread.")
-    first = _first_approval(services, thread.thread_id)
-    if first is None and graph.name in services.settings.allow_steering:
+        raise WrongGraph(f"{detail} Name its own graph, or make a new thread.")
+    first = next((each for each in asked if each.is_approval or each.policy.needs_actor), None)
+    if first is None and is_steerable:
         return
-    _check_course(intent, found, "this thread has asked for one" if first else _unless_allowed(graph))
+    why = f"graph {graph.name!r} may ask for one, and the server was not started with --allow-steering for it"
+    why = why if first is None else f"this thread has asked for one (question {first.id})"
+    _check_course(intent, found, why)
     _check_values(graph, intent)
-    if intent.edits:
-        check_edit(services, thread, graph)
+    if intent.edits:  # None is safe: a node or an edge may have waived the approval on the values that it saw.
+        _refuse("A state edit", why)
     _check_place(intent, found, first)
     if intent.starts_anew and first and found.head and found.head.trace.joins:
         _refuse("New input", "a join still counts nodes of the unfinished run", "Finish the run, or make a new thread.")
@@ -110,7 +86,7 @@ def _check_place(intent: Intent, found: Found, first: StoredQuestion | None) -> 
     seq = ids.seq_of(found.thread.nonce, intent.place.get("checkpoint_id"))
     if seq is None or (found.head is not None and seq == found.head.seq):
         return
-    if first is not None and seq > first.round:
+    if first is not None and seq > first.place.round:
         _refuse("That checkpoint", f"it comes after question {first.id}", "Go back to one before it, to ask again.")
 
 

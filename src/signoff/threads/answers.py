@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
+from signoff.model.people import Actor
 from signoff.model.questions import Reply, StoredQuestion, addressing, rules
-from signoff.server.principals import Principal
 from signoff.threads.reader import ThreadReader
 
 
@@ -31,7 +31,7 @@ def breakpoints(threads: ThreadReader, place: Mapping[str, str]) -> dict[str, bo
         if thread is None or not threads.is_latest(thread, place.get("checkpoint_ns", ""), place["checkpoint_id"]):
             return {}
     asked = threads.questions_on(place["thread_id"])
-    return {question.id: True for question in asked if question.kind == "breakpoint" and question.status == "pending"}
+    return {each.id: True for each in asked if each.status == "pending" and not each.subject.is_interrupt}
 
 
 def _meant(asked: list[StoredQuestion], now: float) -> StoredQuestion:
@@ -40,7 +40,7 @@ def _meant(asked: list[StoredQuestion], now: float) -> StoredQuestion:
     return addressing.meant(asked, now) or (pending or asked)[-1]
 
 
-def bind(threads: ThreadReader, who: Principal, place: Mapping[str, str], resume: Any) -> Bound:
+def bind(threads: ThreadReader, actor: Actor, place: Mapping[str, str], resume: Any) -> Bound:
     """Find the questions that a resume answers. One that this person may not see is as unknown as one never asked."""
     if (thread := threads.find(place["thread_id"])) is None:
         raise _nothing_open(place["thread_id"])
@@ -49,7 +49,7 @@ def bind(threads: ThreadReader, who: Principal, place: Mapping[str, str], resume
     every_id = [question.id for question in asked]
     if "checkpoint_id" in place:
         asked = threads.questions_at(thread, place.get("checkpoint_ns", ""), place["checkpoint_id"])
-    if not (known := {question.id: question for question in asked if rules.may_see(question, who.actor, now)}):
+    if not (known := {question.id: question for question in asked if rules.may_see(question, actor, now)}):
         raise _nothing_open(thread.thread_id)
     answers, guessed = addressing.by_id(resume, every_id, thread.nonce), None
     if answers is None:
@@ -60,5 +60,5 @@ def bind(threads: ThreadReader, who: Principal, place: Mapping[str, str], resume
             raise _nothing_open(place["thread_id"])
         if question.subject.typed:
             # The engine leaves such an answer to the node, whose refusal would come after the response has begun.
-            rules.decide(deepcopy(question), Reply("answer", who.actor, value), now)
+            rules.decide(deepcopy(question), Reply("answer", actor, value), now)
     return Bound(answers, guessed)

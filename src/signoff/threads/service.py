@@ -1,0 +1,132 @@
+"""Reading, editing and ending the threads of some graphs, for an actor.
+
+Threads are for operators. Anybody else reaches one only through a question.
+"""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from signoff.checkpoint.base import BaseCheckpointSaver
+from signoff.engine.drivers import aio
+from signoff.engine.history.update_state import update_state
+from signoff.engine.run.settings import Options
+from signoff.engine.run.thread import Found
+from signoff.errors import UnknownThread
+from signoff.inbox.access import as_operator
+from signoff.model import ids
+from signoff.model.people import Actor
+from signoff.model.secrets import without_secrets
+from signoff.model.snapshots import StateSnapshot, StateUpdate
+from signoff.storage import decisions
+from signoff.storage.tables import runs
+from signoff.storage.tables.runs import Labels, Listed
+from signoff.threads import steering
+from signoff.threads.reader import ThreadReader
+from signoff.threads.refusals import NoGraph, ThreadExists, UnknownGraph, WrongGraph, blaming_the_request
+from signoff.threads.steering import Graph, Intent
+
+
+class Threads(ThreadReader):
+    """A `place` is the `configurable` that names a thread, and perhaps a checkpoint. Methods block, unless async."""
+
+    def __init__(self, saver: BaseCheckpointSaver, graphs: Mapping[str, Graph], steerable: Collection[str]) -> None:
+        super().__init__(saver)
+        self._saver, self.graphs, self._steerable = saver, graphs, steerable
+
+    def graph_named(self, name: object) -> Graph:
+        if not isinstance(name, str) or name not in self.graphs:
+            raise UnknownGraph(
+                f"This server has no graph {name!r:.80}. Nothing was changed. It serves {sorted(self.graphs)}."
+            )
+        return self.graphs[name]
+
+    def labelled(self, thread_id: str) -> Listed:
+        """A thread with its metadata, even if it has only been created."""
+        if (thread := self._db.read(runs.find, thread_id)) is None:
+            raise UnknownThread(
+                f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id, or create it."
+            )
+        return thread
+
+    def matching(
+        self, actor: Actor, status: str | None, among: Sequence[str] | None, labels: Labels, *order: Any
+    ) -> list[Listed]:
+        """`order` is the field to sort by, whether the greatest comes first, and the range of the page."""
+        as_operator(actor, "list threads")
+        return self._db.read(runs.search, status, among, labels, *order)
+
+    def create(self, actor: Actor, thread_id: str, labels: Labels, *, may_exist: bool) -> Listed:
+        as_operator(actor, "create a thread")
+        if not self._db.write(runs.create, thread_id, without_secrets(labels)) and not may_exist:
+            raise ThreadExists(
+                f'Thread {thread_id!r} exists and is unchanged. Choose another id, or pass if_exists="do_nothing".'
+            )
+        return self.labelled(thread_id)
+
+    def label(self, actor: Actor, thread_id: str, labels: Labels) -> None:
+        as_operator(actor, "label a thread")
+        thread = self.labelled(thread_id)
+        for key in ("graph_id", "assistant_id") if thread.graph else ():
+            if labels.get(key, thread.graph) != thread.graph:
+                raise WrongGraph(
+                    f"Thread {thread_id!r} belongs to graph {thread.graph!r}, so its {key} stays. Nothing was changed."
+                )
+        self._db.write(runs.label, thread, without_secrets(labels))
+
+    def delete(self, actor: Actor, thread_id: str) -> None:
+        as_operator(actor, "delete a thread")
+        self._saver.delete_thread(self.labelled(thread_id).thread_id)
+
+    def _graph_to_read(self, actor: Actor, thread_id: str) -> Graph | None:
+        """None for a thread that has not run."""
+        as_operator(actor, "read a thread")
+        name = self.labelled(thread_id).graph
+        return None if name is None else self.graph_named(name)
+
+    def snapshot(self, actor: Actor, place: dict[str, str], subgraphs: bool = False) -> StateSnapshot:
+        graph, config = self._graph_to_read(actor, place["thread_id"]), {"configurable": place}
+        empty = StateSnapshot({}, (), config, None, None, None, (), ())
+        snapshot = empty if graph is None else graph.get_state(config, subgraphs=subgraphs)
+        if snapshot.created_at is None and "checkpoint_id" in place:
+            raise ids.no_checkpoint(place["thread_id"], place.get("checkpoint_ns", ""), place["checkpoint_id"])
+        return snapshot
+
+    def history(self, actor: Actor, place: dict[str, str], **terms: Any) -> list[StateSnapshot]:
+        """Newest first. `terms` are those of `get_state_history`."""
+        if (graph := self._graph_to_read(actor, thread_id := place["thread_id"])) is None:
+            return []
+        history = list(graph.get_state_history({"configurable": place}, **terms))
+        if history and self.get(thread_id).status == "cancelled":
+            # Chat pages take the newest entry for the present, and would go on showing its closed questions.
+            present = graph.get_state({"configurable": {"thread_id": thread_id}})
+            history[0] = present if present.config == history[0].config else history[0]
+        return history
+
+    def end(self, actor: Actor, thread_id: str) -> Any:
+        """Cancel what is unfinished. Returns the config of where the thread stands."""
+        config = self.snapshot(actor, {"thread_id": thread_id}).config
+        if (thread := self.find(thread_id)) and thread.status != "done":
+            decisions.cancel(self._db, thread_id, actor.name)
+        return config
+
+    def check(self, graph: Graph, intent: Intent, found: Found) -> None:
+        """Raise unless a request is harmless on the thread as the engine has `found` it."""
+        steering.check(graph, intent, found, self.questions_on(found.thread.thread_id), graph.name in self._steerable)
+
+    async def edit(self, actor: Actor, place: Mapping[str, str], values: Any, as_node: str | None) -> Any:
+        """Edit the state, unless that could stand in for an approval. Returns the new checkpoint's config."""
+        as_operator(actor, "edit a thread")
+        thread = await asyncio.to_thread(self.labelled, place["thread_id"])
+        only = next(iter(self.graphs)) if len(self.graphs) == 1 else None
+        if (name := thread.metadata.get("graph_id", only)) is None:
+            raise NoGraph(
+                f"Thread {thread.thread_id!r} has no graph yet. Nothing was changed. Run it, or give its metadata a "
+                "graph_id."
+            )
+        graph, intent = self.graph_named(name), Intent(place, edits=True, values=values, as_node=as_node)
+        options = Options(loop=asyncio.get_running_loop(), admit=partial(self.check, graph, intent), actor=actor.name)
+        edit = [[StateUpdate(values, as_node)]]
+        with blaming_the_request():
+            return await aio.drive(update_state(graph, self._db, {"configurable": place}, edit, options))
