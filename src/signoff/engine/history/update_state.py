@@ -1,7 +1,7 @@
 """`update_state`: editing a thread as if nodes had run."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from signoff.checkpoint.tuples import config_of
 from signoff.constants import END, START
@@ -40,6 +40,17 @@ _NONE = codec.dumps(None)
 _AUDITED_BYTES = 64 << 10
 
 
+class InputEdit(NamedTuple):
+    """An edit after which the same tasks wait, whatever the edges would say."""
+
+    values: Any
+    inputs: Mapping[int, Any]
+    """By a task's index, what takes the place of the input that it was sent."""
+
+
+Supersteps = Sequence[Sequence[StateUpdate]] | InputEdit
+
+
 def _unlisted(tasks: Sequence[Task]) -> list[Written]:
     """The tasks' writes, to be stored without counting as the results of the step."""
     return [Written(task.writes) for task in tasks]
@@ -67,6 +78,13 @@ class _Editor:
         else:
             yield from self._as_nodes(updates)
         self._present = True
+        self._run.journal.pin()
+
+    def edit_inputs(self, given: InputEdit) -> None:
+        _, done = self._take_up()
+        self._position.args |= given.inputs
+        edit, coming = as_task(self._run, NOBODY, given.values), self._position.next_tasks()
+        self._move(applied(self._run, [edit]), _unlisted([*done, edit]), coming, self._position.head.trace, done, True)
         self._run.journal.pin()
 
     def _leave_all(self, reason: str) -> None:
@@ -192,7 +210,7 @@ def _subgraph_run(top: Run, program: Program, audience: Audience, lineage: Linea
     )
 
 
-def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence[Sequence[StateUpdate]]) -> Steps[Any]:
+def _update(top: Run, program: Program, audience: Audience, supersteps: Supersteps) -> Steps[Any]:
     thread, found, actor = top.thread, top.thread.found, top.settings.options.actor
     if found.held:
         yield from turn_away(thread)
@@ -207,6 +225,9 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
     run.position.stand_at(lineage.target if lineage else found.head)
     unused = unused_answers(run)
     editor, before = _Editor(run, not forked and found.thread.status != "cancelled"), run.position.head
+    if isinstance(supersteps, InputEdit):
+        editor.edit_inputs(supersteps)
+        supersteps = ()
     for updates in supersteps:
         yield from editor.superstep(updates)
     note_edit(run, before, actor, unused)
@@ -219,8 +240,11 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
 def _changes(before: Checkpoint, after: Checkpoint) -> list[list[Any]]:
     """For the audit trail, each `Change` that an edit made. Of a large value, only its key is named."""
     found: list[Change] = []
-    for key in after.blobs.keys() - {META}:
-        old, new = (bytes(point.blobs.get(key, _NONE)) for point in (before, after))
+    sent = {task.number: task.input for task in before.tasks if before.round == after.round}
+    parts = [(key, before.blobs.get(key, _NONE), blob) for key, blob in after.blobs.items() if key != META]
+    parts += [(f"Send({node})", was, input) for n, node, input in after.tasks if input and (was := sent.get(n))]
+    for key, *blobs in parts:
+        old, new = map(bytes, blobs)
         if old != new and len(old) + len(new) > _AUDITED_BYTES:
             found.append(Change(key, None, None))
         elif old != new:
@@ -242,7 +266,7 @@ def _ending(found: Found, head: Checkpoint, forked: bool) -> Ending:
 
 
 def update_state(
-    program: Program, db: Database, config: Any, supersteps: Sequence[Sequence[StateUpdate]], options: Options
+    program: Program, db: Database, config: Any, supersteps: Supersteps, options: Options
 ) -> Steps[dict[str, Any]]:
     """Apply edits in one transaction, and return the config of the last checkpoint made."""
     if not supersteps:
