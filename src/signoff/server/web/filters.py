@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BaseModel, BeforeValidator
 
 from signoff.constants import MAX_COUNTED
+from signoff.inbox.listing import wanted
 from signoff.model.questions import Question, Role
 from signoff.model.search import searchable, words_of
 from signoff.server.api import Name, Search
 from signoff.server.principals import Principal
 from signoff.server.services import Services
-from signoff.threads.reader import wanted
 
 PAGE_SIZE = 25
 
@@ -57,17 +57,13 @@ class Listing:
     """The questions that some filters give one person."""
 
     def __init__(self, services: Services, who: Principal, filters: Filters) -> None:
-        self._reader, self._who, self._filters = services.threads, who, filters
+        self._inbox, self._viewer, self._filters = services.inbox, who.actor, filters
         self.is_everybodys = filters.everybody and who.is_operator and filters.role == "decider"
         actor = None if self.is_everybodys else who.actor
         self._wanted = wanted(actor, filters.thread, filters.graph, filters.search, filters.role)
 
-    def _after(self) -> Question | None:
-        after = self._filters.after
-        return None if after is None else self._reader.visible_question(self._who.actor, after)
-
     def open(self, limit: int) -> list[Question]:
-        return self._reader.open_questions(self._wanted, self._filters.order, limit, self._after())
+        return self._inbox.open_questions(self._wanted, self._viewer, self._filters.order, limit, self._filters.after)
 
     def closed(self, limit: int) -> list[Question]:
         filters = self._filters
@@ -76,24 +72,24 @@ class Listing:
             for day, clock in [(filters.since, time.min), (filters.until, time.max)]
         )
         narrowed = self._wanted._replace(since=since, until=until, decided_by=filters.by)
-        return self._reader.closed_questions(narrowed, limit, self._after())
+        return self._inbox.closed_questions(narrowed, self._viewer, limit, filters.after)
 
     def failed_on_answer(self) -> list[Question]:
         """Those that wait again, because their answer failed the run. They come before the first page."""
         filters = self._filters
         return [
             question
-            for question in (self._reader.failed_on_answer(self._who.actor) if filters.role == "decider" else ())
+            for question in (self._inbox.failed_on_answer(self._viewer) if filters.role == "decider" else ())
             if filters.graph in (None, question.graph) and filters.thread in (None, question.thread_id)
             if all(word in searchable(question.value, question.thread_id) for word in words_of(filters.search))
         ]
 
     def count(self) -> int:
-        return self._reader.count_open(self._wanted, MAX_COUNTED)
+        return self._inbox.count_open(self._wanted, self._viewer, MAX_COUNTED)
 
     def following(self, question: Question) -> Question | None:
         """The open question after this one, or at the end the first that was passed over."""
         order = self._filters.order
-        found = self._reader.open_questions(self._wanted, order, 1, question)
-        found = found or self._reader.open_questions(self._wanted, order, 1)
+        found = self._inbox.open_questions(self._wanted, self._viewer, order, 1, question)
+        found = found or self._inbox.open_questions(self._wanted, self._viewer, order, 1)
         return next((other for other in found if other.id != question.id), None)

@@ -10,12 +10,12 @@ from signoff.model.questions import Question
 from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.services import Served, Services
-from signoff.server.web.batches import takes_one_word
+from signoff.server.web.batches import may_tick
 from signoff.server.web.filters import PAGE_SIZE, Filters, Listing
-from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute
 from signoff.server.web.rendering import render
 from signoff.server.web.several import MAX_AT_ONCE
+from signoff.server.web.stuck import stuck_among
 
 router = APIRouter(route_class=PageRoute)
 
@@ -36,7 +36,8 @@ def _page(
     return render(
         request,
         "questions.html",
-        rows=[(question, gist_of(question)) for question in [*first, *page]],
+        rows=[*first, *page],
+        stuck_ids=stuck_among(services, page),
         graphs=sorted({question.graph for question in page}.union(services.graphs if who.is_operator else ())),
         onward=page[-1].id if len(found) > PAGE_SIZE else None,
         most=MAX_AT_ONCE,
@@ -69,9 +70,8 @@ def waiting(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
         path="/",
         wanted=wanted,
         views=views,
-        fates={},
         stuck=_figure(len(services.threads.search(None, "stuck", None, MAX_COUNTED, 0)) if who.is_operator else 0),
-        selectable=[question.id for question in found[:PAGE_SIZE] if is_own and takes_one_word(question)],
+        selectable=[question.id for question in found[:PAGE_SIZE] if is_own and may_tick(question)],
     )
 
 
@@ -84,7 +84,4 @@ def decided(request: Request, who: SignedIn, services: Served, wanted: Wanted) -
         for name, everybody in [(Phrase("Mine"), False), (Phrase("Everybody's"), True)]
         if who.is_operator
     ]
-    fates = services.threads.fates(found[:PAGE_SIZE])
-    return _page(
-        request, who, services, found, [], path="/decided", wanted=wanted, views=views, fates=fates, selectable=[]
-    )
+    return _page(request, who, services, found, [], path="/decided", wanted=wanted, views=views, selectable=[])

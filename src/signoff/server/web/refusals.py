@@ -29,6 +29,7 @@ _WORDS = {
     "QuestionExpired": Phrase("The deadline passed before your decision arrived, so yours was not saved."),
     "QuestionEdited": Phrase("Somebody edited this after you opened it. Your vote was not saved. Read it again."),
     "UnclearAnswer": Phrase("Nothing was sent yet. Your answer begins with a no: say below what should happen."),
+    "EditLeadsElsewhere": Phrase("Your edit was saved, and changes what comes next. Read that before you continue."),
     "StorageError": Phrase("The database cannot be reached. What was saved before is kept. Try again shortly."),
 }
 

@@ -1,4 +1,4 @@
-"""Deciding several questions at once. A tick names a question and the revision that was on the screen.
+"""Deciding several questions at once. A tick names a question and the version that was on the screen.
 
 No box is ticked here: only the browser knows what a person has ticked since, and `batch.js` keeps that. An address
 cannot hold hundreds of ids, so each page can also be asked for by a POST that decides nothing.
@@ -17,15 +17,16 @@ from signoff.server.auth import SignedIn
 from signoff.server.principals import Principal
 from signoff.server.problems import Problem, problem_of
 from signoff.server.services import Served, Services
-from signoff.server.visibility import history_of
 from signoff.server.web import parsing
-from signoff.server.web.batches import Item, Verb, decide_one, item_of, may_tick
+from signoff.server.web.agents import context_of
+from signoff.server.web.batches import Verb, decide_one, may_tick
 from signoff.server.web.drafts import Sending
 from signoff.server.web.filters import Filters, Listing
 from signoff.server.web.history import Entry, entries
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import Posted, render
-from signoff.server.web.tables import arrange
+from signoff.server.web.stuck import stuck_among
+from signoff.server.web.tables import Item, arrange
 
 MAX_AT_ONCE = 500
 _TICKED = "revision."
@@ -55,7 +56,7 @@ Selected = Annotated[Selection, Query()]
 
 class Result(NamedTuple):
     id: str
-    item: Item | None
+    question: Question | None
     refusal: Alert | None
     waits: bool = False
     history: Sequence[Entry] = ()
@@ -69,7 +70,7 @@ def _check_size(count: int) -> None:
 
 def _visible(services: Services, who: Principal, id: str) -> Question | None:
     try:
-        return services.threads.visible_question(who.actor, id)
+        return services.inbox.get(id, actor=who.actor)
     except errors.UnknownQuestion:
         return None
 
@@ -85,8 +86,8 @@ def _page(
     comment: str = "",
     problem: Problem | None = None,
 ) -> Response:
-    waiting = {question.id: question for question in found.values() if question and may_tick(services, who, question)}
-    tables, others = arrange([item_of(question) for question in waiting.values()])
+    waiting = {question.id: question for question in found.values() if question and may_tick(question)}
+    tables, others = arrange([Item(each, context_of(services.threads, each)) for each in waiting.values()])
     return render(
         request,
         "several.html",
@@ -97,6 +98,7 @@ def _page(
         left_out=[id for id in found if id not in waiting],
         tables=tables,
         others=others,
+        stopping=[id for id, each in waiting.items() if not (each.view.actions or "no" in (each.view.answers or ()))],
         onward=onward,
         comment=comment,
         max_comment=MAX_COMMENT_LENGTH,
@@ -119,10 +121,10 @@ def _result(services: Services, who: Principal, id: str, refused: tuple[str, str
     refusal = alert_of(Problem(409, *refused)) if refused else None
     if (question := _visible(services, who, id)) is None:
         return Result(id, None, refusal)
-    waits = may_tick(services, who, question)
-    events = history_of(services, who, question) if refusal or waits or question.revision else []
+    waits = may_tick(question)
+    events = services.inbox.history(id, actor=who.actor) if refusal or waits or question.revision else []
     history = entries([event for event in events if event.kind in _SAYS + _ENDS])
-    return Result(id, item_of(question), refusal, waits, history)
+    return Result(id, question, refusal, waits, history)
 
 
 def _results(
@@ -130,9 +132,16 @@ def _results(
 ) -> Response:
     results = [_result(services, who, id, refused) for id, refused in receipt.items()]
     results.sort(key=lambda result: (result.refusal is None, not result.waits))
-    text = _RECEIPT.dump_json(receipt).decode()
+    stuck_ids = stuck_among(services, [result.question for result in results if result.question])
     return render(
-        request, "results.html", wanted=wanted, results=results, receipt=text, comment=comment, most=MAX_AT_ONCE
+        request,
+        "results.html",
+        wanted=wanted,
+        results=results,
+        stuck_ids=stuck_ids,
+        receipt=_RECEIPT.dump_json(receipt).decode(),
+        comment=comment,
+        most=MAX_AT_ONCE,
     )
 
 
@@ -156,9 +165,9 @@ def decide(
         return _page(request, who, services, wanted, found, comment=comment, problem=problem)
     _check_size(len(ticked))
     receipt: Receipt = dict.fromkeys(ticked)
-    for id, revision in ticked.items():
+    for id, version in ticked.items():
         try:
-            decide_one(services, who, id, revision, verb, comment or None)
+            decide_one(services.inbox, who.actor, id, version, verb, comment or None)
         except (errors.SignoffError, Problem) as error:
             refusal = problem_of(error)
             receipt[id] = refusal.error, alert_of(refusal).detail

@@ -1,10 +1,11 @@
 """Why a thread is stuck, and the command that moves it if something was renamed."""
 
 import shlex
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from signoff.engine.program import lacks_node
 from signoff.model.language import Phrase, verbatim
+from signoff.model.questions import Question
 from signoff.server.services import Services
 from signoff.threads.reader import ThreadSummary
 
@@ -22,15 +23,26 @@ def _migrate(*options: str) -> str:
     return shlex.join(["signoff", "migrate", "FILE:GRAPH", *options])
 
 
+def stuck_among(services: Services, questions: Iterable[Question]) -> set[str]:
+    """The ids of those whose decision waits for a worker that does not come."""
+    reader = services.threads
+    waiting = (
+        each
+        for each in questions
+        if "under_way" in [part.outcome for part in each.view.actions] or each.view.outcome == "under_way"
+    )
+    found = ((each.id, reader.find(each.thread_id)) for each in waiting)
+    return {id for id, thread in found if thread and reader.standing(thread).standing == "stuck"}
+
+
 def advice_on(services: Services, thread: ThreadSummary) -> Advice | None:
     """None unless it is stuck."""
     if thread.status != "stuck":
         return None
     if thread.reason is not None:
-        for node in services.threads.waiting_nodes(thread.thread_id):
-            if thread.reason == str(lacks_node(thread.thread_id, node)):
-                cause = Phrase("It waits at the node {node}, which the worker's code does not have.", node=node)
-                return Advice(cause, _MOVE_NODE, _migrate("--node", f"{node}=NEW"))
+        if node := services.threads.missing_node(thread.thread_id, thread.reason):
+            cause = Phrase("It waits at the node {node}, which the worker's code does not have.", node=node)
+            return Advice(cause, _MOVE_NODE, _migrate("--node", f"{node}=NEW"))
         return Advice(
             verbatim(thread.reason),
             Phrase("If a node was renamed, move the thread with:"),

@@ -10,10 +10,12 @@ from decimal import Decimal, localcontext
 from typing import Any, NamedTuple
 
 from signoff.model.language import Phrase, verbatim
+from signoff.model.questions import Question
+from signoff.server.web.agents import QuestionContext
 from signoff.server.web.amounts import currencies_in
-from signoff.server.web.batches import Item
 from signoff.server.web.markup import written
-from signoff.server.web.values import MISSING, brief, label
+from signoff.server.web.values import MISSING, brief, digest, label
+from signoff.server.web.wording import gist_of
 
 MAX_ARGUMENTS = 12
 """Requests that have more than this between them are alike only if they have the same ones."""
@@ -25,6 +27,11 @@ _NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _NAME_OF_UNIT = re.compile(r"(currency|ccy|unit)([_ -]?(code|id))?|币种|货币|单位", re.IGNORECASE)
 
 Place = tuple[Hashable, ...]
+
+
+class Item(NamedTuple):
+    question: Question
+    context: QuestionContext | None
 
 
 class Column(NamedTuple):
@@ -68,8 +75,9 @@ def _flat(value: Any, place: Place) -> Iterator[tuple[Place, Any]]:
 
 
 def _arguments(item: Item) -> dict[Place, Any]:
-    of_actions = [cell for action in item.actions for cell in _flat(action.args, ("args",))]
-    return dict([*of_actions, *_flat(item.details, ("details",))])
+    view = item.question.view
+    of_actions = [cell for action in view.actions for cell in _flat(action.args, ("args",))]
+    return dict([*of_actions, *_flat({} if view.parts in (None, "") else view.parts, ("parts",))])
 
 
 def _number(value: Any) -> Decimal | None:
@@ -91,13 +99,16 @@ def _column(place: Place, values: list[Any]) -> Column:
 
 
 def _words(items: Sequence[Item]) -> list[Column]:
-    contexts = [item.question.context for item in items]
-    found = [
-        (Phrase("Message"), [item.actions[0].description if item.actions else None for item in items]),
-        (Phrase("The user's last message"), [context and context.user for context in contexts]),
-        (Phrase("What the model said"), [context and context.model for context in contexts]),
-    ]
-    return [Column(name, None, [value or "" for value in values]) for name, values in found if any(values)]
+    found: dict[str, Column] = {}
+    for row, (question, context) in enumerate(items):
+        said = [(Phrase("Message"), action.message) for action in question.view.actions]
+        for quote in context.quotes if context else ():
+            said.append((quote.speaker, quote.text + "…" * quote.is_cut))
+        for name, words in said:
+            if words:
+                column = found.setdefault(name.text.format(**name.gaps), Column(name, None, [""] * len(items)))
+                column.values[row] = words
+    return list(found.values())
 
 
 def _texts(column: Column) -> list[str]:
@@ -125,10 +136,10 @@ def _totals(position: int, numbers: Sequence[Decimal | None], units: Sequence[st
 
 
 def _table(items: list[Item]) -> Table:
-    rows, title = [_arguments(item) for item in items], items[0].title
+    rows, named = [_arguments(item) for item in items], [gist_of(item.question).title for item in items]
     places = dict.fromkeys(place for row in rows for place in row)
     columns = [_column(place, [row.get(place, MISSING) for row in rows]) for place in places]
-    titles = [item.title.text.format(**item.title.gaps) for item in items]
+    title, titles = named[0], [each.text.format(**each.gaps) for each in named]
     if len(set(titles)) > 1:
         title = verbatim(label(items[0].question.node))
         columns.insert(0, Column(Phrase("Question"), None, titles))
@@ -147,16 +158,18 @@ def _table(items: list[Item]) -> Table:
         if column.numbers:
             totals += _totals(n, column.numbers, units)
         elif len(set(zip(units, texts := _texts(column), strict=True))) > len(set(units)):
-            named = list(dict.fromkeys(texts))
-            is_few = len(named) <= _MAX_NAMED and column.key is not None
-            across.append((column.name, [brief(text, 20) for text in named] if is_few else []))
+            distinct = list(dict.fromkeys(texts))
+            is_few = len(distinct) <= _MAX_NAMED and column.key is not None
+            across.append((column.name, [brief(text, 20) for text in distinct] if is_few else []))
     return Table(title, items, common, columns, units, totals, across)
 
 
 def _likeness(item: Item) -> Hashable:
-    """One with several actions is like no other."""
-    question, names = item.question, [action.name for action in item.actions]
-    return question.id if len(names) > 1 else (question.graph, bool(names), names[0] if names else question.node)
+    """One with several actions is like no other. The plain questions of a table send the same Yes and No."""
+    question, view = item.question, item.question.view
+    if len(view.actions) > 1:
+        return question.id
+    return (question.graph, view.title) if view.actions else (question.graph, question.path, digest(view.answers))
 
 
 def arrange(items: Sequence[Item]) -> tuple[list[Table], list[Item]]:

@@ -19,7 +19,6 @@ from signoff.server.web.agents import conversations
 from signoff.server.web.conversation import conversation_in
 from signoff.server.web.history import entries
 from signoff.server.web.picture import Link, Picture, lay_out
-from signoff.server.web.proposals import gist_of
 from signoff.server.web.refusals import PageRoute, alert_of
 from signoff.server.web.rendering import render, see, wants_whole
 from signoff.server.web.stuck import advice_on
@@ -102,7 +101,7 @@ def _page(request: Request, services: Services, visit: Visit, problem: Problem |
     finished = [result.node for result in early]
     current = [name for name in dict.fromkeys(coming) if coming.count(name) > finished.count(name)]
     pending, merged = services.inbox.pending(thread_id=id), _merged(graph, id, early)
-    waiting = [question.ns for question in services.threads.questions_on(id) if question.status == "pending"]
+    waiting = [question.place.ns for question in services.threads.questions_on(id) if question.status == "pending"]
     states, left_out = _states(services, id, waiting, None if is_whole else MAX_SUBGRAPHS)
     states[""] = states[""]._replace(values=jsonable(states[""].values | merged))
     trail = entries(events, partial(_schema_of, services))[-MAX_EVENTS:]
@@ -119,7 +118,7 @@ def _page(request: Request, services: Services, visit: Visit, problem: Problem |
         has_code=graph is not None,
         current=[summary.failed_node] if summary.failed_node in current else current,
         visited={name for step in steps for name in step.ran}.union(finished),
-        waiting=[(question, gist_of(question)) for question in pending],
+        waiting=pending,
         conversations=conversations(states, waiting),
         subgraphs_left_out=left_out,
         state={key: value for key, value in states[""].values.items() if not conversation_in(value)},

@@ -87,6 +87,8 @@
     if (byId("elsewhere")) byId("untick").hidden = count === 0;
     say(byId("elsewhere"), count - here);
     say(byId("changed"), all(".flagged").length);
+    const stopping = byId("stopping")?.dataset.questions.split(" ");
+    say(byId("stopping"), boxes().filter((box) => box.checked && stopping?.includes(box.dataset.question)).length);
     all(".like").forEach(drawTable);
   }
 
