@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator
 
 from signoff.constants import MAX_COUNTED
 from signoff.inbox.listing import wanted
-from signoff.model.questions import Question, Role
+from signoff.model.questions import Question
+from signoff.model.questions.views import Role
 from signoff.model.search import searchable, words_of
 from signoff.server.api import Name, Search
 from signoff.server.principals import Principal
