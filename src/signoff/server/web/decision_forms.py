@@ -162,7 +162,7 @@ class Declaration:
         self.chosen = posted.get("declare")
         self.fields = form("declared", Schema.of({"properties": {"yes": {}, "no": {}}}))
         self.fields.hold(answers)
-        if not self.chosen or self.chosen == "typed":
+        if "declared.0" in posted:
             self.fields.fill(posted)
 
     def read(self) -> Mapping[str, Any] | None:

@@ -40,6 +40,8 @@ _TEMPLATES.filters.update(
     decision=wording.decision_of,
     outcome=wording.outcome_of,
     version=wording.version_of,
+    vote_of=wording.vote_of,
+    literal=wording.literal,
     what_is_sent=wording.what_is_sent,
     conversation=conversation.conversation_in,
 )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from signoff.model.language import Phrase, verbatim
 from signoff.model.questions import ActionView, Question
+from signoff.model.questions.views import Vote
 from signoff.model.values import jsonable
 from signoff.server.web.values import digest, label
 
@@ -83,9 +84,24 @@ def outcome_of(question: Question, action: ActionView | None = None) -> Badge | 
     return (ACTION_OUTCOMES if question.view.actions else RUN_OUTCOMES)[outcome] if outcome else None
 
 
+def vote_of(question: Question, vote: Vote) -> Badge:
+    """A vote on several actions, or a reply in an action's place, is not called an approval or a rejection."""
+    view = question.view
+    if not view.actions:
+        return DECISIONS[{"approve": "passed" if view.next else "yes", "reject": "no"}.get(vote.verdict, "answered")]
+    if vote is question.votes[-1] and view.decision in ("mixed", "responded"):
+        return DECISIONS[view.decision]
+    return DECISIONS["rejected" if vote.verdict == "reject" else "approved"]
+
+
+def literal(value: Any) -> str:
+    """A value as the node's code has it."""
+    return json.dumps(jsonable(value), ensure_ascii=False)
+
+
 def what_is_sent(answers: Mapping[str, Any]) -> list[Phrase]:
     """What Yes and No do, given a plain question's declared answers."""
-    sent = {word: json.dumps(jsonable(answers[word]), ensure_ascii=False) for word in answers.keys() & {"yes", "no"}}
+    sent = {word: literal(answers[word]) for word in answers.keys() & {"yes", "no"}}
     yes = [Phrase("Yes sends {value}.", value=sent["yes"])] if "yes" in sent else []
     return [*yes, Phrase("No sends {value}.", value=sent["no"]) if "no" in sent else Phrase("No stops the run.")]
 

@@ -1,15 +1,14 @@
 // Shows times in the reader's zone, and keeps the elements with data-live up to date. Pages work without it.
-// What a person is deciding is never inside one: it must not change under their eyes.
+// What a person is deciding is never inside one: it must not change under their eyes. It is in those with data-form,
+// which are replaced only when the question closes or reopens, or what the person may do with it changes.
 "use strict";
 
 const REFRESH_MS = 3000;
 const clock = new Intl.DateTimeFormat(document.documentElement.lang, {
   month: "short", day: "numeric", year: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
 });
-const mayDecide = (page) => page.querySelector("[data-open]")?.dataset.open === "1";
-const hasForm = mayDecide(document);
-const seen = document.getElementById("run") ? null : document.querySelector("[name=revision]")?.value;
-let wasOpen = hasForm;
+const GUARD_MS = 1500;
+const formOf = (page) => page.querySelector("[data-offer]");
 
 function localizeTimes(page) {
   for (const time of page.querySelectorAll("time")) {
@@ -48,28 +47,45 @@ function patch(node, fresh) {
 }
 
 function follow(page) {
-  // The run could not use the decision, so the form comes back.
-  if (mayDecide(page) && !hasForm) return location.reload();
-  if (mayDecide(page) !== wasOpen) {
-    wasOpen = !wasOpen;
-    for (const button of document.querySelectorAll("#decision button")) button.disabled = !wasOpen;
-  }
-  for (const note of document.querySelectorAll("[data-while-open]")) note.hidden = !wasOpen && page.getElementById("run") !== null;
   localizeTimes(page);
-  for (const part of document.querySelectorAll("[data-live]")) patch(part, page.getElementById(part.id));
+  for (const part of document.querySelectorAll("[data-live]")) patch(part, page.getElementById(part.id) ?? part);
   dispatchEvent(new Event("refreshed"));
 }
 
-async function fetchPage() {
-  const address = new URL(location.href);
-  if (seen) address.searchParams.set("seen", seen);
-  const reply = await fetch(address, { redirect: "error", signal: AbortSignal.timeout(30000) });
+async function fetchPage(address, options) {
+  const reply = await fetch(address, { redirect: "error", signal: AbortSignal.timeout(30000), ...options });
   return reply.ok ? new DOMParser().parseFromString(await reply.text(), "text/html") : null;
+}
+
+// The server puts what was typed into the new form, or shows it as not saved. If typing goes on, this waits a turn.
+async function renewForm(form) {
+  const typed = () => new URLSearchParams([...new FormData(form), ["preview", "refresh"]]);
+  const body = typed();
+  const page = await fetchPage(location.href, form.dataset.open === "1" ? { method: "POST", body } : {});
+  if (!page || `${body}` !== `${typed()}`) return page;
+  const { id, selectionStart, selectionEnd } = document.activeElement;
+  localizeTimes(page);
+  for (const part of document.querySelectorAll("[data-form]")) part.replaceWith(page.getElementById(part.id));
+  for (const help of document.querySelectorAll(".keys")) help.hidden = false;
+  const field = id && selectionStart != null && document.getElementById(id);
+  if (field) field.focus(), field.setSelectionRange(selectionStart, selectionEnd);
+  // A press that was meant for the old form must not land on the new one.
+  const buttons = formOf(document).querySelectorAll("button:enabled");
+  for (const button of buttons) button.disabled = true;
+  setTimeout(() => buttons.forEach((button) => (button.disabled = false)), GUARD_MS);
+  return page;
+}
+
+async function latestPage() {
+  const [address, form] = [new URL(location.href), formOf(document)];
+  if (form) address.searchParams.set("seen", form.elements.revision.value);
+  const page = await fetchPage(address);
+  return page && form && formOf(page).dataset.offer !== form.dataset.offer ? renewForm(form) : page;
 }
 
 async function refresh() {
   if (!document.hidden) {
-    const page = await fetchPage().catch(() => null);
+    const page = await latestPage().catch(() => null);
     document.getElementById("stale").hidden = page !== null;
     if (page) follow(page);
   }
