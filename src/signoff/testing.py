@@ -7,19 +7,23 @@ from typing import Any, Self
 from signoff.checkpoint.base import database_of
 from signoff.checkpoint.memory import InMemorySaver
 from signoff.constants import DEFAULT_GRAPH_NAME
-from signoff.engine.program import needs_loop
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.inbox.inbox import Inbox
 from signoff.model.people import Actor
 from signoff.model.questions import Choice, Event, Question
 from signoff.model.text import Duration, seconds
 from signoff.threads.reader import ThreadReader
+from signoff.threads.running import invoke
 from signoff.worker.loops import shared_loop
 from signoff.worker.worker import Worker
 
 __all__ = ["Rehearsal"]
 
 _NAME = "rehearsal"
+
+
+def _on_the_workers_loop(call: Any) -> Any:
+    return asyncio.run_coroutine_threadsafe(call, shared_loop()).result()
 
 
 class Rehearsal:
@@ -45,12 +49,7 @@ class Rehearsal:
         self._clock, self._inbox, self._threads = database_of(saver), Inbox(saver), ThreadReader(saver)
         self._config = dict(config or {})
         self._worker = Worker(self._graph, context=lambda _: context)
-        if needs_loop(graph):
-            # On the loop that the worker will resume it on.
-            start = self._graph.ainvoke(input, self._config, context=context)
-            asyncio.run_coroutine_threadsafe(start, shared_loop()).result()
-        else:
-            self._graph.invoke(input, self._config, context=context)
+        invoke(self._graph, input, self._config, context, _on_the_workers_loop)
         self._work()
 
     @property

@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.server.running import until
+from signoff.graph import START, StateGraph
+from tests.server.running import State, until
 
 
 def decide(client, question, verb, **body):
@@ -51,7 +52,7 @@ def test_nobody_approves_an_edit_that_they_have_not_seen(site):
     decide(site.client("ana"), question, "approve", args={"order": "A-17", "amount": 9000})
     assert refusal(decide(ben, question, "approve", revision=0)) == (409, "QuestionEdited")
     assert refusal(decide(ben, question, "approve")) == (409, "QuestionEdited")
-    assert refusal(decide(ben, question, "answer", value=True)) == (422, "InvalidAnswer")
+    assert refusal(decide(ben, question, "answer", value=True)) == (409, "QuestionEdited")
     assert decide(ben, question, "approve", revision=1).json()["outcome"] == "approved"
 
 
@@ -106,6 +107,64 @@ def test_any_json_value_answers_a_plain_question(site, value):
     question = site.ask("survey")
     assert decide(site.client("outsider"), question, "answer", value=value).status_code == 200
     assert site.finished(question)["result"] == value
+
+
+def test_an_undeclared_question_has_no_yes_and_its_no_stops_the_run(site):
+    question, ana = site.ask("survey"), site.client("ana")
+    view = ana.get(f"/api/questions/{question.id}").json()["view"]
+    assert (view["title"], view["verbs"], view["may_declare"]) == ("Which colour?", ["reject", "answer", "stop"], False)
+    assert "signoff answers survey ask" in decide(ana, question, "approve").json()["detail"]
+    assert decide(ana, question, "reject", comment="Too dear").json()["reason"] == "ana stopped its run: Too dear"
+    assert site.inbox.join(question.thread_id, timeout=60).status == "cancelled"
+    assert ana.get("/api/questions?status=decided").json()["fates"] == {question.id: "stopped"}
+
+
+def test_an_operators_declaration_holds_for_waiting_and_later_questions(site):
+    first, waiting, ana, operator = site.ask("survey"), site.ask("survey"), site.client("ana"), site.client("operator")
+    for wrong in ({}, {"yes": 1, "no": 1}, {"maybe": 1}):
+        assert refusal(decide(operator, first, "declare", **wrong)) == (422, "InvalidRequest")
+    answers = decide(operator, first, "declare", yes="确认", no=None).json()["view"]["answers"]
+    assert answers == {"yes": "确认", "no": None}
+    assert refusal(decide(ana, waiting, "approve", answers={"yes": True})) == (409, "QuestionEdited")
+    decide(ana, waiting, "approve", answers=answers)
+    decide(ana, later := site.ask("survey"), "reject")
+    assert [site.finished(question)["result"] for question in (waiting, later)] == ["确认", None]
+
+
+def test_only_a_typed_text_that_begins_with_a_no_is_asked_about(site):
+    ana, words = site.client("ana"), "No, too expensive"
+    sent, confirmed, stopped = (site.ask("survey") for _ in range(3))
+    assert refusal(decide(ana, confirmed, "answer", value=words, typed=True)) == (422, "UnclearAnswer")
+    decide(ana, confirmed, "answer", value=words, typed=True, as_written=True)
+    decide(ana, sent, "answer", value=words)
+    assert [site.finished(question)["result"] for question in (sent, confirmed)] == [words, words]
+    assert decide(ana, stopped, "stop", comment=words).json()["view"]["decision"] == "stopped"
+    assert site.inbox.join(stopped.thread_id, timeout=60).status == "cancelled"
+
+
+def test_each_action_of_a_request_gets_its_own_choice(site):
+    calls = [{"name": "pay", "args": {"amount": amount, "to": "ben"}} for amount in (10, 20)]
+    allowed = [{"action_name": "pay", "allowed_decisions": ["approve", "edit", "reject"]}] * 2
+    question = site.ask("survey", value={"action_requests": calls, "review_configs": allowed})
+    ana, choices = site.client("ana"), [{"verb": "approve", "args": {"amount": 5}}, {"verb": "reject", "comment": "No"}]
+    assert refusal(decide(ana, question, "decide", choices=choices[:1])) == (422, "InvalidAnswer")
+    assert refusal(decide(ana, question, "decide", choices=choices, revision=3)) == (409, "QuestionEdited")
+    view = decide(ana, question, "decide", choices=choices).json()["view"]
+    assert (view["decision"], [each["decision"] for each in view["actions"]]) == ("mixed", ["approved", "rejected"])
+    assert site.finished(question)["result"]["decisions"] == [
+        {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 5, "to": "ben"}}},
+        {"type": "reject", "message": "No"},
+    ]
+
+
+def test_an_answer_does_not_pass_a_breakpoint_whose_state_was_edited(memory, serve):
+    builder = StateGraph(State).add_node("send", lambda state: {"result": state["value"]}).add_edge(START, "send")
+    site = serve(graph := builder.compile(checkpointer=memory, name="held", interrupt_before=["send"]))
+    question, operator = site.ask("held", "t", value="draft"), site.client("operator")
+    graph.update_state({"configurable": {"thread_id": "t"}}, {"value": "edited"})
+    assert refusal(decide(operator, question, "answer", value=True)) == (409, "QuestionEdited")
+    decide(operator, question, "approve", revision=1)
+    assert site.finished(question)["result"] == "edited"
 
 
 def test_values_that_json_lacks_are_shown_all_the_same(site):

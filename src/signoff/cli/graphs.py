@@ -58,14 +58,9 @@ def _input(graph: Graph, value: Any) -> Any:
 
 
 def _invoke(graph: Graph, value: Any, thread_id: str, context: Any) -> Any:
-    from signoff.engine.program import needs_loop
+    from signoff.threads.running import invoke
 
-    config = {"configurable": {"thread_id": thread_id}}
-    if not needs_loop(graph):
-        return graph.invoke(value, config, context=context)
-    import asyncio
-
-    return asyncio.run(graph.ainvoke(value, config, context=context))
+    return invoke(graph, value, {"configurable": {"thread_id": thread_id}}, context)
 
 
 def _advance(graph: Graph, value: Any, thread_id: str, context: Any, reader: ThreadReader, again: str) -> Any:

@@ -226,8 +226,9 @@ def decide(id: str, who: SignedIn, services: Served, body: Choices) -> Json:
 @router.post("/questions/{id}/answer", response_model=Question)
 def answer(id: str, who: SignedIn, services: Served, body: Answer) -> Json:
     """Answer a plain `interrupt()` with a value. The node gets it as it is, unless a person `typed` it."""
-    # An answer names no revision, so it is for what was first asked.
-    reply = Reply("answer", who.actor, body.value, revision=0, is_typed=body.typed, as_written=body.as_written)
+    # An answer names no revision, so it must not pass a state that somebody has edited.
+    first = 0 if services.inbox.get(id, actor=who.actor).view.shows_state else None
+    reply = Reply("answer", who.actor, body.value, revision=first, is_typed=body.typed, as_written=body.as_written)
     return Json(services.inbox.reply(id, reply))
 
 

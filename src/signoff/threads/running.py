@@ -1,14 +1,15 @@
-"""Driving a planned run, and listening to any run."""
+"""Driving a run, and listening to any run."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.observe.outlet import Reader
+from signoff.engine.program import needs_loop
 from signoff.engine.run.thread import Found
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.graph import calling
@@ -17,6 +18,14 @@ from signoff.model.people import Actor
 from signoff.model.questions import addressing
 from signoff.model.threads import ThreadRow
 from signoff.threads.runs import Plan, Runs
+from signoff.threads.steering import Graph
+
+
+def invoke(graph: Graph, input: Any, config: Any, context: Any, wait: Callable[[Any], Any] = asyncio.run) -> Any:
+    """Call a graph from plain code. If some node can only be awaited, `wait` runs the call's coroutine."""
+    if needs_loop(graph):
+        return wait(graph.ainvoke(input, config, context=context))
+    return graph.invoke(input, config, context=context)
 
 
 class Listener(ABC):

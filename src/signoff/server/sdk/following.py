@@ -201,6 +201,6 @@ async def join_thread(
         raise
     opening = [GAP] * (last_event_id is not None) + [values] * everything
     again = f"/threads/{quote(thread_id, safe='')}/stream?stream_mode={'run_modes' if everything else 'lifecycle'}"
-    response = EventStream(_numbered(follower, opening, everything), {"Location": again})
+    response = EventStream(_numbered(follower, opening, everything), {"Location": again}, endless=True)
     response.close = follower.subscription.close
     return response

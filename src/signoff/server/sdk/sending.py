@@ -1,17 +1,16 @@
 """Responses that last: server-sent events, and waits that end when their client leaves."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import suppress
+import math
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from typing import Any
 
-from fastapi.responses import StreamingResponse
+from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.types import Receive, Scope, Send
 
 from signoff.server.sdk.events import Event
 
 HEARTBEAT_SECONDS = 5.0
-_HEARTBEAT = b": heartbeat\n\n"
 
 
 async def unless_client_leaves(receive: Receive, work: Awaitable[Any]) -> Any:
@@ -30,36 +29,36 @@ async def unless_client_leaves(receive: Receive, work: Awaitable[Any]) -> Any:
             task.cancel()
 
 
-async def _with_heartbeats(events: AsyncIterator[Event]) -> AsyncIterator[bytes]:
-    while True:
-        coming = asyncio.ensure_future(anext(events, None))
-        try:
-            while not (await asyncio.wait([coming], timeout=HEARTBEAT_SECONDS))[0]:
-                yield _HEARTBEAT
-        finally:
-            coming.cancel()
-        if (told := coming.result()) is None:
-            return
-        yield told.encoded()
+class EventStream(EventSourceResponse):
+    """One that is not `endless` outlasts the server's signal to stop, since its client would take that for its end."""
 
-
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
     left: Callable[[], None] | None = None
-    """Called when its client goes away or has read it all, but not when the server cuts it short."""
+    """Called when its client goes away, but not when the server cuts it short."""
     close: Callable[[], None] | None = None
     """Called however it ends."""
 
-    def __init__(self, events: AsyncIterable[Event], headers: Mapping[str, str], status_code: int = 200) -> None:
-        # The header keeps nginx from holding events back.
-        super().__init__(_with_heartbeats(aiter(events)), status_code, {**headers, "X-Accel-Buffering": "no"})
+    def __init__(
+        self, events: AsyncIterable[Event], headers: Mapping[str, str], status_code: int = 200, endless: bool = False
+    ) -> None:
+        super().__init__(
+            (told.encoded() async for told in events),
+            status_code,
+            headers,
+            ping=HEARTBEAT_SECONDS,
+            ping_message_factory=lambda: ServerSentEvent(comment="heartbeat", sep="\n"),
+            client_close_handler_callable=self._client_left,
+            shutdown_grace_period=0 if endless else math.inf,
+        )
+
+    async def _client_left(self, _: object) -> None:
+        if self.left is not None:
+            self.left()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with suppress(OSError):  # Some servers tell of a disconnect by failing the next write.
-                await unless_client_leaves(receive, self.stream_response(send))
+            await super().__call__(scope, receive, send)
+        except OSError as error:  # Some servers tell of a disconnect by failing the next write.
+            await self._client_left(error)
         finally:
             if self.close is not None:
                 self.close()
-        if self.left is not None:
-            self.left()
