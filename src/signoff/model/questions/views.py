@@ -13,6 +13,8 @@ Status = Literal["pending", "answered", "expired", "cancelled", "superseded"]
 Verdict = Literal["approve", "reject", "answer"]
 Outcome = Literal["approved", "rejected", "expired"]
 Role = Literal["decider", "voter", "requester"]
+CONTEXT_LENGTH = 4000
+"""Of each message in a `Context`, only this many characters are kept."""
 
 
 class Context(NamedTuple):
@@ -77,6 +79,8 @@ class View:
     typed: bool = False
     answers: dict[str, Any] | None = None
     """For a plain question, what "yes" and "no" send, as far as that is declared. Without a "no", No stops the run."""
+    proposed: Any = None
+    """The answer that somebody has written, while its votes are short of the quorum."""
     may_declare: bool = False
     """An operator may say how its node takes Yes and No."""
     texts: tuple[str, ...] = ()
