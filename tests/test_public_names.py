@@ -25,7 +25,7 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     GraphRecursionError InterruptTimeout InvalidAnswer InvalidUpdateError NodeError NodeInterrupt NodeTimeoutError
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
-    is_invalid_resume
+    MayHaveActed MissingConfig is_invalid_resume
 signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.caches import BaseCache
-from langchain_core.globals import get_llm_cache
 from langchain_core.outputs import Generation
-
-__all__ = ["ReplayCache", "get_llm_cache"]
 
 
 class ReplayCache(BaseCache):

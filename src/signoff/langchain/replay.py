@@ -182,8 +182,10 @@ class _ModelCall(_Call):
             or (module := loaded("signoff.langchain.cache")) is None
         ):
             return False
+        from langchain_core.globals import get_llm_cache
+
         own = self._request.callee.cache
-        return isinstance(module.get_llm_cache() if own in (None, True) else own, module.ReplayCache)
+        return isinstance(get_llm_cache() if own in (None, True) else own, module.ReplayCache)
 
     def _commit(self) -> Steps[None]:
         nth, record = self._replies.record_of(self._request)
