@@ -119,8 +119,8 @@ class Task(Written):
         run = self.frame.run
         if type(result) is dict and result.get(INTERRUPT):
             raise InvalidUpdateError(
-                f"Node {self.node.name!r} returned the pause of a graph that is another engine's or has a thread of its "
-                "own, so nobody would be asked. The step was not committed. Call signoff.install() before other "
+                f"Node {self.node.name!r} returned the pause of a graph that is another engine's or has a thread of "
+                "its own, so nobody would be asked. The step was not committed. Call signoff.install() before other "
                 "imports, and call that graph without a thread_id."
             )
         writes, gotos = read_result(run.blueprint, self.node, result)
