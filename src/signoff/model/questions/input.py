@@ -149,7 +149,7 @@ class Input(Subject):
         if replaces or (self.proposed is not None and not codec.same(self.proposed, encoded)):
             question.votes, question.status, question.closed_at, self.answer = [], "pending", None, None
         plain = codec.loads_plain(encoded)
-        if closes := question.count_vote(reply, now, ends=reply.verb == "reject" or says_no(plain)):
+        if closes := question.count_vote(reply, now, ends=self._is_no(reply.verb, encoded)):
             self.answer, self.proposed = encoded, None
         else:
             self.proposed = encoded
@@ -159,11 +159,16 @@ class Input(Subject):
         )
         return [NewEvent("voted" if not closes else "replaced" if replaces else "answered", reply.actor_name, detail)]
 
+    def _is_no(self, verb: str, answer: bytes) -> bool:
+        """What was declared comes before what a word sounds like: the Yes to a cancellation may be "cancel"."""
+        if verb != "answer":
+            return verb == "reject"
+        plain = jsonable(codec.loads_plain(answer))
+        said = [word for word, each in self.answers.items() if same_json(jsonable(codec.loads_plain(each)), plain)]
+        return said == ["no"] if said else says_no(plain)
+
     def _said_no(self, question: StoredQuestion) -> bool:
-        if self.answer is None:
-            return False
-        is_declared_no = question.votes[-1].verdict == "reject" or self.answer == self.declared.get("no")
-        return is_declared_no or (question.votes[-1].verdict == "answer" and says_no(codec.loads_plain(self.answer)))
+        return self.answer is not None and self._is_no(question.votes[-1].verdict, self.answer)
 
     def hides_who_acts(self, question: StoredQuestion) -> bool:
         return question.status == "answered" and not self.is_recovery
