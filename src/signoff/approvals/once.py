@@ -151,7 +151,7 @@ def _guarded(
     if (record := calls.recorded(frame)) is None:
         calls.check_may_start(frame)
     elif record.result is None:
-        shown = arguments.glimpse(arguments.recorded_in(record))
+        shown = run.ledger.masked(arguments.glimpse(arguments.recorded_in(record)))
         if happened := recovery.did_it_happen(frame, keys.doubt("unsure", record.generation), work.name, shown):
             recovery.end(frame, allowed_by)
             record = record._replace(result=codec.dumps(happened.result))
@@ -160,7 +160,7 @@ def _guarded(
         return calls.result_of(frame, record)
     record, shown = (
         CallRecord(None, [*map(list, described)], record.generation + 1 if record else 0),
-        arguments.glimpse(described),
+        run.ledger.masked(arguments.glimpse(described)),
     )
     if run.ledger.follows_yes and not at_most and (happened := recovery.check_last_attempt(frame, work.name, shown)):
         recovery.end(frame, allowed_by)
@@ -187,7 +187,9 @@ def _run(
 ) -> Steps[Any]:
     frame.attempt.begin_generation(record.generation)
     frame.begin_effect()
-    detail = {"node": frame.node.name, "call": work.name, "args": arguments.glimpse(arguments.recorded_in(record))}
+    masked = frame.run.ledger.masked
+    shown = masked(arguments.glimpse(arguments.recorded_in(record)))
+    detail = {"node": frame.node.name, "call": work.name, "args": shown}
     ran = NewEvent("ran", None, detail)
     try:
         return (
@@ -202,5 +204,5 @@ def _run(
     except Exception as error:
         if frame.run.ledger.follows_yes and is_fault(frame, error):
             recovery.end(frame, allowed_by, error_text(error))
-            frame.run.journal.audit(None, [NewEvent("ran", None, detail | {"error": error_text(error)})])
+            frame.run.journal.audit(None, [NewEvent("ran", None, detail | {"error": masked(error_text(error))})])
         raise

@@ -14,6 +14,7 @@ from signoff.model.encoding import codec
 from signoff.model.encoding.classes import Classes
 from signoff.model.encoding.fields import from_stored
 from signoff.model.questions import StoredQuestion, rules
+from signoff.model.secrets import masked_everywhere
 from signoff.model.values import Change
 from signoff.storage.commit.journal import Journal
 from signoff.storage.tables.outcomes import Outcome
@@ -65,6 +66,10 @@ class Ledger:
     def decisions(self) -> list[StoredQuestion]:
         """The questions that have been answered, or have expired, since the run's input."""
         return [*self.earlier, *(each for each in [*self.questions.values()] if each.is_decided)]
+
+    def masked(self, value: Any) -> Any:
+        """For the audit trail: plain data that quotes no credential among the decided actions' arguments."""
+        return masked_everywhere(value, [one.final_args for each in self.decisions() for one in each.subject.actions])
 
     def take_up_decisions(self, *, is_unfinished: bool) -> None:
         """Look at the decisions, with those that came with the call, and record that the run goes on."""

@@ -41,7 +41,7 @@ def _ending(run: Run, error: BaseException) -> Ending:
     node = next((node for node, _ in run.ledger.blamed), None)
     failure = Failure(error_text(error), node, run.ledger.replaceable_answers())
     failure = failure._replace(causes=[error_text(cause) for cause in _causes(error)], place=_place(error))
-    detail = {"graph": run.settings.program.name, "node": node, "error": failure.error}
+    detail = {"graph": run.settings.program.name, "node": node, "error": run.ledger.masked(failure.error)}
     journal.audit(None, [NewEvent("failed", None, detail)])
     return Ending("failed", failure=failure)
 
