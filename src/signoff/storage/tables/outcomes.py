@@ -1,5 +1,6 @@
 """The outcomes' table: when each approved action began and how it ended, and what its run did next."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 from signoff.model.questions import StoredQuestion
 from signoff.model.questions.outcomes import Attempt, Facts, Progress
 from signoff.storage.db.database import Tx
+from signoff.storage.tables import threads
 
 _RUN = -1
 _INSERT = (
@@ -70,19 +72,23 @@ def stop_run(tx: Tx, thread_id: str, since: int) -> None:
 def facts(tx: Tx, decided: Sequence[StoredQuestion]) -> dict[str, Facts]:
     """What has been recorded of each of these questions, by its id."""
     progress: dict[str, Progress] = {}
-    attempts, due = defaultdict(list), {}
+    attempts, due_since = defaultdict(list), {}
     for start in range(0, len(decided), 400):
         ids = [question.id for question in decided[start : start + 400]]
-        for id, is_due, action, said, began_at, ended_at, error in tx.rows(
-            "SELECT q.id, t.due_at IS NOT NULL, action, progress, began_at, ended_at, error FROM signoff_questions q"
-            " JOIN signoff_threads t ON t.thread_id = q.thread_id"
-            " LEFT JOIN signoff_outcomes o ON o.thread_id = q.thread_id AND o.question_id = q.id"
-            f" WHERE q.id IN ({', '.join('?' * len(ids))})",
-            ids,
+        thread_ids = [question.thread_id for question in decided[start : start + 400]]
+        marks = ", ".join("?" * len(ids))
+        for thread in threads.select(tx, f"due_at IS NOT NULL AND thread_id IN ({marks})", *thread_ids):
+            due_since[thread.thread_id] = threads.began(thread)
+        for id, action, said, began_at, ended_at, error in tx.rows(
+            "SELECT question_id, action, progress, began_at, ended_at, error FROM signoff_outcomes"
+            f" WHERE thread_id IN ({marks}) AND question_id IN ({marks})",
+            [*thread_ids, *ids],
         ):
-            due[id] = bool(is_due)
             if action == _RUN:
                 progress[id] = said
-            elif action is not None:
+            else:
                 attempts[id].append(Attempt(action, began_at, ended_at, error))
-    return {id: Facts(progress.get(id), attempts[id], is_due) for id, is_due in due.items()}
+    return {  # A later run on the thread is no work on an earlier one's decisions.
+        q.id: Facts(progress.get(q.id), attempts[q.id], q.place.round >= due_since.get(q.thread_id, math.inf))
+        for q in decided
+    }
