@@ -17,9 +17,11 @@ def _recorded(tx: Tx, question: StoredQuestion) -> list[Outcome]:
         for place, action in enumerate(subject.actions):
             alike = [each for each in ran if each.detail.get("action") == action.final_name]
             own = [each for each in alike if len(subject.actions) == 1 or each.detail.get("args") == action.final_args]
-            for event in own[-1:] if subject.goes_ahead(question, action) else ():
-                ended, error = event.at.timestamp(), event.detail.get("error")
+            if own and subject.goes_ahead(question, action):
+                ended, error = own[-1].at.timestamp(), own[-1].detail.get("error")
                 rows.append(Outcome.of(question, ended, action=place, ended_at=ended, error=error))
+            elif rows and subject.form == "tool" and question.approved:  # No start was recorded, so it may have begun.
+                rows.append(Outcome.of(question, at, action=place))
     return rows
 
 
