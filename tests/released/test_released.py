@@ -1,22 +1,14 @@
 """What a released version stored opens whole, and its runs finish."""
 
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
 from decimal import Decimal
-from itertools import chain
 from pathlib import Path
 
-import psycopg
 import pytest
 from fastapi.testclient import TestClient
 
 from signoff import Inbox, Worker
-from signoff.checkpoint.base import database_of, open_saver
+from signoff.checkpoint.base import database_of
 from signoff.server import create_app
-from signoff.storage.db import schema
-from signoff.storage.db.postgres import PostgresDatabase
 from signoff.store.sqlite import SqliteStore
 from signoff.threads.reader import ThreadReader
 from signoff.types import Command
@@ -25,53 +17,10 @@ from tests.released import app
 from tests.storage.test_erasing import holding
 from tests.storage.test_migrating import migrate
 
-RELEASED = [4]
-"""The schema versions of the releases. `python -m tests.released.app` writes the dump of a new one."""
-DUMPS = sorted(Path(__file__).parent.glob("version_*.sql"))
-
-
-@pytest.fixture(params=DUMPS, ids=lambda dump: dump.stem)
-def dump(request):
-    return request.param.read_text("utf-8")
-
 
 @pytest.fixture
-def old_file(dump, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
-        connection.executescript(dump)
-    app.calls.clear()
-    return str(tmp_path / "old.db")
-
-
-def load_into_postgres(file, url):
-    """Make the tables of the file's own version, as that version did, and fill them with its rows."""
-    with closing(sqlite3.connect(file)) as source, psycopg.connect(url) as target:
-        ((version,),) = source.execute("SELECT value FROM signoff_meta WHERE key = 'version'")
-        target.execute("CREATE TABLE signoff_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
-        for statement in chain(*schema.migrations()[: int(version)]):
-            target.execute(statement.format_map(PostgresDatabase.ddl))
-        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'signoff_*'"):
-            for row in source.execute(f"SELECT * FROM {table}"):
-                target.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", row)
-        for table in ("signoff_questions", "signoff_events"):
-            target.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'n'), max(n)) FROM {table}")
-
-
-@pytest.fixture(params=["sqlite", "postgres", "copied to postgres"])
-def old(request, old_file):
-    """The old database on SQLite, on PostgreSQL, or moved from the one to the other."""
-    url = old_file
-    if request.param == "postgres":
-        load_into_postgres(old_file, url := request.getfixturevalue("pg_url"))
-    elif request.param == "copied to postgres":
-        url = request.getfixturevalue("pg_url")
-        subprocess.run([sys.executable, "-m", "signoff", "copy", "--from", old_file, "--to", url], check=True)
-    with open_saver(url) as saver:
-        yield saver
-
-
-def test_each_released_version_has_its_database_here():
-    assert {dump.stem for dump in DUMPS} == {f"version_{version}" for version in RELEASED}
+def dump(version):
+    return Path(__file__).with_name(f"version_{version}.sql").read_text("utf-8")
 
 
 def test_every_waiting_run_finishes_without_repeating_work(old):
