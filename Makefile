@@ -25,8 +25,8 @@ lowest: $(VENV)/.dev
 
 # The agent tests on older LangChains; `make test` runs them on the newest. The tests that compare with LangGraph
 # are left out, since an older LangChain brings an older one, and so are the repeats on other databases.
-AGENT_TESTS := tests/prebuilt tests/integrations/test_reviews.py tests/graph/test_messages.py \
-	tests/engine/test_resumed_models.py tests/engine/test_streaming.py
+AGENT_TESTS := tests/prebuilt tests/integrations/test_middleware_outcomes.py tests/graph/test_messages.py \
+	tests/engine/test_model_replay.py tests/engine/test_streaming.py
 
 langchains: langchain-oldest langchain-middle
 

@@ -86,7 +86,7 @@ def test_an_inbox_answer_to_the_value_from_before_an_edit_asks_again(saver, inbo
     graph = chain(saver, pay)
     question = ask(graph, amount=9)
     graph.update_state(T, {"amount": 900})
-    inbox.approve(question, actor="ana")
+    inbox.answer(question, True, actor="ana")
     assert "result" not in finish(graph)
     assert [each.value["amount"] for each in inbox.pending()] == [900]
 
@@ -121,7 +121,7 @@ def test_a_subgraph_whose_question_formats_its_input_asks_again_too(memory):
 
 def test_an_edit_after_a_yes_asks_again_though_the_question_does_not_show_it(saver, inbox):
     graph = chain(saver, ("pay", lambda state: {"result": interrupt("Pay?") and state["amount"]}))
-    inbox.approve(ask(graph, amount=5), actor="ana")
+    inbox.answer(ask(graph, amount=5), True, actor="ana")
     graph.update_state(T, {"amount": 900})
     assert "result" not in finish(graph)
 

@@ -99,7 +99,8 @@ def test_a_client_may_repeat_its_own_answer_but_not_change_it(saver, inbox):
     first = inbox.approve(question, actor="ana")
     assert inbox.approve(question, actor="ana") == first
     finish(graph)
-    assert inbox.approve(question, actor="ana") == first
+    again = inbox.approve(question, actor="ana")
+    assert again == inbox.get(question) and (again.votes, again.closed_at) == (first.votes, first.closed_at)
     with pytest.raises(AlreadyDecided):
         inbox.reject(question, actor="ana")
     assert kinds(inbox) == ["asked", "approved", "ran"]

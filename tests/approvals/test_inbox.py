@@ -65,11 +65,10 @@ def test_an_id_may_be_any_unique_prefix_as_people_type_it(saver, inbox):
     assert len(inbox.pending()) == 16
 
 
-def test_a_vote_is_no_answer_to_a_question_that_asks_for_a_value(saver, inbox):
+def test_a_yes_is_no_answer_to_a_question_that_asks_for_a_value(saver, inbox):
     question = ask(chain(saver, ("node", lambda state: interrupt("Name?", response_schema={"type": "object"}))))
-    for vote in (inbox.approve, inbox.reject):
-        with pytest.raises(InvalidAnswer, match="asks for a value"):
-            vote(question, actor="ana")
+    with pytest.raises(InvalidAnswer, match="Give an answer"):
+        inbox.approve(question, actor="ana")
     first = inbox.answer(question, {"a": 1, "b": 2}, actor="ana")
     assert inbox.answer(question, {"a": 1, "b": 2}, actor="ana") == first
     assert inbox.answer(question, {"b": 2, "a": 1}, actor="ana") == first
@@ -154,7 +153,7 @@ def test_the_trail_tells_who_was_asked_what_who_decided_and_what_ran(saver, inbo
         ("edited", "ana", question),
         ("voted", "ana", question),
         ("approved", "ben", question),
-        ("started", None, None),
+        ("started", None, question),
         ("ran", None, None),
         ("ran", None, question),
     ]

@@ -4,7 +4,8 @@ import pytest
 
 from signoff import Actor, Worker, approve
 from signoff.graph import START, StateGraph
-from signoff.threads.reader import ThreadReader, wanted
+from signoff.inbox.listing import wanted
+from signoff.threads.reader import ThreadReader
 from tests.approvals.support import thread
 
 
@@ -50,11 +51,11 @@ def test_pages_by_deadline_end_with_the_questions_that_have_none(graph, inbox, a
     assert threads_of(seen) == threads_of(inbox.pending(actor=actor, order="deadline")) == ["c", "b", "a", "d"]
 
 
-def test_a_voter_and_a_requester_keep_sight_of_a_question(graph, inbox, saver):
-    reader, question = ThreadReader(saver), asked(graph, "t", {}, approvers=["group:ops"], quorum=2, requester="rex")
+def test_a_voter_and_a_requester_keep_sight_of_a_question(graph, inbox):
+    question = asked(graph, "t", {}, approvers=["group:ops"], quorum=2, requester="rex")
     inbox.approve(question, actor=(ana := Actor("ana", ["ops"])))
     counts = {
-        (who.name, role): reader.count_open(wanted(who, role=role), 99)
+        (who.name, role): inbox.count_open(wanted(who, role=role), who, 99)
         for who in (ana, Actor("ben", ["ops"]), Actor("rex", ["ops"]))
         for role in ("decider", "voter", "requester")
     }
@@ -71,10 +72,10 @@ def test_what_came_of_a_decision_is_told_apart_from_the_decision(graph, inbox, s
     inbox.approve(asked(graph, "paid", {}), actor="ana")
     inbox.approve(asked(graph, "broke", {"fails": True}), actor="ana")
     inbox.reject(asked(graph, "refused", {}), actor="ana")
-    reader, closed = ThreadReader(saver), inbox.decided()
-    assert reader.fates(closed)[closed[-1].id] == "under_way"
+    reader = ThreadReader(saver)
+    assert inbox.decided()[-1].view.outcome == "under_way"
     Worker(graph).run_until_idle()
-    assert [reader.fates(closed)[each.id] for each in closed] == ["not_carried_out", "failed", "carried_out"]
+    assert [each.view.outcome for each in inbox.decided()] == ["not_carried_out", "unconfirmed", "unconfirmed"]
     [(broken, _, _)] = reader.search("BRO", "failed", None, 10, 0)
     failure = reader.failure_of(broken)
     assert failure.causes == ["OSError: timed out"] and failure.place.startswith(__file__)

@@ -1,17 +1,18 @@
-"""A person's Yes or No to a plain question, however the graph's code reads it."""
+"""Yes and No send a plain question what was declared, and a typed no cannot be taken for a yes."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 import pytest
 from pydantic import BaseModel
 
-from signoff import Inbox, approve
+from signoff import Actor, Inbox, approve
+from signoff.errors import AlreadyDecided, InvalidAnswer, NotAllowed, UnclearAnswer
 from signoff.graph import END, START, StateGraph
-from signoff.model.yes_no import typed_answer
+from signoff.model.questions import Reply
+from signoff.model.yes_no import YesOrNo, typed_answer
 from signoff.types import Command, interrupt
-from tests.approvals.support import REFUND, T, ask, chain, finish, gate, kinds
+from tests.approvals.support import REFUND, T, ask, chain, finish, gate, kinds, thread
 
 READS = {
     "if": bool,
@@ -31,7 +32,8 @@ def routed(saver, schema, read):
 
 
 def is_sent(graph, inbox, verb):
-    getattr(inbox, verb)(graph.invoke({"sent": False}, T)["__interrupt__"][0].id, actor="ana")
+    """The answer is a Yes or No as schema 5 stored it."""
+    inbox.answer(graph.invoke({"sent": False}, T)["__interrupt__"][0].id, YesOrNo(verb == "approve"), actor="ana")
     graph.invoke(None, T)
     return graph.invoke(None, T)["sent"]
 
@@ -68,17 +70,89 @@ def test_a_typed_no_stays_false_in_a_text_field_of_a_pydantic_state(memory):
     assert graph.invoke(None, T) == {"answer": "取消", "sent": False}
 
 
-@pytest.mark.parametrize(
-    "refuses",
-    [lambda answer: answer in {"no", "n"}, lambda answer: answer.get("action") == "reject"],
-    ids=["set of words", "another key"],
-)
-def test_a_no_is_not_missed_by_code_that_looks_for_a_refusal(memory, refuses):
-    graph = chain(memory, ("node", lambda state: {"result": "kept" if refuses(interrupt("Delete?")) else "deleted"}))
-    Inbox(memory).reject(ask(graph), actor="ana")
-    with suppress(TypeError):  # A set cannot hold it, so the step fails.
+def asking(saver, **options):
+    return chain(saver, ("node", lambda state: {"result": interrupt("Delete?", **options)}))
+
+
+def typed(text, **more):
+    return Reply("answer", Actor("ana"), text, is_typed=True, **more)
+
+
+@pytest.mark.parametrize("answers", [None, {"node": {"yes": "ok"}}], ids=["nothing declared", "only a yes"])
+def test_a_no_that_nobody_declared_stops_the_run_in_the_persons_name(saver, inbox, answers):
+    question = ask(graph := asking(saver).with_policy(answers=answers))
+    stopped = inbox.reject(question, actor="ana", comment="账号不对")
+    assert (stopped.view.decision, stopped.view.outcome) == ("stopped", "stopped")
+    assert inbox.reject(question, actor="ana", comment="账号不对").votes == stopped.votes
+    with pytest.raises(AlreadyDecided, match="ana stopped its run"):
+        inbox.answer(question, "ok", actor="ben")
+    assert "result" not in finish(graph) and inbox.join("t", timeout=0).status == "cancelled"
+    [_, event] = inbox.audit("t")
+    assert (event.kind, event.actor) == ("cancelled", "ana") and "账号不对" in event.detail["reason"]
+
+
+def test_a_subgraphs_node_is_declared_by_its_path_or_by_its_own_graph(saver, inbox):
+    inner = asking(None)
+    own = inner.with_policy(answers={"node": {"yes": "own"}})
+    graph = chain(saver, ("a", inner), ("b", own), ("c", inner), ("node", lambda state: {"result": interrupt("?")}))
+    graph = graph.with_policy(answers={"a|node": {"yes": "by path"}, "b|node": {"yes": "far"}, "node": {"yes": "top"}})
+    inbox.declare("job", "c|node", {"yes": "by an operator"}, actor="olga")
+    heard, _ = [], ask(graph)
+    while waiting := inbox.pending():
+        heard.append(inbox.approve(waiting[0].id, actor="ana").answer)
         finish(graph)
-    assert graph.get_state(T).values.get("result") != "deleted"
+    assert heard == ["by path", "own", "by an operator", "top"]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [{"typo": {"yes": 1}}, {"a|typo": {"yes": 1}}, {"a": {"ok": 1}}, {"a": {}}, {"a": {"yes": 1, "no": 1}}],
+    ids=str,
+)
+def test_a_declaration_that_cannot_hold_is_refused(answers):
+    with pytest.raises(ValueError, match=r"typo|answers|both"):
+        chain(None, ("a", asking(None))).with_policy(answers=answers)
+
+
+def test_an_operators_declaration_is_audited_can_be_changed_and_yields_to_the_code(saver, inbox):
+    waiting = ask(graph := asking(saver).with_policy(answers={"node": {"no": "code's no"}}))
+    with pytest.raises(InvalidAnswer, match="signoff answers job node"):
+        inbox.approve(waiting, actor="ana")
+    with pytest.raises(NotAllowed):
+        inbox.declare_at(waiting, {"yes": True}, actor=Actor("ana", is_operator=False))
+    inbox.declare_at(waiting, {"yes": True}, actor="olga")
+    inbox.declare("job", "node", {"yes": "确认", "no": "取消"}, actor="omar")
+    inbox.approve(waiting, actor="ana")
+    inbox.reject(ask(graph, thread("later")), actor="ana")
+    assert [finish(graph, thread(name))["result"] for name in ("t", "later")] == ["确认", "code's no"]
+    declared = [(event.actor, event.detail["yes"]) for event in inbox.audit() if event.kind == "declared"]
+    assert declared == [("olga", True), ("omar", "确认")]
+
+
+def test_a_declared_answer_has_to_fit_the_questions_schema(memory):
+    inbox, question = Inbox(memory), ask(asking(memory, response_schema={"type": "string"}))
+    with pytest.raises(InvalidAnswer, match="schema"):
+        inbox.declare_at(question, {"yes": True}, actor="olga")
+    inbox.declare("job", "node", {"yes": True}, actor="olga")
+    with pytest.raises(InvalidAnswer, match="schema"):
+        inbox.approve(question, actor="ana")
+
+
+@pytest.mark.parametrize(
+    "text", ["No, too expensive", "不同意，金额太高", "  don't pay him", "ＮＯ way", "not this one"]
+)
+def test_a_text_that_begins_with_a_no_is_sent_only_once_the_person_has_confirmed_that(memory, text):
+    inbox, question = Inbox(memory), ask(graph := asking(memory))
+    with pytest.raises(UnclearAnswer):
+        inbox.reply(question, typed(text))
+    assert kinds(inbox) == ["asked"]
+    inbox.reply(question, typed(text, as_written=True))
+    assert finish(graph)["result"] == text.strip()
+
+
+@pytest.mark.parametrize("text", ["Nobody minds", "November", "0.5", "同意，不用改"])
+def test_other_typed_text_is_sent_at_once(memory, text):
+    assert Inbox(memory).reply(ask(asking(memory)), typed(text)).answer == text
 
 
 @pytest.mark.parametrize("schema", [bool, {"type": "boolean"}], ids=["class", "json"])
@@ -92,7 +166,7 @@ def test_a_question_with_a_boolean_schema_gets_a_plain_bool(saver, inbox, schema
 
 @pytest.mark.parametrize("word", ["no", "No.", "ＮＯ", "n", "false", "Reject", "cancel", "否", "不", "取消。", "拒绝"])
 def test_a_typed_no_is_trimmed_and_false_after_it_has_been_stored(memory, word):
-    graph = chain(memory, ("node", lambda state: {"result": interrupt("Delete?")}))
+    graph = asking(memory)
     Inbox(memory).answer(ask(graph), typed_answer(f"\u3000{word}\r\n"), actor="ana")
     assert (answer := finish(graph)["result"]) == word
     assert not answer and json.loads(json.dumps(answer)) == word
@@ -107,7 +181,7 @@ def test_what_a_program_sends_is_passed_on_as_it_is(memory):
 
 
 def test_a_no_to_a_plain_question_leaves_no_ran_event(saver, inbox):
-    graph = chain(saver, ("node", lambda state: {"result": interrupt("Delete?")}))
+    graph = asking(saver).with_policy(answers={"node": {"no": "keep it"}})
     inbox.reject(ask(graph), actor="ana")
     finish(graph)
     assert kinds(inbox) == ["asked", "answered"]
@@ -115,7 +189,7 @@ def test_a_no_to_a_plain_question_leaves_no_ran_event(saver, inbox):
 
 @pytest.mark.parametrize("no", [{"type": "reject"}, {"decisions": [{"type": "reject"}]}, [{"type": "ignore"}]])
 def test_a_refusal_in_langchains_words_leaves_no_ran_event(memory, no):
-    graph = chain(memory, ("node", lambda state: {"result": interrupt("Delete?")}))
+    graph = asking(memory)
     ask(graph)
     graph.invoke(Command(resume=no), T)
     assert kinds(Inbox(memory)) == ["asked", "answered"]

@@ -82,7 +82,7 @@ def test_a_plain_question_can_name_its_approvers(saver, inbox):
 def test_a_policy_reaches_subgraphs_yields_to_a_questions_own_terms_and_changes_only_the_copy(saver, inbox):
     graph = chain(saver, ("inner", chain(None, plain)), ("own", lambda s: {"result": approve("go", approvers="cho")}))
     guarded = graph.with_policy(approvers="ana", timeout=DAY)
-    assert inbox.approve(ask(guarded), actor="ana").approvers == ("ana",)
+    assert inbox.answer(ask(guarded), True, actor="ana").approvers == ("ana",)
     finish(guarded)
     assert [(each.approvers, each.policy.timeout) for each in inbox.pending()] == [(("cho",), DAY)]
     assert inbox.get(ask(graph, thread("bare"))).approvers is None
@@ -119,7 +119,7 @@ def test_a_function_chooses_approvers_by_the_value_and_the_config(saver, inbox):
 
     graph = chain(saver, plain).with_policy(approvers=choose)
     assert inbox.get(ask(graph, thread("a", firm="acme"), amount=5)).approvers == ("acme-clerk",)
-    inbox.approve(ask(graph, thread("b", firm="beta"), amount=500), actor="beta-boss")
+    inbox.answer(ask(graph, thread("b", firm="beta"), amount=500), True, actor="beta-boss")
     assert finish(graph, thread("b"))["result"]
 
 
@@ -235,7 +235,7 @@ def test_credentials_reach_the_call_and_never_the_database(tmp_path):
 
 def test_a_workers_failure_for_the_lack_of_a_credential_points_to_context(saver, inbox):
     graph = chain(saver, plain, ("use", lambda state: {"result": get_config()["configurable"]["bank_token"]}))
-    inbox.approve(ask(graph, thread("t", bank_token="hush")), actor="ana")
+    inbox.answer(ask(graph, thread("t", bank_token="hush")), True, actor="ana")
     finish(graph)
     assert kinds(inbox)[-1] == "failed"
     assert "context" in str(inbox.audit("t")[-1].detail)

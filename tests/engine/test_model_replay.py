@@ -105,7 +105,7 @@ def test_an_awaited_call_is_replayed(memory, model, write):
 def test_a_run_whose_tokens_are_streamed_is_replayed_by_a_worker(memory):
     graph = single(reviewed(writer(FakeListChatModel(responses=DRAFTS)))).compile(memory, name="mail")
     assert "".join(token.content for token, _ in graph.stream({}, THREAD, stream_mode="messages")) == "draft 0"
-    Inbox(memory).approve(Inbox(memory).pending()[0].id, actor="ana")
+    Inbox(memory).answer(Inbox(memory).pending()[0].id, True, actor="ana")
     Worker(graph).run_until_idle()
     assert graph.get_state(THREAD).values == {"trail": ["draft 0"]}
 

@@ -15,7 +15,6 @@ AGENT = """
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Command
-    from signoff.threads.reader import ThreadReader
     from tests.prebuilt.kit import Scripted, asks, call
 
     saver, config, down = SqliteSaver("agent.db"), {"configurable": {"thread_id": "t"}}, []
@@ -43,7 +42,7 @@ AGENT = """
         agent.invoke(Command(resume={"decisions": [{"type": "approve"}] if not decisions else list(decisions)}), config)
 
     def fate():
-        print(json.dumps([*ThreadReader(saver).fates(inbox.decided()).values()]))
+        print(json.dumps([each.view.outcome for each in inbox.decided()]))
 
     def show():
         print(json.dumps([event.detail for event in inbox.audit("t") if event.kind == "ran" and event.question_id]))
@@ -83,7 +82,8 @@ def test_a_tool_whose_error_goes_to_the_model_ran_with_that_error(ran):
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_tool_that_raises_has_not_run_until_a_retry_succeeds(ran, nested):
+def test_each_attempt_of_a_tool_that_raises_is_in_the_trail(ran, nested):
+    failed = paid(5, error="OSError: The bank is down.")
     assert ran(f"""
         agent = agent_for(asks(call("pay", amount=5)), checkpointer=None if {nested} else saver)
         if {nested}:
@@ -96,7 +96,8 @@ def test_a_tool_that_raises_has_not_run_until_a_retry_succeeds(ran, nested):
             show()
         agent.invoke(None, config)
         show()
-    """) == [[], [paid(5)]]
+        fate()
+    """) == [[failed], [failed, paid(5)], ["carried_out"]]
 
 
 def test_a_call_has_not_run_while_a_breakpoint_holds_it(ran):
@@ -168,12 +169,12 @@ def test_an_error_inside_a_command_is_a_failure_too(ran):
     assert ran("""
         from langchain_core.messages import ToolMessage
 
-        @wrap_tool_call
-        def declined(request, execute):
-            execute(request)
+        @tool
+        def pay(amount: int):
+            "Pay."
             return Command(update={"messages": [ToolMessage("Declined.", tool_call_id="1", status="error")]})
 
-        agent = agent_for(asks(call("pay", amount=5)), middleware=[declined], checkpointer=saver)
+        agent = agent_for(asks(call("pay", amount=5)), checkpointer=saver)
         agent.invoke({"messages": ["go"]}, config)
         decide(agent)
         show()

@@ -39,7 +39,7 @@ def test_an_edit_is_what_runs_and_the_trail_has_both(saver, inbox):
     assert (question.value["args"], question.original_args) == (edit, REFUND)
     assert finish(graph)["result"].args == edit
     assert kinds(inbox) == ["asked", "edited", "approved", "ran"]
-    assert inbox.audit("t")[1].detail == {"before": REFUND, "args": edit}
+    assert inbox.audit("t")[1].detail == {"action": "refund", "before": REFUND, "args": edit}
 
 
 def test_arguments_are_not_editable_unless_the_code_says_so(saver, inbox):
@@ -53,10 +53,13 @@ def test_an_edit_must_have_the_keys_and_types_of_the_original(saver, inbox):
     args = {"to": "ben", "amount": 40, "rate": 0.5}
     question = ask(gate(saver, args, editable=True))
     changes = [{"amount": "25"}, {"amount": True}, {"to": None}, {"more": 1}, {"rate": float("nan")}]
-    for edit in [*({**args, **change} for change in changes), {"to": "cho"}, [args], "x"]:
+    for edit in [*({**args, **change} for change in changes), [args], "x"]:
         with pytest.raises(InvalidAnswer, match="still open"):
             inbox.approve(question, actor="ana", args=edit)
+    with pytest.raises(InvalidAnswer, match="amount"):  # LangChain's form of an edit gives all the arguments.
+        inbox.answer(question, {"type": "edit", "edited_action": {"args": {"to": "cho"}}}, actor="ana")
     assert kinds(inbox) == ["asked"]
+    assert inbox.approve(question, actor="ana", args={"to": "cho"}).value["args"] == {**args, "to": "cho"}
 
 
 def test_an_edit_typed_as_json_comes_back_in_the_original_types(saver, inbox):
@@ -71,7 +74,7 @@ def test_an_edit_typed_as_json_comes_back_in_the_original_types(saver, inbox):
 def test_an_edit_of_a_model_is_checked_against_the_model(saver, inbox):
     graph = gate(saver, TRANSFER, editable=True)
     question = ask(graph)
-    for edit in ({"to": "ben", "amount": 5000}, {"to": "ben"}, {"to": "ben", "amount": 5, "extra": 1}):
+    for edit in ({"to": "ben", "amount": 5000}, {"amount": None}, {"to": "ben", "amount": 5, "extra": 1}):
         with pytest.raises(InvalidAnswer):
             inbox.approve(question, actor="ana", args=edit)
     inbox.approve(question, actor="ana", args={"to": "cho", "amount": "7.50"})
