@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from signoff import Actor, Inbox, approve, once
+from signoff import Actor, Choice, Inbox, approve, once
 from signoff.checkpoint.base import open_saver
 from signoff.errors import InvalidAnswer, NotAllowed
 from signoff.func import entrypoint
@@ -127,3 +127,23 @@ def test_bad_arguments_are_refused_by_name():
         Rehearsal(gate(None).builder, START)
     with pytest.raises(ValueError, match=r"wait\(\) takes seconds"):
         Rehearsal(gate(None), START).wait(-1)
+
+
+def interrupting(value):
+    def ask(state):
+        return {"log": [interrupt(value)]}
+
+    return chain(None, ask)
+
+
+def test_each_action_of_a_request_is_decided_by_itself():
+    actions = [{"name": name, "args": {}} for name in ("pay", "mail")]
+    configs = [{"action_name": name, "allowed_decisions": ["approve", "reject"]} for name in ("pay", "mail")]
+    run = Rehearsal(interrupting({"action_requests": actions, "review_configs": configs}), START)
+    run.decide([Choice("approve"), Choice("reject")], "mail")
+    assert run.result["log"] == [{"decisions": [{"type": "approve"}, {"type": "reject"}]}]
+
+
+@pytest.mark.parametrize("verb", ["stop", "reject"])
+def test_a_stop_and_an_undeclared_no_end_the_run_without_an_answer(verb):
+    assert getattr(Rehearsal(interrupting("Wire it?"), START), verb)().result == START

@@ -75,6 +75,13 @@ def _greet(state, runtime: Runtime[Shop]):
     return {"result": runtime.context.name}
 
 
+def _review(state):
+    """LangChain's request for several actions."""
+    verbs = ["approve", "edit", "reject", "respond"]
+    configs = [{"action_name": action["name"], "allowed_decisions": verbs} for action in state["value"]]
+    return {"result": interrupt({"action_requests": state["value"], "review_configs": configs})["decisions"]}
+
+
 def _stop(state):
     return {"result": "went on"}
 
@@ -83,7 +90,8 @@ refund, ask, echo, awaited, fragile, slow, greet = map(
     one_node, [_refund, _ask, _echo, _awaited, _fragile, _slow, _greet]
 )
 stop = one_node(_stop, interrupt_before=["work"])
-judge, quote = one_node(_judge), one_node(_quote)
+judge, quote, review = one_node(_judge), one_node(_quote), one_node(_review)
+declaring = ask.with_policy(answers={"work": {"yes": "by code"}})
 renamed = StateGraph(State).add_node("other", _ask).add_edge(START, "other").compile(name="ask")
 nested = StateGraph(State).add_node("inner", ask).add_edge(START, "inner").compile(name="nested")
 unbuilt = StateGraph(State)

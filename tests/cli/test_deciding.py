@@ -72,6 +72,7 @@ def test_show_says_what_will_happen_who_may_decide_and_by_when(cli):
 def test_the_command_that_show_suggests_works(cli, sqlite_url):
     ran = cli.json("run", "tests.cli.shop:stop", "--input", "{}", "--db", sqlite_url)
     suggested = cli("show", ran["questions"][0]["id"], "--db", sqlite_url).ok().partition("To decide")[2]
+    suggested = suggested.splitlines()[0]
     assert "Approved" in cli(*shlex.split(suggested)[1:]).ok()
 
 
@@ -91,7 +92,7 @@ def test_nobody_approves_an_edit_that_they_have_not_seen(cli):
     question = cli.start("refund", args=ARGS, terms={"editable": True, "quorum": 2})
     cli("approve", question, "--as", "ana", "--args", '{"amount": 9000}').ok()
     assert "changed after you saw them" in cli("approve", question, "--as", "ben").refusal()
-    assert "takes a decision" in cli("answer", question, "true", "--as", "ben").refusal()
+    assert "changed after you saw them" in cli("answer", question, "true", "--as", "ben").refusal()
     shown = cli("show", question).ok()
     assert "amount: 9000" in shown and "Edited from" in shown and "--revision 1" in shown
     assert cli.json("approve", question, "--as", "ben", "--revision", 1)["outcome"] == "approved"
@@ -148,7 +149,7 @@ def test_a_bad_answer_leaves_the_question_open(cli, typed, schema, cause):
 
 
 def test_each_kind_of_question_takes_only_its_own_command(cli):
-    assert "Use `answer`" in cli("approve", cli.start("ask", value="?", schema={"type": "integer"})).refusal()
+    assert "Give an answer" in cli("approve", cli.start("ask", value="?", schema={"type": "integer"})).refusal()
     stop = cli.start("stop", "u")
     assert "signoff approve" in cli("answer", stop, "no").refusal()
     assert "breakpoint" in cli("reject", stop).refusal()

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,10 +19,11 @@ from signoff.constants import MAX_COUNTED
 from signoff.errors import STILL_OPEN, NotAllowed, QuestionEdited, UnclearAnswer
 from signoff.model import values
 from signoff.model.people import GROUP
-from signoff.model.questions.replies import Choice, Reply
 
 if TYPE_CHECKING:
-    from signoff.model.questions import Question
+    from signoff.model.people import Actor
+    from signoff.model.questions.replies import Choice, Verb
+    from signoff.model.questions.views import Question
 
 Comment = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Kept in the audit trail.")]
 Revision = Annotated[
@@ -67,9 +69,13 @@ def _unseen_edit(question: Question, again: Sequence[str], db: str | None) -> Re
     )
 
 
-def _send(id: str, reply: Reply, db: str | None, as_json: bool, command: Sequence[str] = ("approve",)) -> None:
-    """`command` has the words that made the reply, besides the id, the person and the comment."""
-    id, groups = parsing.folded(id), reply.actor.groups if reply.actor else ()
+def _send(
+    id: str, verb: Verb, actor: Actor, db: str | None, as_json: bool, words: Sequence[str] = ("approve",), **parts: Any
+) -> None:
+    """`parts` are the reply's other fields, and `words` those of the command that made them."""
+    from signoff.model.questions import Reply
+
+    id, reply, groups = parsing.folded(id), Reply(verb, actor, **parts), actor.groups
     with open_inbox(db) as (inbox, _):
         try:
             question = inbox.reply(id, reply)
@@ -79,9 +85,9 @@ def _send(id: str, reply: Reply, db: str | None, as_json: bool, command: Sequenc
                 raise
             raise Refusal(f"{error} A member of a group says so with --group NAME.") from None
         except QuestionEdited:
-            given = [("--as", reply.actor_name), *(("--group", name) for name in groups), ("--comment", reply.comment)]
+            given = [("--as", actor.name), *(("--group", name) for name in groups), ("--comment", reply.comment)]
             options = [word for flag, value in given if value is not None for word in (flag, value)]
-            raise _unseen_edit(inbox.get(id), [command[0], short(id), *command[1:], *options], db) from None
+            raise _unseen_edit(inbox.get(id), [words[0], short(id), *words[1:], *options], db) from None
     (output.print_json if as_json else _report)(question)
 
 
@@ -105,25 +111,27 @@ def approve(
 ) -> None:
     """Approve a request, send a declared Yes, or pass a breakpoint."""
     edit = None if args is None else _edit(args, "--args")
-    reply = Reply("approve", actor_of(name, groups), args=edit, comment=comment, revision=revision)
-    _send(id, reply, db, as_json, ["approve"] if args is None else ["approve", "--args", args])
+    words = ["approve"] if args is None else ["approve", "--args", args]
+    _send(id, "approve", actor_of(name, groups), db, as_json, words, args=edit, comment=comment, revision=revision)
 
 
 def reject(
     id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
 ) -> None:
     """Reject a request, or say No. An undeclared No stops the run."""
-    _send(id, Reply("reject", actor_of(name, groups), comment=comment), db, as_json)
+    _send(id, "reject", actor_of(name, groups), db, as_json, comment=comment)
 
 
 def stop(
     id: Id, name: As = None, groups: Groups = None, comment: Comment = None, db: Db = None, as_json: Json = False
 ) -> None:
     """Stop the run that waits at a plain question or a breakpoint."""
-    _send(id, Reply("stop", actor_of(name, groups), comment=comment), db, as_json)
+    _send(id, "stop", actor_of(name, groups), db, as_json, comment=comment)
 
 
 def _choice(given: str) -> Choice:
+    from signoff.model.questions import Choice
+
     word, _, rest = given.partition("=")
     match parsing.folded(word):
         case "approve" | "reject" | "respond" as verb:
@@ -151,8 +159,8 @@ def decide(
     as_json: Json = False,
 ) -> None:
     """Decide each action of a request by itself."""
-    reply = Reply("approve", actor_of(name, groups), choices=[*map(_choice, choices)], revision=revision)
-    _send(id, reply, db, as_json, ["decide", *choices])
+    read = [*map(_choice, choices)]
+    _send(id, "approve", actor_of(name, groups), db, as_json, ["decide", *choices], choices=read, revision=revision)
 
 
 def _means_stop(words: str) -> bool:
@@ -200,18 +208,16 @@ def answer(
             f"Question {question.id} has no text {text}. Nothing was changed. `signoff show` lists its texts."
         )
     words, actor = view.texts[text - 1] if text else value or "", actor_of(name, groups)
+    said = words if text or stops else parsing.answer_value(words, view.schema)
+    send = partial(_send, question.id, "answer", actor, db, as_json, value=said, revision=0, is_typed=True)
     if not stops:
-        said = words if text else parsing.answer_value(words, view.schema)
         try:
-            _send(
-                question.id, Reply("answer", actor, said, revision=0, is_typed=True, as_written=as_written), db, as_json
-            )
-            return
+            send(as_written=as_written)
         except UnclearAnswer:
-            if not _means_stop(said):
-                _send(question.id, Reply("answer", actor, said, is_typed=True, as_written=True), db, as_json)
-                return
-    _send(question.id, Reply("stop", actor, comment=parsing.trimmed(words)), db, as_json)
+            if not (stops := _means_stop(said)):
+                send(as_written=True)
+    if stops:
+        _send(question.id, "stop", actor, db, as_json, comment=parsing.trimmed(said))
 
 
 def answers(

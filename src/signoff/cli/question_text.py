@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from signoff.cli.output import clip, dumps, glimpse, when
-from signoff.model.questions.views import CONTEXT_LENGTH
 
 if TYPE_CHECKING:
     from signoff.model.questions.views import ActionView, Question, View
@@ -119,6 +118,8 @@ def _action(question: Question, action: ActionView) -> Iterator[Field]:
 
 def subject(question: Question) -> Iterator[Field]:
     """What is asked, and for each action what was made of it."""
+    from signoff.model.questions.views import CONTEXT_LENGTH
+
     view = question.view
     # An agent within another may have its prompt from that one, and not from a person.
     labels = "User said" if len(question.path) == 1 else "Agent was told", "Model said"
@@ -215,6 +216,8 @@ def details(question: Question, now: datetime) -> Iterator[Field]:
         said = [] if vote.comment is None else _lines(f"Comment: {vote.comment}")
         verdict = "voted" if len(view.actions) > 1 else _VERDICTS[vote.verdict]  # One vote may say yes and no.
         yield "Vote", [f"{vote.actor or 'An unnamed caller'} {verdict} at {when(vote.at)}", *said]
+    if view.proposed is not None:
+        yield "Answer so far", dumps(view.proposed, indent=2).split("\n")
     if question.status == "answered" and view.answers is not None:
         yield "Answer", dumps(question.answer, indent=2).split("\n")
     if view.outcome and not view.actions:

@@ -7,14 +7,6 @@ import pytest
 from tests.cli.conftest import SHOP
 
 
-@pytest.mark.parametrize(("verb", "meant"), [("approve", True), ("reject", False)])
-def test_approve_and_reject_answer_a_plain_question(cli, verb, meant):
-    id = cli.start("ask", value="Send it?")
-    assert f"signoff {verb} {id[:8]}" in cli("show", id).ok()
-    assert cli(verb, id).ok().lower().startswith(verb)
-    assert cli.finish("ask") is meant
-
-
 @pytest.mark.parametrize(
     ("typed", "schema", "read"),
     [
@@ -44,7 +36,7 @@ def test_an_unseen_edit_is_shown_with_the_command_that_approves_it(cli):
 
 def test_a_question_that_is_asked_again_says_what_changed(cli, tmp_path):
     (price := tmp_path / "price").write_text("10")
-    cli("approve", cli.start("quote", path=str(price))).ok()
+    cli("answer", cli.start("quote", path=str(price)), "true").ok()
     price.write_text("900")
     (again,) = cli.json("run", f"{SHOP}:quote", "--thread", "t")["questions"]
     assert again["changes"] == [{"path": "price", "before": 10, "after": 900}]
