@@ -71,7 +71,7 @@ class Actions(Subject):
         """`value` has its `action`, `args` and `message`."""
         verbs = ["approve", *["edit"] * policy.editable, "reject", *["respond"] * (form == "tool")]
         message = jsonable(value.get("message") or value.get("description"))
-        return cls(form, [Action(value["action"], requests.shown_args(value["args"] or {}), verbs, message)], covers)
+        return cls(form, [requests.action_of(value["action"], value["args"] or {}, verbs, message)], covers)
 
     @property
     def request(self) -> requests.Form | None:

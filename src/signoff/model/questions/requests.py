@@ -10,6 +10,7 @@ A request becomes actions here, where it comes in, and their decisions become it
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from signoff.errors import STILL_OPEN, InvalidAnswer
@@ -44,17 +45,21 @@ def actions_in(value: Any, schema: Any = None) -> tuple[Form, list[Action]] | No
 
 
 def shown_args(args: Mapping[str, Any]) -> Any:
+    return action_of("", args, [], None).args
+
+
+def action_of(name: str, args: Mapping[str, Any], verbs: list[str], message: Any) -> Action:
     try:
-        return as_json(args)
-    except ValueError:  # Such as half a surrogate pair. The action can still be approved or rejected.
-        return jsonable(args)
+        return Action(name, as_json(args), verbs, message)
+    except ValueError:  # Such as half a surrogate pair. An edit would send the stand-in that is shown for it.
+        return Action(name, jsonable(args), [verb for verb in verbs if verb != "edit"], message)
 
 
 def _action(name: str, args: Mapping[str, Any], verbs: list[str], asked: Mapping[str, Any]) -> Action:
     message = jsonable(asked.get("description"))
     if isinstance(message, str):  # The middleware ends its own description with a dump of what is shown anyway.
         message = message.partition(f"\n\nTool: {name}\nArgs: ")[0]
-    return Action(name, shown_args(args), verbs, message or None, typed=True)
+    return replace(action_of(name, args, verbs, message or None), typed=True)
 
 
 def _reviewed(asked: Any, configs: list[Any]) -> Action | None:
