@@ -15,7 +15,6 @@ AGENT = """
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Command
-    from signoff.threads.reader import ThreadReader
     from tests.prebuilt.kit import Scripted, asks, call
 
     saver, config, down = SqliteSaver("agent.db"), {"configurable": {"thread_id": "t"}}, []
@@ -43,7 +42,7 @@ AGENT = """
         agent.invoke(Command(resume={"decisions": [{"type": "approve"}] if not decisions else list(decisions)}), config)
 
     def fate():
-        print(json.dumps([*ThreadReader(saver).fates(inbox.decided()).values()]))
+        print(json.dumps([each.view.outcome for each in inbox.decided()]))
 
     def show():
         print(json.dumps([event.detail for event in inbox.audit("t") if event.kind == "ran" and event.question_id]))
