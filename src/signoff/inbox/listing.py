@@ -96,6 +96,6 @@ def closed_page(tx: Tx, which: Wanted, viewer: Actor | None, limit: int, after: 
 def failed_on_answer(tx: Tx, actor: Actor, limit: int) -> list[Question]:
     """The questions on whose answers the latest failed threads failed, which this person may answer again."""
     found = []
-    for thread, _, _ in thread_lists.search(tx, None, "failed", None, limit, 0):
+    for thread, *_ in thread_lists.select(tx, None, "failed", None, limit, 0):
         found += show(tx, [question_lists.resolve(tx, id) for id in threads.replaceable_answers(thread)], actor, thread)
     return [question for question in found if question.view.verbs]

@@ -73,7 +73,7 @@ class ThreadSummary(NamedTuple):
 
 
 def summary_of(listed: thread_lists.Listed) -> ThreadSummary:
-    thread, standing, reason = listed
+    thread, standing, reason, _ = listed
     failure = threads.failure_of(thread) if standing == "failed" else None
     why = (failure.error, failure.node, failure.causes or [], failure.place) if failure else (None, None, [], None)
     return ThreadSummary(thread.thread_id, thread.graph, standing, moment(thread.updated_at), reason, *why)
@@ -100,8 +100,7 @@ class ThreadReader(Access):
     find = reads(threads.find)
     questions_on, stored_question = reads(questions.all_on), reads(question_lists.resolve)
     backlog, recent_waits, failed_counts = reads(stats.backlog), reads(stats.recent_waits), reads(stats.failed)
-    search, standing = reads(thread_lists.search), reads(thread_lists.listed)
-    namespaces = reads(checkpoints.namespaces)
+    standing, namespaces = reads(thread_lists.listed), reads(checkpoints.namespaces)
 
     next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
@@ -111,6 +110,11 @@ class ThreadReader(Access):
         if (thread := self.find(thread_id)) is None:
             raise UnknownThread(f"There is no thread {thread_id!r:.80}. Nothing was changed. Check the id.")
         return thread
+
+    def search(
+        self, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int
+    ) -> list[thread_lists.Listed]:
+        return thread_lists.search(self._db, text, standing, graph, limit, offset)
 
     @staticmethod
     def failure_of(thread: ThreadRow) -> threads.Failure | None:

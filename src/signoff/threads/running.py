@@ -8,11 +8,10 @@ from typing import Any
 
 from signoff.engine.drivers import aio
 from signoff.engine.drivers.effects import Steps
-from signoff.engine.observe.outlet import Reader
 from signoff.engine.program import needs_loop
 from signoff.engine.run.thread import Found
 from signoff.errors import ThreadBusy, UnknownThread
-from signoff.graph import calling
+from signoff.graph import calling, streams
 from signoff.model.control import UNSET, Command
 from signoff.model.people import Actor
 from signoff.model.questions import addressing
@@ -35,7 +34,7 @@ class Listener(ABC):
     """The number of the run's claim."""
 
     def __init__(self, modes: Collection[str]) -> None:
-        self.reader = Reader(sorted(modes), several=True, subgraphs=True, version="v1", listener=self.hear)
+        self.reader = streams.reader(sorted(modes), several=True, subgraphs=True, version="v1", listener=self.hear)
 
     def admit(self, found: Found) -> None:
         self.fence = found.thread.fence + 1

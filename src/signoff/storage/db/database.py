@@ -27,6 +27,11 @@ class Tx(ABC):
     @abstractmethod
     def rows(self, sql: str, params: Params = ()) -> list[Row]: ...
 
+    def later(self, sql: str, params: Params = ()) -> Callable[[], list[Row]]:
+        """Begin a query, and return what waits for its rows. Queries that are begun together travel together."""
+        rows = self.rows(sql, params)
+        return lambda: rows
+
     @abstractmethod
     def count(self, sql: str, params: Params = ()) -> int:
         """Run a statement and say how many rows it changed."""

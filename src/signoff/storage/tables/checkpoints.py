@@ -4,7 +4,7 @@ A number `seq` orders a thread's checkpoints across all namespaces. Its high hal
 that wrote it, so no two runs ever choose the same one. `base` is the nearest ancestor that holds a full copy.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -154,12 +154,22 @@ def page(tx: Tx, thread_id: str, ns: str, before: int, limit: int) -> list[Check
     return _assemble(ns, wanted, rows)[::-1]
 
 
-def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpoint | None:
+def _first_later(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Callable[[], Checkpoint | None]:
     """The first checkpoint that a query finds. One statement reads it and the rows back to its full copy."""
+
     found = f"{_IN_NAMESPACE} {where} LIMIT 1"
     sql = f"{_SELECT} AND seq >= (SELECT base {found}) AND seq <= (SELECT seq {found})"
-    rows = tx.rows(sql, (thread_id, ns, *(thread_id, ns, *params) * 2))
-    return _assemble(ns, [max(row[0] for row in rows)], rows)[0] if rows else None
+    read = tx.later(sql, (thread_id, ns, *(thread_id, ns, *params) * 2))
+    return lambda: _assemble(ns, [max(row[0] for row in rows)], rows)[0] if (rows := read()) else None
+
+
+def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpoint | None:
+    return _first_later(tx, thread_id, ns, where, *params)()
+
+
+def head_later(tx: Tx, thread_id: str) -> Callable[[], Checkpoint | None]:
+    """A thread's newest top-level checkpoint."""
+    return _first_later(tx, thread_id, "", "ORDER BY seq DESC")
 
 
 def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, get_args
 
 from signoff.model.threads import Standing, ThreadRow
 from signoff.storage.commit import claims
-from signoff.storage.db.database import Tx
-from signoff.storage.tables import question_index, threads
+from signoff.storage.db.database import Database, Tx
+from signoff.storage.tables import question_index, thread_index, threads
 
 STUCK_SECONDS = 60
 """A thread that has been due for so long, and that no run holds, has no worker that can run it."""
@@ -19,6 +19,8 @@ class Listed(NamedTuple):
     standing: Standing
     reason: str | None = None
     """If it is stuck, what a worker said when it left it. None means that no worker has come for it."""
+    opening: str | None = None
+    """The start of the first thing that the user said. Only `search` fills it in."""
 
 
 def note_stuck(tx: Tx, thread_id: str, reason: str) -> None:
@@ -42,18 +44,28 @@ def listed(tx: Tx, thread: ThreadRow) -> Listed:
     return Listed(thread, "running")
 
 
-def search(tx: Tx, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int) -> list[Listed]:
-    """Threads, the latest changed first. `text` is looked for in their ids and in their questions."""
+def search(
+    db: Database, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int
+) -> list[Listed]:
+    """Threads, the latest changed first. `text` is looked for in their ids, states, errors and questions."""
+    if question_index.patterns(text or "") and not db.is_old:
+        thread_index.catch_up(db)
+    found = db.read(select, text, standing, graph, limit, offset)
+    openings = db.read(thread_index.openings, [each.thread for each in found])
+    return [each._replace(opening=openings[each.thread.thread_id]) for each in found]
+
+
+def select(tx: Tx, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int) -> list[Listed]:
+
     if standing not in (None, *get_args(Standing)):
         raise ValueError(f"status takes {', '.join(get_args(Standing))}, not {standing!r:.40}.")
     where, params = ["graph = coalesce(?, graph)"], list[Any]([graph])
     if standing is not None:
         where.append(_CANDIDATES.get(standing) or f"status = '{standing}' AND due_at IS NULL")
     if patterns := question_index.patterns(text or ""):
-        in_id = " AND ".join(["lower(thread_id) LIKE ? ESCAPE '!'"] * len(patterns))
         asking = f"SELECT thread_id FROM signoff_questions WHERE n IN ({question_index.matching(len(patterns))})"
-        where.append(f"(thread_id = ? OR {in_id} OR thread_id IN ({asking}))")
-        params += [(text or "").strip().replace("\0", ""), *patterns, *patterns]
+        where.append(f"thread_id IN ({thread_index.matching(len(patterns))} UNION {asking})")
+        params += [*patterns, *patterns]
     sql = f"{' AND '.join(where)} ORDER BY updated_at DESC, thread_id"
     if standing in _CANDIDATES:  # SQL cannot tell whether a claim stands.
         found = (listed(tx, thread) for thread in threads.select(tx, sql, *params))

@@ -16,7 +16,7 @@ def remove_rows(tx: Tx, thread_id: str) -> None:
     """Remove a locked thread's rows, all but the audit trail."""
     decisions.close_pending(tx, thread_id, "its thread was deleted", None)
     questions.delete_on(tx, thread_id)
-    for table in ("checkpoints", "records", "threads", "served_threads", "runs", "stuck", "outcomes"):
+    for table in ("checkpoints", "records", "threads", "served_threads", "runs", "stuck", "outcomes", "thread_search"):
         tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
 
 

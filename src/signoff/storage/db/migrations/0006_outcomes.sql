@@ -20,3 +20,15 @@ CREATE TABLE signoff_answers (
     answers BYTEA NOT NULL,
     PRIMARY KEY (graph, node)
 ) {clustered};
+
+-- What each thread says, folded for searching, as of its `updated_at`.
+CREATE TABLE signoff_thread_search (
+    thread_id TEXT PRIMARY KEY,
+    as_of DOUBLE PRECISION,
+    opening TEXT,
+    text TEXT NOT NULL
+);
+CREATE INDEX signoff_thread_search_current ON signoff_thread_search (thread_id, as_of);
+-- Quotes and dashes are now searched in the form that a keyboard has.
+UPDATE signoff_search SET text = replace(replace(replace(replace(replace(replace(replace(replace(
+    text, '‘', ''''), '’', ''''), 'ʼ', ''''), '“', '"'), '”', '"'), '‐', '-'), '–', '-'), '—', '-');
