@@ -94,7 +94,7 @@ def test_a_thread_that_no_worker_can_run_is_listed_with_the_reason(memory, serve
     payout_graph(memory).invoke({"args": {"amount": 1}}, {"configurable": {"thread_id": "renamed"}})
     site = serve(StateGraph(State).add_node("new", dict).add_edge(START, "new").compile(memory, name="payout"))
     for question in site.inbox.pending():
-        site.inbox.approve(question.id, actor="ana")
+        site.inbox.answer(question.id, True, actor="ana")
     operator = site.client("operator")
     until(lambda: "--node refund=NEW" in visit(operator, "/all-threads", status="stuck").text)
     monkeypatch.setattr("signoff.storage.tables.thread_lists.STUCK_SECONDS", 0)
