@@ -52,7 +52,7 @@ def idempotency_key() -> str:
     """
     frame = current("idempotency_key()")
     try:
-        frame.run.journal.fix_keys()
+        frame.run.journal.confirm()
         sync.drive(restarts.note_key(frame))
     except SignoffError as error:
         frame.note_stop(error)
@@ -173,7 +173,7 @@ def _guarded(
             run.ledger.record(frame.scope, record)
         yield from recovery.begin(frame, {"call": work.name, "args": shown}, allowed_by)
     elif run.journal.lazy:
-        yield io(run.journal.db, run.journal.fix_keys)
+        yield io(run.journal.db, run.journal.confirm)
     return (yield from _run(frame, work, args, kwargs, record, allowed_by))
 
 

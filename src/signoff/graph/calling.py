@@ -14,6 +14,7 @@ from signoff.graph.spec import plain_name
 from signoff.graph.streams import print_chunk, reader, typed
 from signoff.model.runtime import RunControl
 from signoff.model.snapshots import GraphOutput
+from signoff.model.threads import Durability
 
 Breakpoints = Literal["*"] | Sequence[str] | None
 
@@ -27,7 +28,7 @@ class CallOptions(TypedDict, total=False):
     output_keys: str | Sequence[str] | None
     interrupt_before: Breakpoints
     interrupt_after: Breakpoints
-    durability: Literal["sync", "async", "exit"] | None
+    durability: Durability | None
     checkpoint_during: bool | None
     control: RunControl | None
     subgraphs: bool
@@ -62,8 +63,8 @@ def _options(blueprint: Blueprint, given: CallOptions, loop: Any) -> Options:
         raise ValueError(f"durability takes 'sync', 'async' or 'exit', not {durability!r}.")
     if given.get("version", "v1") not in ("v1", "v2"):
         raise ValueError(f"version takes 'v1' or 'v2', not {given['version']!r}.")
-    lazy = durability == "exit" or (durability is None and given.get("checkpoint_during") is False)
-    options = Options(given.get("context"), lazy=lazy, control=given.get("control"), loop=loop)
+    durability = durability or ("exit" if given.get("checkpoint_during") is False else "async")
+    options = Options(given.get("context"), durability=durability, control=given.get("control"), loop=loop)
     if given.get("interrupt_before") is not None:
         options.before = breakpoints(blueprint, given["interrupt_before"])
     if given.get("interrupt_after") is not None:

@@ -345,6 +345,9 @@ class _ToolCall(_Call):
             output.tool_call_id = call_id
         return output
 
+    def confirm(self) -> Steps[None]:
+        return self._frame.run.thread.confirm()
+
     @contextmanager
     def under_way(self, input: Any) -> Iterator[list[Any]]:
         """Put the tool's result in the list."""
@@ -376,6 +379,7 @@ def run_tool(real: Method) -> Method:
             return real(tool, tool_input, *args, **kwargs)
         if call.replayed is not None:
             return call.result(kwargs.get("tool_call_id"))
+        sync.drive(call.confirm())
         with call.under_way(tool_input) as output:
             output.append(real(tool, tool_input, *args, **kwargs))
         return output[0]
@@ -389,6 +393,9 @@ def arun_tool(real: Method) -> Method:
             return await real(tool, tool_input, *args, **kwargs)
         if call.replayed is not None:
             return call.result(kwargs.get("tool_call_id"))
+        from signoff.engine.drivers import aio
+
+        await aio.drive(call.confirm())
         with call.under_way(tool_input) as output:
             output.append(await real(tool, tool_input, *args, **kwargs))
         return output[0]

@@ -7,6 +7,9 @@ Standing = Literal["running", "paused", "stuck", "done", "failed", "cancelled"]
 """The status that operators see. A thread with work due is running, or stuck if no worker can do it."""
 
 
+Durability = Literal["sync", "async", "exit"]
+
+
 class ThreadRow(NamedTuple):
     """A row of `signoff_threads`."""
 

@@ -113,6 +113,8 @@ class Call:
     def make(self) -> list[Any]:
         """The reply, and the arguments that an approver put in the place of the model's, if any."""
         wrap, request = self._box.wrap, self._request
+        sync.drive(self._check_claim())
+
         try:
             reply = wrap(request, self._execute) if wrap else self._execute(request)
         except Exception as error:
@@ -123,11 +125,17 @@ class Call:
         wrap, request = self._box.awrap, self._request
         if wrap is None and self._box.wrap is not None:
             return await run_in_executor(None, self.make)
+        await aio.drive(self._check_claim())
         try:
             reply = await (wrap(request, self._aexecute) if wrap else self._aexecute(request))
         except Exception as error:
             reply = self._handled(error, request.tool_call)
         return self._outcome(reply)
+
+    def _check_claim(self) -> Steps[None]:
+        """A wrapper may act by itself. Without one, a reviewed call is not made before `_begin` has committed."""
+        if self._frame is not None and (self._box.wrap or self._box.awrap or not self._reviews):
+            yield self._frame.run.thread.check_claim()
 
     def _edited(self, request: ToolCallRequest, review: Review) -> ToolCallRequest:
         """A reviewer's edit holds even if the code that asked for it no longer does."""

@@ -209,6 +209,7 @@ class Runner:
         program, config = self.graphs[thread.graph], threads.settings_of(thread)
         options = Options(control=self._control, worker=True, admit=observer.admit if observer else None)
         options.context = self._context(thread.thread_id) if callable(self._context) else self._context
+        options.durability = config.pop("durability", "async")
         if config.pop("async", False) or needs_loop(program):
             options.loop = self._loop()
         for note in ("withheld", "keys", "store", "source", "began", "ended"):

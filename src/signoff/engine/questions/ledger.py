@@ -39,6 +39,8 @@ class Ledger:
     follows_decision = False
     follows_yes = False
     """Somebody has let the run go ahead with something."""
+    any_code_may_act = False
+    """On a decision, since that was not about calls which a tool node makes and records."""
     refusal: BaseException | None = None
     """Why a node gave an answer back. It reaches the caller once the run has paused."""
     blamed: Sequence[tuple[str, str]] = ()
@@ -78,6 +80,7 @@ class Ledger:
         if is_unfinished:
             self._journal.outcomes([Outcome.of(each, now, progress="went_on") for each in decisions])
         self.follows_yes = any(each.approved or each.subject.hides_who_acts(each) for each in decisions)
+        self.any_code_may_act = not all(each.subject.is_bound for each in decisions)
 
     def ask(self, question: StoredQuestion) -> None:
         with self._journal.lock:

@@ -28,6 +28,8 @@ def for_workers(settings: Settings, thread: ThreadRow, continuing: bool) -> byte
         kept["metadata"] = stored_entries(config["metadata"])
     if options.before is not None or options.after is not None:
         kept["breakpoints"] = [sorted(settings.before), sorted(settings.after)]
+    if options.durability == "sync":
+        kept["durability"] = "sync"
     if options.loop is not None:
         kept["async"] = True
     if settings.store is not None or "store" in known:

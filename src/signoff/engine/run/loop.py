@@ -10,7 +10,7 @@ from signoff.engine.frames import Result, Run
 from signoff.engine.observe import streams
 from signoff.engine.questions.ledger import open_interrupts
 from signoff.engine.records import TaskRecord
-from signoff.engine.run import breakpoints, handover, recent
+from signoff.engine.run import breakpoints, handover
 from signoff.engine.run.parallel import Parallel
 from signoff.engine.run.planning import plan
 from signoff.engine.run.position import NextTask
@@ -144,8 +144,11 @@ class Loop:
         elif journal.lazy and journal.claimed and not self._at_breakpoint:
             if journal.needs_check():
                 yield run.thread.check_claim()
-        elif self._at_breakpoint or not _only_takes_input(run):
+        elif self._at_breakpoint:
             yield run.thread.commit()
+        elif not _only_takes_input(run):
+            yield from run.thread.commit_behind()
+
         if run.outlet.kinds:
             streams.report_step(run, done, has_state=self._has_state, at_breakpoint=self._at_breakpoint)
             yield from streams.deliver(run)
@@ -166,8 +169,7 @@ class Loop:
         if run.caller is None:
             restarts.allow(run.ledger)
         yield run.thread.commit(None if run.caller else _PAUSED)
-        if run.caller is None and run.journal.keeps:
-            recent.remember(run.thread, run.position.head)
+
         before = run.position.values
         if writes := [write for task in tasks if task.routes is not None for write in task.writes or ()]:
             with suppress(Exception):  # The step raises it when it ends.

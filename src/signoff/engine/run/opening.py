@@ -1,6 +1,7 @@
 """Reading a thread and getting ready to claim it. Nothing here is committed until the run's first commit."""
 
 import time
+from collections.abc import Callable
 from itertools import takewhile
 from typing import NoReturn
 
@@ -9,7 +10,7 @@ from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps, io, sleep
 from signoff.engine.frames import Run
 from signoff.engine.program import lacks_node, missing_node
-from signoff.engine.run import handover, recent
+from signoff.engine.run import handover
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import Found, OpenThread, new_thread
 from signoff.engine.tasks import restarts
@@ -26,22 +27,38 @@ from signoff.storage.tables import checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
 
-def _read(tx: Tx, thread: ThreadRow, held: bool, continuing: bool) -> Found:
-    head = checkpoints.latest(tx, thread.thread_id, "")
-    if head is None or not (head.tasks or continuing):
-        return Found(thread, held, head, [], {})
-    asked = questions.since(tx, thread.thread_id, min(head.round, threads.settings_of(thread).get("began", 0)))
-    return Found(thread, held, head, asked, checkpoints.records(tx, thread.thread_id, head.round))
+def _read(tx: Tx, thread_id: str, continuing: bool) -> Found:
+    read_thread, read_step = threads.find_later(tx, thread_id), _step_later(tx, thread_id, continuing)
+    if (thread := read_thread()) is None:
+        return new_thread(thread_id)
+    held = claims.is_held(tx.db, thread)
+    if thread.holder is not None and not held:
+        # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
+        # the thread's row, which was read first and is compared when the claim is taken.
+        read_step = _step_later(tx, thread_id, continuing)
+    return read_step(thread, held)
+
+
+def _step_later(tx: Tx, thread_id: str, continuing: bool) -> Callable[[ThreadRow, bool], Found]:
+    """New input mostly finds a finished thread, which has no questions or records to read."""
+
+    def unfinished() -> tuple[Callable[[int], list[StoredQuestion]], Callable[[int], dict[str, bytes]]]:
+        return questions.since_later(tx, thread_id), checkpoints.records_later(tx, thread_id)
+
+    read_head, announced = checkpoints.head_later(tx, thread_id), unfinished() if continuing else None
+
+    def read(thread: ThreadRow, held: bool) -> Found:
+        if (head := read_head()) is None or not (head.tasks or continuing):
+            return Found(thread, held, head, [], {})
+        asked_since, records_of = announced or unfinished()
+        return Found(thread, held, head, asked_since(min(head.round, threads.began(thread))), records_of(head.round))
+
+    return read
 
 
 def _find(db: Database, thread_id: str, continuing: bool) -> Found:
-    # The order matters. Once the holder is seen to be gone, what is read next can change only in ways that show in
-    # the thread's row, which was read first and is compared when the claim is taken.
-    if (thread := db.read(threads.find, thread_id)) is None:
-        return new_thread(thread_id)
-    if claims.make_way(thread, streams=False):
-        return _find(db, thread_id, continuing)
-    return recent.recall(thread) or db.read(_read, thread, claims.is_held(db, thread), continuing)
+    found = db.read(_read, thread_id, continuing)
+    return _find(db, thread_id, continuing) if claims.make_way(found.thread, streams=False) else found
 
 
 def open_thread(
@@ -64,7 +81,7 @@ def open_thread(
         thread = thread._replace(graph=name, crashes=0, failure=None, settings=kept)
     if options.worker or (options.served and continuing):
         handover.withhold(settings, found.thread)
-    journal = StoredJournal(db, thread, lazy=options.lazy, owed=options.served, by_worker=options.worker)
+    journal = StoredJournal(db, thread, durability=options.durability, owed=options.served, by_worker=options.worker)
     restarts.note_death(opened := OpenThread(found, journal))
     return opened
 

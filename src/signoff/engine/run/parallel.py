@@ -53,8 +53,11 @@ class Parallel:
         if any(task.error is not None for task in finished):
             self._abort(spare_effects=True)
         if finished and (self._running or self._queue):
-            if not run.journal.lazy or any(task.frame.pause.paused for task in finished):
+            if any(task.frame.pause.paused for task in finished):
                 yield run.thread.commit()
+            elif not run.journal.lazy:
+                yield from run.thread.commit_behind()
+
             streams.report_done(run, finished)
         if quiet:
             run.outlet.discard()

@@ -10,6 +10,7 @@ from signoff.engine.program import Program
 from signoff.engine.run.thread import Found
 from signoff.engine.state import View
 from signoff.model.runtime import RunControl
+from signoff.model.threads import Durability
 from signoff.store.base import BaseStore
 
 
@@ -20,8 +21,8 @@ class Options:
     context: Any = None
     before: frozenset[str] | None = None
     after: frozenset[str] | None = None
-    lazy: bool = False
-    """`durability="exit"`."""
+    durability: Durability = "async"
+
     control: RunControl | None = None
     output: View | None = None
     loop: Any = None

@@ -97,7 +97,7 @@ class SubgraphCall:
         thread, ns = self._thread, self._ns_of(owner)
         if unsaved := [point for point in thread.journal.unsaved_in(ns) if point.owner == owner]:
             return unsaved[-1]
-        return thread.journal.db.read(checkpoints.latest_of, thread.id, ns, owner, thread.ledger.round)
+        return thread.journal.read(checkpoints.latest_of, thread.id, ns, owner, thread.ledger.round)
 
     def _own_head(self) -> Checkpoint | None:
         head = self._head_of(self._place.owner)
@@ -111,7 +111,7 @@ class SubgraphCall:
         """Where a subgraph that keeps its state was left."""
         thread, ns, skips = self._thread, self._place.ns, self._caller.run.top.position.skips
         unsaved = thread.journal.unsaved_in(ns)
-        return unsaved[-1] if unsaved else thread.journal.db.read(checkpoints.latest, thread.id, ns, skips)
+        return unsaved[-1] if unsaved else thread.journal.read(checkpoints.latest, thread.id, ns, skips)
 
     def _had_input(self, head: Checkpoint) -> bool:
         return bool(head.meta.get("input", {}) == self._input or head.meta.get("contents") == self._contents)

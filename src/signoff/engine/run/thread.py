@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from signoff.engine.drivers.effects import INLINE, Call, io
+from signoff.engine.drivers import pool
+from signoff.engine.drivers.effects import INLINE, Call, Steps, io
 from signoff.engine.questions.ledger import Ledger
+from signoff.errors import StorageError, ThreadBusy
 from signoff.model.questions import StoredQuestion
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit.batch import Ending
@@ -44,9 +46,26 @@ class OpenThread:
         """Commit what is staged; with `ending`, release the claim too."""
         return self.journal.flush, None if self.journal.blocks else INLINE, (ending,), None
 
+    def commit_behind(self) -> Steps[None]:
+        """Commit what is staged, and wait for that only if the run's durability or its decisions call for it."""
+        journal = self.journal
+        if not journal.may_lag or self.ledger.any_code_may_act or not journal.seal():
+            yield self.commit()
+        elif journal.db.is_remote:
+            pool.DATABASE.submit(journal.send_behind)
+        else:
+            yield journal.send_behind, None, (), None
+            if isinstance(journal.stop, StorageError | ThreadBusy):
+                raise journal.stop
+
+    def confirm(self) -> Steps[None]:
+        """Wait for the commits that the run has left behind."""
+        if self.journal.is_behind():
+            yield self.commit()
+
     def check_claim(self) -> Call:
-        """Raise unless the run still holds the thread and it has not been cancelled."""
+        """Raise unless the run still holds the thread and it has not been cancelled. It confirms, too."""
         return self.journal.check, None if self.journal.blocks else INLINE, (), None
 
     def read(self, query: Callable[..., Any], *args: Any) -> Call:
-        return io(self.journal.db, self.journal.db.read, query, *args)
+        return io(self.journal.db, self.journal.read, query, *args)

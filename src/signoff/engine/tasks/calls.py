@@ -39,12 +39,16 @@ def result_of(frame: Frame, record: CallRecord) -> Any:
     return codec.loads(record.result, frame.run.blueprint.classes)
 
 
-def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = ()) -> Steps[None]:
+def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = (), wait: bool = True) -> Steps[None]:
     """Commit a call's record at once."""
+
     with run.journal.lock:
         run.ledger.record(scope, record)
         run.journal.audit(None, events)
-    yield run.thread.commit()
+    if wait:
+        yield run.thread.commit()
+    else:
+        yield from run.thread.commit_behind()
 
 
 def check_may_start(frame: Frame) -> None:
@@ -78,7 +82,8 @@ def execute(
         return value
 
     try:
-        if frame.attempt.begun is None or run.journal.stop is not None:  # Else its commit has just checked the claim.
+        # The commit that a call has begun has just checked the claim, and a tool call does one or the other itself.
+        if (frame.attempt.begun is None and not frame.hidden) or run.journal.stop is not None:
             yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
@@ -102,7 +107,7 @@ def execute(
     if run.journal.keeps:
         writes = records.encode_writes(run.blueprint.layout, frame.attempt.sent) or None
         record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"), writes=writes)
-        yield from keep(run, frame.scope, record, events)
+        yield from keep(run, frame.scope, record, events, wait=not frame.hidden)
     if frame.parent is not None:
         frame.parent.attempt.send(frame.attempt.sent)
     frame.progress()

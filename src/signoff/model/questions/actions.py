@@ -84,7 +84,7 @@ class Actions(Subject):
 
     @property
     def is_bound(self) -> bool:
-        """Whether a tool node makes the calls. It then applies the decisions, and records how each call went."""
+
         return self.form == "tool" or self.actions[0].call is not None
 
     @property

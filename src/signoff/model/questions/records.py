@@ -158,6 +158,11 @@ class Subject(ABC):
         return []
 
     @property
+    def is_bound(self) -> bool:
+        """Whether a tool node makes the calls. It then applies the decisions, and records how each call went."""
+        return False
+
+    @property
     def is_replaceable(self) -> bool:
         """Its answer is unchecked, so another may take its place if the node fails on it."""
         return False

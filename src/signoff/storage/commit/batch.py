@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
 from signoff.model.questions import NewEvent, StoredQuestion, rules
 from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.commit.claims import LEASE_MARGIN
-from signoff.storage.db.database import Database, Row, Tx
+from signoff.storage.db.database import Conflict, Database, Row, Tx
 from signoff.storage.tables import audit, checkpoints, outcomes, questions, runs, threads
 from signoff.storage.tables.outcomes import Outcome
 from signoff.storage.tables.threads import Failure
@@ -27,6 +27,9 @@ class Ending(NamedTuple):
     status: ThreadStatus
     due: bool = False
     failure: Failure | None = None
+
+    def encoded_failure(self) -> bytes | None:
+        return None if self.failure is None else self.failure.encoded()
 
 
 class Batch:
@@ -51,6 +54,8 @@ class Batch:
         self.ending: Ending | None = None
         self.at = 0.0
         """When it was sealed."""
+        self.earlier: list[Batch] = []
+        """Batches that were still unsent by then, and now share its transaction."""
 
     def has_only_checkpoints(self) -> bool:
         return not (self.events or self.records or self.dropped or self.changes or self.decided or self.outcomes)
@@ -65,26 +70,22 @@ def lost(thread_id: str) -> ThreadBusy:
 
 _INSERT_THREAD = (
     "INSERT INTO signoff_threads (graph, settings, status, holder, lease_until, due_at, crashes, failure, updated_at,"
-    " thread_id, nonce, created_at, fence, stamp, batch, woken)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
+    " thread_id, nonce, created_at, fence, stamp, batch, woken) VALUES (:graph, :settings, :status, :new_holder,"
+    " :lease_until, :due_at, :crashes, :failure, :now, :thread_id, :nonce, :now, 1, 0, 1, 0) ON CONFLICT DO NOTHING"
 )
 _CLAIM = (
-    "UPDATE signoff_threads SET graph = ?, settings = ?, status = ?, holder = ?, lease_until = ?, due_at = ?,"
-    " crashes = ?, failure = ?, updated_at = ?, fence = fence + 1, batch = 1, woken = 0"
-    " WHERE thread_id = ? AND nonce = ? AND fence = ? AND stamp = ? AND batch = ?"
+    "UPDATE signoff_threads SET graph = :graph, settings = :settings, status = :status, holder = :new_holder,"
+    " lease_until = :lease_until, due_at = :due_at, crashes = :crashes, failure = :failure, updated_at = :now,"
+    " fence = fence + 1, batch = 1, woken = 0"
+    " WHERE thread_id = :thread_id AND nonce = :nonce AND fence = :fence AND stamp = :stamp AND batch = :batch"
 )
-_CHECK = "UPDATE signoff_threads SET lease_until = ?, batch = ? WHERE thread_id = ? AND holder = ?"
+_MINE = " WHERE thread_id = :thread_id AND holder = :holder"
+_CHECK = "UPDATE signoff_threads SET lease_until = :lease_until, batch = :number" + _MINE
 _RELEASE = (
-    "UPDATE signoff_threads SET status = ?, holder = NULL, lease_until = NULL, due_at = ?, woken = 0, crashes = 0,"
-    " failure = ?, updated_at = ?, batch = ? WHERE thread_id = ? AND holder = ?"
+    "UPDATE signoff_threads SET status = :status, holder = NULL, lease_until = NULL, due_at = :due_at, woken = 0,"
+    " crashes = 0, failure = :failure, updated_at = :now, batch = :number" + _MINE
 )
-_AS_USUAL = " AND batch < ? AND status = 'running'"
-_CHECK_AS_USUAL = _CHECK + _AS_USUAL
-_RELEASE_AS_USUAL = (
-    _RELEASE.replace("due_at = ?", "due_at = NULL").replace("failure = ?", "failure = NULL")
-    + _AS_USUAL
-    + " AND woken = 0"
-)
+_AS_USUAL = " AND batch < :number AND status = 'running'"
 
 
 @cache
@@ -96,21 +97,13 @@ def _step(for_update: str) -> str:
     )
 
 
-def _claim(tx: Tx, seen: ThreadRow, holder: str, ending: Ending | None, now: float) -> bool:
-    """Take the thread if it is as it was `seen`. With an ending, the same statement lets it go again."""
+def _columns(db: Database, seen: ThreadRow, holder: str, batch: Batch, ending: Ending | None) -> dict[str, Any]:
+    """The parameters of the statements that take, check and release a claim."""
+    columns = seen._asdict() | {"holder": holder, "number": batch.number, "now": batch.at}
     if ending is None:
-        state: Row = ("running", holder, tx.db.lease(), now, seen.crashes, seen.failure, now)
-    else:
-        status, due_at, failure, _ = _released(ending, now)
-        state = (status, None, None, due_at, 0, failure, now)
-    row = (seen.graph, seen.settings, *state, seen.thread_id, seen.nonce)
-    if seen.fence == 0:
-        return tx.count(_INSERT_THREAD, (*row, now)) > 0
-    return tx.count(_CLAIM, (*row, seen.fence, seen.stamp, seen.batch)) > 0
-
-
-def _released(ending: Ending, now: float) -> Row:
-    return ending.status, now if ending.due else None, ending.failure and ending.failure.encoded(), now
+        return columns | {"status": "running", "new_holder": holder, "lease_until": db.lease(), "due_at": batch.at}
+    columns |= {"status": ending.status, "new_holder": None, "lease_until": None, "crashes": 0}
+    return columns | {"due_at": batch.at if ending.due else None, "failure": ending.encoded_failure()}
 
 
 def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
@@ -118,50 +111,58 @@ def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
 
     The first batch takes the claim, provided that the thread is still as it was `seen`.
     """
-    if batch.ending is None and batch.number > 1 and len(batch.checkpoints) == 1 and batch.has_only_checkpoints():
+    is_plain = batch.ending is None and batch.number > 1 and not batch.earlier and batch.has_only_checkpoints()
+    if is_plain and len(batch.checkpoints) == 1:
         # A plain step leaves the thread's row alone, unless its lease is nearly out: a takeover notices only that row.
         params = (*batch.checkpoints[0], seen.thread_id, holder, db.now() + LEASE_MARGIN)
         if db.write_one(_step(db.for_update), params):
             return False
-    return db.write(_write, seen, holder, batch)
+    try:
+        db.write(_write_as_usual, seen, holder, batch)
+    except Conflict:
+        return db.write(_write_with_care, seen, holder, batch)
+    return False
 
 
-def _write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
-    thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
-    mine = (number, thread_id, holder)
-    # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.
-    if number == 1:
-        usual = _claim(tx, seen, holder, ending, batch.at)
-    elif ending is None:
-        usual = tx.count(_CHECK_AS_USUAL, (tx.db.lease(), *mine, number)) > 0
+def _write_as_usual(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> None:
+    """The first statement fails it if anything has happened to the thread, so nothing has to be read."""
+    if batch.number == 1:
+        guard = _CLAIM if seen.fence else _INSERT_THREAD
     else:
-        plain = not ending.due and ending.failure is None
-        usual = plain and tx.count(_RELEASE_AS_USUAL, (ending.status, batch.at, *mine, number)) > 0
-    if not usual:
-        try:
-            thread = threads.lock(tx, thread_id)
-        except UnknownThread:
-            thread = seen
-        cancelled, held = thread.status == "cancelled", thread.holder == holder
-        if (held or (number > 1 and thread.fence == seen.fence + 1)) and thread.batch >= number:
-            return cancelled
-        if not held:
-            raise Stale if number == 1 else lost(thread_id)
-        if ending is None:
-            tx.run(_CHECK, (tx.db.lease(), *mine))
-        else:
-            # A decision that came in meanwhile keeps the thread due.
-            woken = bool(thread.woken) and ending.status != "done"
-            ending = Ending("cancelled") if cancelled else ending._replace(due=ending.due or woken)
-            tx.run(_RELEASE, (*_released(ending, batch.at), *mine))
-    _write_rows(tx, thread_id, batch, cancelled)
-    if batch.by_worker and number == 1:
-        runs.begin_for_worker(tx, seen)
-    if batch.by_worker and ending is not None and not ending.due:
-        runs.settle(tx, threads.lock(tx, thread_id))
-    if ending is not None and ending.due:
-        tx.announce(thread_id, seen.graph)
+        guard = f"{_RELEASE}{_AS_USUAL} AND woken = 0" if batch.ending else _CHECK + _AS_USUAL
+    tx.require(guard, _columns(tx.db, seen, holder, batch, batch.ending))
+    _write(tx, seen, batch, batch.ending, cancelled=False)
+
+
+def _write_with_care(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
+    """The batch is there already, or the thread has been decided on, cancelled, taken over or deleted."""
+    try:
+        thread = threads.lock(tx, seen.thread_id)
+    except UnknownThread:
+        thread = seen
+    cancelled, held, ending = thread.status == "cancelled", thread.holder == holder, batch.ending
+    if (held or (batch.number > 1 and thread.fence == seen.fence + 1)) and thread.batch >= batch.number:
+        return cancelled
+    if not held:
+        raise Stale if batch.number == 1 else lost(seen.thread_id)
+    if ending is not None:
+        woken = bool(thread.woken) and ending.status != "done"  # A decision that came in meanwhile keeps it due.
+        ending = Ending("cancelled") if cancelled else ending._replace(due=ending.due or woken)
+    tx.run(_RELEASE if ending else _CHECK, _columns(tx.db, seen, holder, batch, ending))
+    _write(tx, seen, batch, ending, cancelled)
     return cancelled
+
+
+def _write(tx: Tx, seen: ThreadRow, batch: Batch, ending: Ending | None, cancelled: bool) -> None:
+    for each in (*batch.earlier, batch):
+        _write_rows(tx, seen.thread_id, each, cancelled)
+    if batch.by_worker and batch.number == 1:
+        runs.begin_for_worker(tx, seen)
+    if ending is not None and ending.due:
+        tx.announce(seen.thread_id, seen.graph)
+    elif ending is not None and batch.by_worker:
+        left = seen._replace(status=ending.status, fence=seen.fence + 1, due_at=None, failure=ending.encoded_failure())
+        runs.settle(tx, left)
 
 
 def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:

@@ -1,7 +1,9 @@
 """Gathering what a run writes, and committing it under the thread's claim.
 
 Staging is cheap and does no I/O, from any thread. `flush` commits all that is staged in one transaction. The first
-flush takes the claim, so a call that is refused before then leaves no trace.
+flush takes the claim, so a call that is refused before then leaves no trace. `seal` and `send_behind` commit without
+the run's waiting, and the next `flush` waits for those commits too.
+
 """
 
 import threading
@@ -9,11 +11,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, count
+from typing import Any
 
 from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.questions import NewEvent, StoredQuestion
 from signoff.model.questions.outcomes import Progress
-from signoff.model.threads import ThreadRow
+from signoff.model.threads import Durability, ThreadRow
 from signoff.storage.commit import batch, claims
 from signoff.storage.commit.batch import Batch, Ending, Rule
 from signoff.storage.db.database import Database, T
@@ -21,7 +24,10 @@ from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 from signoff.storage.tables.outcomes import Outcome
 
+MAX_LAG_SECONDS = 1.0
+"""A run that has not heard from a remote database for so long waits for its next commit."""
 _RECHECK_SECONDS = 0.05
+
 _PROGRESS: dict[str, Progress] = {"done": "finished", "failed": "failed"}
 
 
@@ -43,13 +49,15 @@ class Journal:
     """A flush or a check waits for a disk or a network."""
     lazy = False
     """Checkpoints wait until something else has to be committed."""
+    may_lag = False
+    """The run may go on before a step is safely stored."""
     claimed = True
     ended = False
+
     owed = False
     """The run carries a decision, so if it stops short a worker must finish it."""
     gave_way = False
-    sealed_at = 0.0
-    """The time of its last batch, which that one leaves on the thread if it releases the claim."""
+
     stop: SignoffError | None = None
     """Why the run may start nothing more."""
 
@@ -96,8 +104,23 @@ class Journal:
     def flush(self, ending: Ending | None = None) -> None:
         """Commit what is staged; with `ending`, release the claim in the same transaction."""
 
-    def fix_keys(self) -> None:
-        """Commit the checkpoints that wait. Idempotency keys are made from their numbers, so a rerun must find them."""
+    def seal(self) -> bool:
+        """End a transaction that the run will not wait for. False if the run has to `flush` it after all."""
+        return False
+
+    def send_behind(self) -> None:
+        """Commit what is sealed. It raises nothing: a failure stops the run."""
+
+    def is_behind(self) -> bool:
+        """Whether the run has gone on from steps that a crash or a power loss could still take away."""
+        return False
+
+    def confirm(self) -> None:
+        """Wait until the steps so far are safely stored, before something acts on them or takes its key from them."""
+
+    def read(self, query: Callable[..., T], *args: Any) -> T:
+        """Read the database, with all that the run has sent to it."""
+        return self.db.read(query, *args)
 
     def needs_check(self) -> bool:
         return False
@@ -124,9 +147,12 @@ class Journal:
 class StoredJournal(Journal):
     keeps, claimed = True, False
 
-    def __init__(self, db: Database, thread: ThreadRow, *, lazy: bool, owed: bool, by_worker: bool) -> None:
+    def __init__(self, db: Database, thread: ThreadRow, *, durability: Durability, owed: bool, by_worker: bool) -> None:
+
         self._by_worker, self._follows_decision = by_worker, False
-        self.db, self.thread, self.thread_id, self.lazy, self.blocks = db, thread, thread.thread_id, lazy, db.durable
+        self.db, self.thread, self.thread_id, self.blocks = db, thread, thread.thread_id, db.durable
+        self.lazy, self.may_lag = durability == "exit", durability == "async" and db.durable
+
         self.lock, self.now, self.owed = threading.RLock(), db.now, owed or thread.due_at is not None
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
         self.suspended_at: float | None = None
@@ -137,7 +163,10 @@ class StoredJournal(Journal):
         """Batches that the database has yet to take. After a failure they go first."""
         self._flushing = threading.Lock()
         self._working: set[object] = set()
-        self._checked_at = 0.0
+        self._checked_at = self._confirmed_at = 0.0
+        self._sending: Batch | None = None
+        """The sealed batch that the database may already have, so that nothing can be added to it."""
+        self._is_unsynced = False
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         with self.lock:
@@ -203,28 +232,58 @@ class StoredJournal(Journal):
     def flush(self, ending: Ending | None = None) -> None:
         with self._flushing:
             if not self.ended:
-                self._seal(ending)
+                self._seal(ending, even_empty=self._is_unsynced)
             elif not self._sealed:
                 raise self.stop or batch.lost(self.thread_id)
-            while self._sealed:
-                self._send(self._sealed[0])
-                self.claimed, self._checked_at = True, time.monotonic()
-                del self._sealed[0]
+            self._send_sealed()
+            self._is_unsynced = False
             if self.ended:
                 self._forget()
 
-    def _seal(self, ending: Ending | None) -> None:
+    def seal(self) -> bool:
+        with self.lock:
+            # After a long node the thread may be cancelled or somebody else's, and the next one must not start.
+            is_fresh = not self.db.is_remote or time.monotonic() - self._confirmed_at < MAX_LAG_SECONDS
+            if not (is_fresh and self.claimed) or self.ended or self.stop is not None or self._open.new:
+                return False
+            self._seal(None, even_empty=False)
+            self._checked_at = time.monotonic()
+        return True
+
+    def send_behind(self) -> None:
+        with self._flushing:
+            if not self._sealed or self.ended or isinstance(self.stop, StorageError):
+                return
+            self._is_unsynced = not self.db.is_remote
+            with suppress(Exception), self.db.unsynced():  # The batch stays, so the next flush raises it.
+                self._send_sealed()
+
+    def _seal(self, ending: Ending | None, *, even_empty: bool) -> None:
         with self.lock:
             if self._unsaved and (self.claimed or ending):
                 self.pin()
-            if not (self._open.checkpoints or ending) and self.claimed and self._open.has_only_checkpoints():
+            staged = self._open
+            if not (staged.checkpoints or ending or even_empty) and self.claimed and staged.has_only_checkpoints():
                 return
-            staged, self._open = self._open, Batch(self._open.number + 1)
-        staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
-        staged.by_worker, self.sealed_at = self._by_worker, staged.at
-        if ending and self._follows_decision and ending.status in _PROGRESS:
-            staged.progress = threads.began(self.thread), _PROGRESS[ending.status]
-        self._sealed.append(staged)
+            self._open = Batch(staged.number + 1)
+            staged.ending, staged.at, staged.by_worker, self.ended = ending, self.now(), self._by_worker, bool(ending)
+            if ending and self._follows_decision and ending.status in _PROGRESS:
+                staged.progress = threads.began(self.thread), _PROGRESS[ending.status]
+            if self._sealed and self._sealed[-1] is not self._sending:
+                unsent = self._sealed.pop()
+                staged.earlier, unsent.earlier = unsent.earlier, []
+                staged.earlier.append(unsent)
+            self._sealed.append(staged)
+
+    def _send_sealed(self) -> None:
+        while self._sealed:
+            with self.lock:
+                self._sending = self._sealed[0]
+            self._send(self._sending)
+            with self.lock:
+                del self._sealed[0]
+                self.claimed = True
+                self._checked_at = self._confirmed_at = time.monotonic()
 
     def _send(self, staged: Batch) -> None:
         if not self.claimed:
@@ -263,8 +322,10 @@ class StoredJournal(Journal):
         self._sealed, self.ended = [release], True
 
     def _forget(self) -> None:
-        self.ended = True
-        self._sealed.clear()
+        with self.lock:
+            self.ended = True
+            self._sealed.clear()
+
         claims.local.pop(self._holder, None)
 
     def _retry_later(self) -> None:
@@ -310,15 +371,25 @@ class StoredJournal(Journal):
     def cancel(self) -> None:
         self.stop = self.stop or cancelled(self.thread_id)
 
-    def fix_keys(self) -> None:
-        if self._unsaved:
+    def is_behind(self) -> bool:
+        return bool(self._sealed or self._is_unsynced)
+
+    def confirm(self) -> None:
+        if self._unsaved or self.is_behind():
             self.flush()
+
+    def read(self, query: Callable[..., T], *args: Any) -> T:
+        if self._sealed:
+            self.flush()
+        return self.db.read(query, *args)
 
     def needs_check(self) -> bool:
         return time.monotonic() - self._checked_at > _RECHECK_SECONDS
 
     def check(self) -> None:
-        if self.stop is None and self.claimed:
+        if self.stop is None and self.is_behind():
+            self.flush()  # A commit checks the claim too.
+        elif self.stop is None and self.claimed:
             with self._flushing:
                 thread = self._patiently(claims.standing, self.db, self.thread_id, self._holder)
             self._checked_at = time.monotonic()

@@ -5,6 +5,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from signoff.errors import StorageError
@@ -28,9 +30,8 @@ class Tx(ABC):
     def rows(self, sql: str, params: Params = ()) -> list[Row]: ...
 
     def later(self, sql: str, params: Params = ()) -> Callable[[], list[Row]]:
-        """Begin a query, and return what waits for its rows. Queries that are begun together travel together."""
-        rows = self.rows(sql, params)
-        return lambda: rows
+        """Announce a query, and return what reads its rows. Queries that are announced together travel together."""
+        return partial(self.rows, sql, params)
 
     @abstractmethod
     def count(self, sql: str, params: Params = ()) -> int:
@@ -45,7 +46,10 @@ class Tx(ABC):
         """`run` once for each set of parameters."""
 
     def require(self, sql: str, params: Params = ()) -> None:
-        """Run a statement that must change a row. If it does not, the transaction fails with `Conflict`."""
+        """Run a statement that must change a row. If it does not, the transaction fails with `Conflict`.
+
+        As with `run`, that may surface later, so it is caught outside the transaction.
+        """
         if not self.count(sql, params):
             raise Conflict
 
@@ -66,6 +70,9 @@ class Database(ABC):
     location: str
     """The path or URL, without a password."""
     durable: bool
+    is_remote = False
+    """A commit waits for a network."""
+
     token: str
     """Starts the holder's name in every claim made through this object."""
     closed = False
@@ -89,6 +96,10 @@ class Database(ABC):
     @abstractmethod
     def write_one(self, sql: str, params: Params) -> int:
         """Commit one statement that is safe to repeat. Returns the number of rows that it changed."""
+
+    def unsynced(self) -> AbstractContextManager[None]:
+        """Writes inside this outlive the process at once, and a power loss only after a write outside it."""
+        return nullcontext()
 
     @abstractmethod
     def is_set_up(self, tx: Tx) -> bool:

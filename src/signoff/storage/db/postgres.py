@@ -5,27 +5,29 @@ Behind a pooler, or on a borrowed pool, it keeps no state in a session, so trans
 
 import logging
 import os
-import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any, ClassVar, Concatenate
 
 from signoff.errors import StorageError, missing_extra
 from signoff.storage.commit import claims
 from signoff.storage.db import jobs, schema
-from signoff.storage.db.database import Database, P, Params, Row, T, Tx
+from signoff.storage.db.database import Conflict, Database, P, Params, Row, T, Tx
 
 try:
     import psycopg
+    from psycopg.adapt import Transformer
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
-    from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
 
+    from signoff.storage.db import pipeline
     from signoff.storage.db.addresses import address_of, location_of
+    from signoff.storage.db.pipeline import Statement
+
 except ImportError as error:
     raise missing_extra("postgres", error) from error
 
@@ -36,8 +38,11 @@ POOL_SIZE = 10
 _RENEW_SECONDS = 3.0
 _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
-_KEPT_BYTES = 1 << 16
-"""A cursor holds on to its last parameters, so larger ones get a cursor that is not kept."""
+_MAX_QUEUED = 1000
+_GUARD_FAILED = "SG001"
+"""The SQLSTATE with which `signoff_require` fails a transaction."""
+_CLOCK = "SELECT extract(epoch FROM clock_timestamp())::float8"
+
 _SCHEMA_LOCK = 0x7369676E6F6666
 # A process that freezes inside a transaction would otherwise keep its row locks from whoever takes over, and a server
 # that does not wait for its disk would lose decisions.
@@ -53,82 +58,98 @@ _MODE = "ISOLATION LEVEL READ COMMITTED READ WRITE"
 _BEGIN = f"BEGIN {_MODE}"
 
 
-@lru_cache(maxsize=512)
-def _template(sql: str) -> bytes:
-    sql = sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5")
-    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", sql).encode()
-
-
 class _OwnConnection(psycopg.Connection[Any]):
     """One whose session is ours alone, so that it has our settings and may keep prepared statements."""
 
     @cached_property
-    def cursor_for(self) -> Callable[[str], psycopg.Cursor[Any]]:
-        """psycopg works out how to send a statement's parameters once for each cursor."""
-        return lru_cache(32)(lambda sql: psycopg.Cursor(self))
+    def named(self) -> pipeline.Prepared:
+        return {}
 
 
 class _Session(Tx):
-    """In a pipeline, statements whose result nobody needs travel with the next one that is waited for."""
+    """Statements wait here until somebody needs a result or the transaction ends, and then travel together."""
 
     db: "PostgresDatabase"
 
     def __init__(self, db: "PostgresDatabase", connection: psycopg.Connection[Any]) -> None:
-        self.db, self.connection = db, connection
-        self._own = connection if isinstance(connection, _OwnConnection) else None
-        self._pipeline: psycopg.Pipeline | None = None
+        self.db, self.connection, self._adapters = db, connection, Transformer(connection)
+        self._prepared = connection.named if isinstance(connection, _OwnConnection) else None
+        self._queued: list[Statement] = []
+        self._owes = False
+        """Something is queued that has to be sent though nobody waits for it."""
+        self._sets_clock = False
         self.committing = False
 
-    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Params) -> psycopg.Cursor[Row]:
-        # Results in binary are exact, whatever the server's `extra_float_digits`.
-        return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
+    def _queue(self, sql: str, params: Params = ()) -> Statement:
+        if len(self._queued) >= _MAX_QUEUED:
+            self._send()
+        self._queued.append(statement := Statement(self._adapters, sql, params))
+        return statement
 
-    def _change(self, sql: str, params: Params) -> psycopg.Cursor[Row]:
-        if (
-            self._own
-            and sum(
-                len(param)
-                for param in (params.values() if isinstance(params, Mapping) else params)
-                if type(param) is bytes
-            )
-            < _KEPT_BYTES
-        ):
-            return self._execute(self._own.cursor_for(sql), sql, params)
-        return self._execute(psycopg.Cursor(self.connection), sql, params)
+    def _send(self) -> None:
+        clock = [Statement(self._adapters, _CLOCK, ())] if self._sets_clock else []
+        statements, self._queued, self._owes, self._sets_clock = self._queued + clock, [], False, False
+        try:
+            pipeline.exchange(self.connection, statements, self._prepared)
+        except psycopg.Error as error:
+            if error.sqlstate == _GUARD_FAILED:
+                raise Conflict from None
+            raise
+        if clock:
+            self.db.set_clock(clock[0].rows()[0][0])
+
+    def _sent(self, statement: Statement) -> Statement:
+        if statement.result is None:
+            self._send()
+        return statement
 
     def run(self, sql: str, params: Params = ()) -> None:
-        self._change(sql, params)
+        self._queue(sql, params)
+        self._owes = True
+
+    def later(self, sql: str, params: Params = ()) -> Callable[[], list[Row]]:
+        statement = self._queue(sql, params)
+        return lambda: self._sent(statement).rows()
 
     def rows(self, sql: str, params: Params = ()) -> list[Row]:
-        return self._execute(psycopg.Cursor(self.connection, row_factory=tuple_row), sql, params).fetchall()
+        return self.later(sql, params)()
 
     def count(self, sql: str, params: Params = ()) -> int:
-        cursor = self._change(sql, params)
-        if self._pipeline is not None:
-            self._pipeline.sync()
-        return cursor.rowcount
+        return self._sent(self._queue(sql, params)).count()
 
     def many(self, sql: str, params: Sequence[Params]) -> None:
         for one in params:
             self.run(sql, one)
 
+    def require(self, sql: str, params: Params = ()) -> None:
+        self.run(f"WITH changed AS ({sql} RETURNING 1) SELECT signoff_require(count(*)) FROM changed", params)
+
     def announce(self, thread_id: str, graph: str) -> None:
         jobs.defer(self, thread_id, graph)
 
-    def transact(self, work: Callable[[Tx], T]) -> T:
-        # psycopg ends a pipeline with a Flush after the Sync. If that comes late, PgBouncer takes it for the start of
-        # a transaction, and keeps a server connection for this idle one while its other clients wait.
-        with nullcontext() if self.db.pooled else self.connection.pipeline() as self._pipeline:
-            self.run(_BEGIN)
-            if not self._own:
-                self.run(_SETTINGS.format(local="true"))
-            result = work(self)
-            self.committing = True
-            self.connection.execute("COMMIT", prepare=False)
+    def read(self, work: Callable[[Tx], T]) -> T:
+        self._sets_clock = self.db.is_clock_old()
+        result = work(self)
+        if self._owes:
+            self._send()
+        return result
+
+    def transact(self, work: Callable[["_Session"], T]) -> T:
+        for _ in range(2):  # A server that has hung up sent a message and then the end. Better to find it out now.
+            self.connection.pgconn.consume_input()
+        self.run(_BEGIN)
+        if self._prepared is None:
+            self.run(_SETTINGS.format(local="true"))
+        result = work(self)
+        self.run("COMMIT")
+        self.committing = True
+        self._send()
         return result
 
     def commit_one(self, sql: str, params: Params) -> int:
-        return self.count(sql, params) if self._own else self.transact(lambda tx: tx.count(sql, params))
+        if self._prepared is not None:
+            return self.count(sql, params)
+        return self.transact(lambda session: session._queue(sql, params)).count()
 
 
 def _conninfo(address: Callable[[], str]) -> str:
@@ -150,7 +171,7 @@ class PostgresDatabase(Database):
     }
     for_update = " FOR UPDATE"
     patience = 20.0
-    durable = True
+    durable = is_remote = True
 
     def __init__(self, source: Any, *, create: bool = True) -> None:
         self.location = "at that address"
@@ -171,7 +192,7 @@ class PostgresDatabase(Database):
                 "name and text. It was left untouched. Use CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0."
             )
         self._borrowed = source if isinstance(source, ConnectionPool) else None
-        self._offset, self._synced_at = 0.0, -_CLOCK_SECONDS
+        self._offset, self._synced_at = 0.0, float("-inf")
         self._pool: ConnectionPool[Any] | None = self._borrowed
         self._end: Callable[[], object] = lambda: None
         self._begin_process()
@@ -201,7 +222,7 @@ class PostgresDatabase(Database):
                 self._pool = ConnectionPool(
                     self.conninfo,
                     connection_class=psycopg.Connection if self.pooled else _OwnConnection,
-                    kwargs={"autocommit": True, "prepare_threshold": None if self.pooled else 1},
+                    kwargs={"autocommit": True, "prepare_threshold": None},
                     configure=None if self.pooled else _configure,
                     min_size=1,
                     max_size=POOL_SIZE,
@@ -215,19 +236,25 @@ class PostgresDatabase(Database):
         """Procrastinate's schema is one script, which a pipeline does not take."""
 
         def install(tx: Any) -> None:
-            with tx.connection.transaction():
-                tx.run(f"SET TRANSACTION {_MODE}")
-                self.lock_schema(tx)
-                if not jobs.is_installed(tx):
-                    tx.connection.execute(jobs.schema_script(), prepare=False)
+            self.lock_schema(tx)
+            if not jobs.is_installed(tx):
+                tx.connection.execute(jobs.schema_script(), prepare=False)
 
-        self.read(install)
+        self.write(install)
+
+    def is_clock_old(self) -> bool:
+        return time.monotonic() - self._synced_at > _CLOCK_SECONDS
+
+    def set_clock(self, server_time: float) -> None:
+        """The server has just said what time it is."""
+        self._synced_at = time.monotonic()
+        self._offset = server_time - self._synced_at
 
     def now(self) -> float:
         return time.monotonic() + self._offset + self.skew
 
     def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._use(lambda tx: work(tx, *args, **kwargs))
+        return self._use(lambda session: session.read(lambda tx: work(tx, *args, **kwargs)))
 
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(lambda session: session.transact(lambda tx: work(tx, *args, **kwargs)))
@@ -246,13 +273,10 @@ class PostgresDatabase(Database):
         try:
             if not was_autocommit:
                 connection.autocommit = True
-            if time.monotonic() - self._synced_at > _CLOCK_SECONDS:
-                ((server,),) = tx.rows("SELECT extract(epoch FROM clock_timestamp())::float8")
-                self._synced_at = time.monotonic()
-                self._offset = server - self._synced_at
             return work(tx)
         except BaseException as error:
-            broken = connection.broken
+            broken = connection.closed
+
             with suppress(psycopg.Error):
                 connection.rollback()
             if not (isinstance(error, psycopg.Error) or isinstance(error.__cause__, psycopg.Error)):

@@ -1,7 +1,7 @@
 """The schema's version, and the ordered migrations that lead to it.
 
-A migration is a numbered file in `migrations/`. Once released it never changes. `{name}` in it is filled in from
-the dialect's `ddl`; a statement that starts with `{postgres}` is left out on SQLite.
+A migration is a numbered file in `migrations/`, each statement ending a line. Once released it never changes. `{name}`
+in it is filled in from the dialect's `ddl`; a statement that starts with `{postgres}` is left out on SQLite.
 """
 
 import os
@@ -36,7 +36,7 @@ def migrations() -> list[list[str]]:
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".sql")):
         with open(os.path.join(folder, name), encoding="utf-8") as file:
             script = "".join(line for line in file if not line.lstrip().startswith("--"))
-        found.append([statement for statement in script.split(";") if statement.strip()])
+        found.append([statement for statement in script.split(";\n") if statement.strip()])
     return found
 
 

@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar, Concatenate, cast
 
 from signoff.errors import StorageError
@@ -40,7 +40,7 @@ class _Cursor(Tx):
         self.db, self.connection = db, connection
         self._cursor = connection.cursor()
         self._cursor.row_factory = None
-        self.execute = self._cursor.execute
+        self.execute, self.syncs = self._cursor.execute, True
 
     def rows(self, sql: str, params: Params = ()) -> list[Row]:
         return self.execute(sql, params).fetchall()
@@ -99,7 +99,7 @@ class SqliteDatabase(Database):
                 f"This Python has SQLite {sqlite3.sqlite_version}, and signoff needs 3.24 or later. Nothing was "
                 "opened. Use a newer Python or PostgreSQL."
             )
-        self._create, self._writer = create, _Slot()
+        self._create, self._writer, self._syncs = create, _Slot(), True
         # In memory a connection is the database, so there is only one.
         self._readers = [_Slot() for _ in range(_READERS)] if self.durable else [self._writer]
         self._presence: Presence | None = None
@@ -203,6 +203,15 @@ class SqliteDatabase(Database):
     def write_one(self, sql: str, params: Params) -> int:
         return self._on_writer(_Cursor.count, sql, params)
 
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        with self._writer.lock:
+            self._syncs = False
+            try:
+                yield
+            finally:
+                self._syncs = True
+
     def _on_writer(self, method: Callable[..., T], *args: Any) -> T:
         with self._writer.lock:
             began = time.monotonic()
@@ -211,6 +220,9 @@ class SqliteDatabase(Database):
                 if tx.connection.in_transaction:
                     # The garbage collector can close an abandoned stream in the middle of another write.
                     raise sqlite3.ProgrammingError("a transaction is already open")
+                if tx.syncs != self._syncs:
+                    tx.run(f"PRAGMA synchronous = {'FULL' if self._syncs else 'NORMAL'}")
+                    tx.syncs = self._syncs
                 with self._guard.writing(_BUSY_SECONDS) if self._guard else nullcontext():
                     result = method(tx, *args)
                     if self.durable and time.monotonic() - began > _LARGE_WRITE_SECONDS:

@@ -1,6 +1,6 @@
 """The threads' table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
@@ -74,9 +74,13 @@ def endings(thread: ThreadRow) -> list[list[Any]]:
     return [*settings.get("ended", []), [settings.get("began", 0), thread.status, failure and failure.error]]
 
 
+def find_later(tx: Tx, thread_id: str) -> Callable[[], ThreadRow | None]:
+    read = tx.later(_FIND, (thread_id,))
+    return lambda: next(map(ThreadRow._make, read()), None)
+
+
 def find(tx: Tx, thread_id: str) -> ThreadRow | None:
-    rows = tx.rows(_FIND, (thread_id,))
-    return ThreadRow._make(rows[0]) if rows else None
+    return find_later(tx, thread_id)()
 
 
 def lock(tx: Tx, thread_id: str) -> ThreadRow:

@@ -32,3 +32,7 @@ CREATE INDEX signoff_thread_search_current ON signoff_thread_search (thread_id, 
 -- Quotes and dashes are now searched in the form that a keyboard has.
 UPDATE signoff_search SET text = replace(replace(replace(replace(replace(replace(replace(replace(
     text, '‘', ''''), '’', ''''), 'ʼ', ''''), '“', '"'), '”', '"'), '‐', '-'), '–', '-'), '—', '-');
+
+-- A transaction is sent whole, so its guard has to fail it in the server.
+{postgres} CREATE OR REPLACE FUNCTION signoff_require(changed BIGINT) RETURNS BOOLEAN LANGUAGE plpgsql AS $$ BEGIN
+    IF changed = 0 THEN RAISE 'signoff: a row has changed since it was read' USING ERRCODE = 'SG001'; END IF; RETURN true; END $$;
