@@ -114,7 +114,10 @@ class Input(Subject):
         if reply.verb in ("approve", "reject"):
             return reply._replace(value=codec.loads_plain(self._encoded(reply)))
         if reply.verb == "answer" and reply.is_typed and isinstance(reply.value, str):
-            return reply._replace(value=self._typed(question, reply))
+            reply = reply._replace(value=self._typed(question, reply))
+        for word, encoded in self.answers.items() if reply.verb == "answer" else ():
+            if codec.same(encoded, self._encoded(reply)):  # It is the same decision, from whichever front end.
+                return reply._replace(verb="approve" if word == "yes" else "reject")
         return reply
 
     def _typed(self, question: StoredQuestion, reply: Reply) -> str:
