@@ -89,7 +89,7 @@ def test_a_batch_of_actions_takes_one_allowed_decision_each(site):
     page = page.press("Review changes", said | {"To": "nobody"}).press("Send decisions")
     assert (page.status, "does not match" in page.text) == (422, True)
     page = page.press("Review changes", {"To": "wu@example.com"}).press("Send decisions")
-    assert "Approved with these arguments To wu@example.com" in page.text
+    assert "To li@example.com wu@example.com Decision Approved" in page.text
     assert site.finished(question)["result"]["decisions"] == [
         {"type": "edit", "edited_action": {"name": "send_0", "args": {"to": "wu@example.com"}}},
         {"type": "reject", "message": "No"},
@@ -100,6 +100,7 @@ def test_a_batch_of_actions_takes_one_allowed_decision_each(site):
 TOOL = {"type": "tool_approval", "tool_call_id": "1", "name": "pay", "args": {"sum": 5}, "description": "Pays"}
 ALLOWED = dict.fromkeys(["allow_accept", "allow_edit", "allow_respond", "allow_ignore"], True)
 HUMAN = {"action_request": {"action": "pay", "args": {"sum": 5}}, "config": ALLOWED}
+DECISION = {"oneOf": [{"properties": {"type": {"const": verb}}} for verb in ("approve", "reject")]}
 NOTE = {"p0.note": "Why?"}
 
 
@@ -109,8 +110,8 @@ NOTE = {"p0.note": "Why?"}
         (hitl(["approve", "reject"]), ["Approve"], {}, {"decisions": [{"type": "approve"}]}),
         (TOOL, ["Approve"], NOTE, {"type": "approve"}),
         (TOOL, ["Reject"], NOTE, {"type": "reject", "message": "Why?"}),
-        (HUMAN, ["Accept"], {}, [{"type": "accept", "args": None}]),
-        ([HUMAN], ["Ignore"], {}, [{"type": "ignore", "args": None}]),
+        (HUMAN, ["Approve"], {}, [{"type": "accept", "args": None}]),
+        ([HUMAN], ["Reject"], {}, [{"type": "ignore", "args": None}]),
         (HUMAN, ["Send reply"], NOTE, [{"type": "response", "args": "Why?"}]),
         (
             HUMAN,
@@ -121,13 +122,11 @@ NOTE = {"p0.note": "Why?"}
     ],
 )
 def test_each_button_gives_the_answer_that_its_asker_expects(quick, value, buttons, typed, answer):
-    question = quick.ask("survey", value=value)
+    question = quick.ask("survey", value=value, terms={"response_schema": DECISION if value is TOOL else None})
     page = opened(quick, "ana", question)
     for button in buttons:
         page = page.press(button, typed)
-    said = {"Ignore": "Rejected", "Send reply": "Answered"}.get(
-        buttons[-1], "Answered" if value is TOOL else "Approved"
-    )
+    said = {"Reject": "Rejected", "Send reply": "Replied to"}.get(buttons[-1], "Approved")
     assert (f"{said} by ana" in page.text, quick.finished(question)["result"]) == (True, answer)
 
 
@@ -170,7 +169,7 @@ def test_an_action_that_json_cannot_carry_is_decided_without_an_edit(quick, args
     assert list(page.buttons) == ["Approve", "Reject"]
     assert page.press("Approve").status == 200
     assert quick.finished(question)["result"] == {"decisions": [{"type": "approve"}]}
-    assert list(opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons) == ["Send answer"]
+    assert "Review changes" not in opened(quick, "ana", quick.ask("survey", value=only_edit)).buttons
 
 
 def test_a_breakpoint_can_be_let_go(saver, serve):

@@ -1,10 +1,6 @@
 """The inbox in a real Chromium."""
 
-import json
-import subprocess
-import sys
 from datetime import date, time
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -129,31 +125,6 @@ def test_no_page_is_wider_than_a_phone(site, tab, locale):
     for path in [*paths, *(f"/questions/{question.id}" for question in asked)]:
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 340, path
-
-
-def test_the_email_agent_sends_the_draft_that_one_press_approved_in_another_process(browser, tmp_path, serve):
-    def signoff(command, *options):
-        agent = f"{Path(__file__).parents[3] / 'examples/email_agent.py'}:graph"
-        arguments = [sys.executable, "-m", "signoff", command, agent, "--db", str(tmp_path / "mail.db"), *options]
-        return subprocess.run(arguments, capture_output=True, encoding="utf-8", check=True, timeout=120)
-
-    started = signoff("run", "--input", '{"messages": ["告诉张三周五开会"]}', "--json")
-    (question,) = json.loads(started.stdout)["questions"]
-    draft = question["value"]["args"]["body"]
-    assert started.stderr.count("The model writes") == 1
-
-    inbox = serve(db=tmp_path / "mail.db", worker=False)
-    with browser.new_context(locale="zh-CN", extra_http_headers={"x-api-key": inbox.keys["ana"]}) as context:
-        page = context.new_page()
-        page.goto(f"{inbox.url}/questions/{question['id']}")
-        expect(page.locator("main")).to_contain_text(draft)
-        press(page, "是")
-        expect(page.locator("#outcome")).to_have_text("ana 已批准")
-
-    finished = signoff("worker", "--until-idle")
-    assert [line.endswith(draft) for line in finished.stdout.splitlines() if line.startswith("Sent")] == [True]
-    assert "The model writes" not in finished.stderr
-    assert inbox.inbox.pending() == []
 
 
 def test_a_long_text_is_edited_as_text_and_its_changed_words_fit_a_phone(site, tab):

@@ -77,7 +77,8 @@ def test_the_list_says_how_each_ended_with_the_decided_arguments_and_every_voter
     assert "Amount: 80 payout just now Approved Carried out ana, ben paid" in text
     assert "Approved Failed ana broke" in text and "Rejected Not carried out ben refused" in text
     page = opened(shop, "ana", broke)
-    assert ("may not have been carried out" in page.text, "bank is down" in page.text) == (True, False)
+    assert ("began and failed" in page.text, "bank is down" in page.text) == (True, False)
+    assert "History Failed refund" in page.text
     timeline = visit(shop.client("operator"), "/thread", id="paid").text
     assert (timeline.count("Carried out"), "pay Amount: 80" in timeline) == (1, True)
 
@@ -90,7 +91,7 @@ def test_the_history_says_whose_vote_an_edit_dropped_and_what_the_deadline_appro
     shop.db.skew += 601
     shop.inbox.join(question.thread_id, timeout=60)
     text = opened(shop, "ana", question).text
-    assert "Edited · ben Amount: 120 → 80 This dropped the vote of ana." in text
+    assert "Edited · ben refund Amount: 120 → 80 This dropped the vote of ana." in text
     assert "The deadline approved the original arguments, not the edit." in text
 
 

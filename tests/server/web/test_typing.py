@@ -15,7 +15,7 @@ from signoff.server.web.schemas import Schema
 from signoff.types import interrupt
 from tests.server.running import refund_graph, until
 from tests.server.web.pages import opened, visit
-from tests.server.web.test_meaning import job
+from tests.server.web.test_shown_is_sent import job
 
 
 class Line(BaseModel):

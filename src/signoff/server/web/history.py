@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from signoff.model.language import Phrase, verbatim
 from signoff.model.people import same_person
-from signoff.model.questions import Event
+from signoff.model.questions import Event, Question
 from signoff.server.web.forms import Fault, faults_in
 from signoff.server.web.values import Change, changes, label, one_line
 from signoff.server.web.wording import (
@@ -15,6 +15,7 @@ from signoff.server.web.wording import (
     DECISIONS,
     RUN_OUTCOMES,
     Badge,
+    outcome_of,
     what_is_sent,
 )
 
@@ -53,6 +54,7 @@ class Entry(NamedTuple):
     changes: list[Change]
     faults: Sequence[Fault] = ()
     number: int = 0
+    action: str | None = None
 
 
 def _changes(event: Event) -> list[Change]:
@@ -60,6 +62,11 @@ def _changes(event: Event) -> list[Change]:
     if event.kind in ("edited", "amended"):
         return changes(detail["before"], detail["args" if event.kind == "edited" else "value"])
     return [Change(label(path), before, after) for path, before, after in detail.get("changes") or ()]
+
+
+def _action(event: Event) -> str | None:
+    name = event.detail.get("action") or event.detail.get("call")
+    return None if name is None else one_line(name)
 
 
 def _said(event: Event, keys: Sequence[str]) -> list[Phrase]:
@@ -71,11 +78,12 @@ def _ran(event: Event, earlier: Sequence[Event]) -> Entry:
     detail = event.detail
     started = (each.detail.get("action") for each in earlier if each.kind == "started")
     if "error" in detail or "call" in detail or ("action" in detail and detail["action"] in started):
-        badge = ACTION_OUTCOMES["failed" if "error" in detail else "carried_out"]
-        keys = ["action", "call", "args", "error"]
-    else:
-        badge, keys = RUN_OUTCOMES["went_on"], ["node"]
-    return Entry(event.at, *badge, event.actor, event.question_id, _said(event, keys), [])
+        badge, notes = (
+            ACTION_OUTCOMES["failed" if "error" in detail else "carried_out"],
+            _said(event, ["args", "error"]),
+        )
+        return Entry(event.at, *badge, event.actor, event.question_id, notes, [], action=_action(event))
+    return Entry(event.at, *RUN_OUTCOMES["went_on"], event.actor, event.question_id, _said(event, ["node"]), [])
 
 
 def _entry(event: Event, earlier: Sequence[Event], schema_of: SchemaOf | None) -> Entry:
@@ -85,10 +93,8 @@ def _entry(event: Event, earlier: Sequence[Event], schema_of: SchemaOf | None) -
     if schema_of and event.question_id and "faults" in event.detail:
         faults = faults_in(schema_of(event.question_id), event.detail["faults"])
     reason = ["reason"] if event.kind != "reopened" or (schema_of and not faults) else []
-    about = (
-        [] if event.kind == "asked" else ["action", "call"] if event.kind == "started" else ["node", "action", "call"]
-    )
-    notes = _said(event, [*about, "answer", "response", "comment", *reason, "error"])
+    node = ["node"] * (event.kind not in ("asked", "started"))
+    notes = _said(event, [*node, "answer", "response", "comment", *reason, "error"])
     # Votes, and an edit that nobody confirmed, last until the next edit or until the question is opened again.
     start = max((n for n, each in enumerate(earlier) if each.kind in ("edited", "reopened")), default=0)
     if event.kind == "edited":
@@ -102,7 +108,9 @@ def _entry(event: Event, earlier: Sequence[Event], schema_of: SchemaOf | None) -
         notes += what_is_sent(event.detail)
     elif event.kind == "migrated":
         notes += [verbatim(f"{old} → {new}") for old, new in event.detail["nodes"].items()]
-    return Entry(event.at, tone, title, event.actor, event.question_id, notes, _changes(event), faults)
+    return Entry(
+        event.at, tone, title, event.actor, event.question_id, notes, _changes(event), faults, action=_action(event)
+    )
 
 
 def entries(events: Sequence[Event], schema_of: SchemaOf | None = None) -> list[Entry]:
@@ -115,3 +123,16 @@ def entries(events: Sequence[Event], schema_of: SchemaOf | None = None) -> list[
         found.append(entry._replace(number=number))
         earlier.append(event)
     return found
+
+
+def history_of(question: Question, events: Sequence[Event]) -> list[Entry]:
+    """A question's own entries. How each of its actions ended is taken from its view."""
+    found = [
+        entry
+        for entry, event in zip(entries(events), events, strict=True)
+        if not (event.kind == "ran" and entry.action)
+    ]
+    for number, action in enumerate(question.view.actions, len(events)):
+        if action.ended_at and (badge := outcome_of(question, action)):
+            found.append(Entry(action.ended_at, *badge, None, question.id, [], [], number=number, action=action.name))
+    return sorted(found, key=lambda entry: entry.at)

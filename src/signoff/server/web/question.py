@@ -19,7 +19,7 @@ from signoff.server.web.decision_forms import AnswerForm, ReviewForm
 from signoff.server.web.drafts import Sending
 from signoff.server.web.filters import Filters, Listing
 from signoff.server.web.forms import faults_in
-from signoff.server.web.history import entries
+from signoff.server.web.history import history_of
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import Posted, render, see
 from signoff.server.web.state_review import BreakpointForm
@@ -116,7 +116,7 @@ def _page(
         decision_form=form,
         changed=[Change(*change) for change in question.changes],
         faults=faults_in(schema or question.view.schema, question.refused.faults if question.refused else ()),
-        history=entries(events),
+        history=history_of(question, events),
         may_decide=bool(question.view.verbs),
         has_voted=has_voted,
         lost_vote=not has_voted and any(each.kind == "voted" and same_person(each.actor, who.name) for each in events),

@@ -20,35 +20,25 @@ def quick(memory, serve):
 
 
 @pytest.mark.parametrize(("button", "meant"), [("Yes", True), ("No", False)])
-def test_yes_and_no_answer_a_plain_question_however_the_node_reads_it(quick, button, meant):
-    free, boolean = quick.ask("survey"), quick.ask("survey", terms={"response_schema": {"type": "boolean"}})
-    for question in (free, boolean):
-        assert opened(quick, "ana", question).press(button).status == 200
-    answer = quick.finished(free)["result"]
-    assert (bool(answer), answer["approved"], answer.get("approved")) == (meant,) * 3
-    assert quick.finished(boolean)["result"] is meant
-    assert quick.client("operator").get(f"/threads/{free.thread_id}/state").json()["values"]["result"] is meant
-
-
-def test_the_api_says_yes_and_no_and_passes_a_value_on_as_it_is(quick):
-    yes, no, text = (quick.ask("survey") for _ in range(3))
-    post = quick.client("ana").post
-    assert post(f"/api/questions/{yes.id}/approve").json()["answer"] is True
-    assert post(f"/api/questions/{no.id}/reject").json()["answer"] is False
-    post(f"/api/questions/{text.id}/answer", json={"value": " no "})
-    assert [quick.finished(question)["result"]["approved"] for question in (yes, no)] == [True, False]
-    assert quick.finished(text)["result"] == " no "
+def test_a_boolean_question_has_only_yes_and_no_and_gets_a_boolean(quick, button, meant):
+    question = quick.ask("survey", terms={"response_schema": {"type": "boolean"}})
+    page = opened(quick, "operator", question)
+    assert list(page.buttons) == ["Yes", "No"]
+    assert f"operator said {button.lower()}" in page.press(button).text
+    assert quick.finished(question)["result"] is meant
 
 
 def test_a_question_that_asks_for_a_number_has_no_yes(quick):
     page = opened(quick, "ana", quick.ask("survey", terms={"response_schema": {"type": "integer"}}))
-    assert list(page.buttons) == ["Send answer"]
+    assert list(page.buttons) == ["Send answer", "No, stop the run"]
 
 
-def test_yes_beside_a_typed_answer_sends_neither(quick):
+def test_yes_beside_a_typed_answer_or_an_edited_text_sends_neither(quick):
     question = quick.ask("survey")
-    page = opened(quick, "ana", question).press("Yes", {"Your answer": "no"})
-    assert (page.status, page["Your answer"], quick.inbox.get(question.id).status) == (422, "no", "pending")
+    quick.inbox.declare("survey", "ask", {"yes": True, "no": False}, actor="operator")
+    for field in ("Your answer", "Text 1"):
+        page = opened(quick, "ana", question).press("Yes", {field: "no"})
+        assert (page.status, page[field], quick.inbox.get(question.id).status) == (422, "no", "pending")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +74,7 @@ def test_reviewing_changes_on_a_stale_page_shows_the_other_persons_edit_beside_t
 def test_a_question_that_is_asked_again_says_what_changed(memory, serve):
     prices = iter([10, 900, 900])
     site = serve(job(lambda state: {"result": interrupt({"price": next(prices)})}, memory))
-    opened(site, "ana", site.ask("job")).press("Yes")
+    opened(site, "ana", site.ask("job")).press("Send answer", {"Your answer": "ok"})
     (again,) = until(site.inbox.pending)
     assert "What changed Field Before After price 10 900" in opened(site, "ana", again).text
     ana = site.client("ana")
@@ -92,14 +82,14 @@ def test_a_question_that_is_asked_again_says_what_changed(memory, serve):
     assert ana.get(f"/api/questions/{again.id}").json()["changes"] == [{"path": "price", "before": 10, "after": 900}]
 
 
-def test_the_timeline_says_carried_out_only_for_what_went_ahead(quick):
+def test_the_timeline_says_only_that_the_run_went_on_where_no_action_was_seen(quick):
     texts = {}
     for button in ("Approve", "Reject"):
         opened(quick, "ana", question := quick.ask()).press(button)
         quick.finished(question)
         texts[button] = visit(quick.client("operator"), "/thread", id=question.thread_id).text
-    assert "Carried out refund Order: A-17 · Amount: 120" in texts["Approve"]
-    assert "Carried out" not in texts["Reject"]
+    assert ["The run went on" in text for text in texts.values()] == [True, False]
+    assert ["Carried out" in text for text in texts.values()] == [False, False]
 
 
 def test_a_recovery_question_with_no_approvers_is_for_operators_by_every_route(memory, serve):

@@ -72,8 +72,8 @@ def test_a_page_follows_votes_edits_and_a_cancel_and_keeps_typing_and_a_selectio
     assert page.evaluate("getSelection().toString()") == "Asked"
     site.inbox.cancel(question.thread_id, actor="operator")
     expect(page.locator("#heading")).to_contain_text("Cancelled")
-    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
-    expect(page.get_by_label("Comment")).to_have_value("half typed")
+    expect(page.locator("#decision button")).to_have_count(0)
+    expect(page.locator("#decision")).to_contain_text("What you typed, which was not saved half typed")
 
 
 def test_a_long_conversation_opens_at_its_latest_message_and_stays_where_it_is_scrolled(site, tab):
