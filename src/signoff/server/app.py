@@ -85,7 +85,7 @@ def create_app(
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
-    settings, users = Settings(authenticate, proxy, public_metrics, steerable, sign_in_url), Users(saver)
+    settings, users = Settings(authenticate, proxy, public_metrics, sign_in_url), Users(saver)
     runs = Runs(saver, Threads(saver, named, steerable), context)
     app.state.services = Services(saver, Inbox(saver), runs.threads, runs, users, named, settings, users.csrf_secret())
     for kind in problems.REFUSALS:

@@ -1,6 +1,6 @@
 """What routes need. A route takes it as a parameter: `def page(services: Served): ...`."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -25,8 +25,6 @@ class Settings:
     """The application's own sign-in. With it, keys and sessions count for nothing and there is no sign-in form."""
     proxy: Proxy | None = None
     public_metrics: bool = False
-    allow_steering: Collection[str] = ()
-    """The graphs whose threads clients may edit and steer, until a thread asks for an approval."""
     sign_in_url: str | None = None
     """The page of the application's own sign-in."""
 

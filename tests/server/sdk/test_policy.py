@@ -7,7 +7,7 @@ import pytest
 
 from signoff import Actor
 from signoff.graph import START, StateGraph
-from signoff.server import steering
+from signoff.threads import steering
 from tests.server.running import until
 from tests.server.sdk.graphs import Bank, Order, draft, gate, line, refused, review, sdk
 
@@ -166,8 +166,8 @@ def test_an_edit_cannot_race_with_the_question_being_asked(steerable, monkeypatc
     thread, checked, asked = bank.started("mixed", amount=5), threading.Event(), threading.Event()
     check = steering.check
 
-    def dawdle(services, graph, intent, found):
-        check(services, graph, intent, found)
+    def dawdle(graph, intent, *rest):
+        check(graph, intent, *rest)
         if intent.edits:
             checked.set()
             assert asked.wait(60)
