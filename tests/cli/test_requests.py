@@ -45,6 +45,7 @@ def start_agent(cli, tmp_path):
 
 def test_each_action_is_decided_and_shown_by_itself(cli, each_db):
     id = cli.start("review", value=[PAY, MAIL, MAIL])
+    assert "3 actions: pay" in cli("inbox").ok()
     assert f"signoff decide {id[:8]} CHOICE CHOICE CHOICE" in cli("show", id).ok()
     said = cli("decide", id, 'edit={"amount": 3}', "REJECT=a=b", "respond=已发", "--as", "ana").ok()
     assert "approved: pay" in said and "rejected: mail" in said

@@ -45,7 +45,8 @@ def _said(question: Question) -> list[Any]:
 
 def summary(question: Question) -> str:
     actions = question.view.actions
-    gist = clip("; ".join(map(call, actions)) or " ".join(map(glimpse, _said(question))), 60)
+    count = f"{len(actions)} actions: " if len(actions) > 1 else ""  # The first may fill the line.
+    gist = clip(count + "; ".join(map(call, actions)) or " ".join(map(glimpse, _said(question))), 60)
     if len(actions) == 1 and actions[0].message:
         gist += f" {glimpse(actions[0].message, 40)}"
     return f"(changed) {gist}" if question.changes and question.status == "pending" else gist

@@ -91,7 +91,8 @@ def test_any_value_that_can_be_asked_can_be_sent(memory, endpoints, value):
     chat, hook = endpoints(), endpoints()
     destinations = Channel(f"json://{chat.address}"), Webhook(hook.url, secret=SECRET)
     question = send(memory, *destinations, node=lambda _: {"outcome": interrupt(value)})
-    assert chat.calls[0].json["title"] == "Waiting for a decision: review"
+    about = "a[U+0000]b" if value == "a\0b" else "review"
+    assert chat.calls[0].json["title"] == f"Waiting for a decision: {about}"
     assert json.loads(hook.calls[0].body, parse_constant=pytest.fail)["data"]["question"]["id"] == question
 
 
