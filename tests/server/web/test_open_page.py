@@ -11,7 +11,8 @@ from tests.server.web.test_outcomes import BEN, payout_graph
 @pytest.fixture
 def site(memory, serve):
     pair = survey_graph(memory).builder.compile(memory, name="pair").with_policy(quorum=2)
-    return serve(payout_graph(memory), survey_graph(memory), pair)
+    paused = survey_graph(memory).builder.compile(memory, name="paused", interrupt_before=["ask"])
+    return serve(payout_graph(memory), survey_graph(memory), pair, paused)
 
 
 def amount(page):
@@ -76,6 +77,17 @@ def test_a_typed_answer_stays_on_the_page_when_somebody_else_answers(site, tab):
     )
 
 
+def test_a_corrected_draft_stays_on_the_page_when_somebody_else_passes_its_breakpoint(site, tab):
+    question = site.ask("paused", value="Dear Li", args="untouched")
+    page = tab("operator", f"/questions/{question.id}")
+    page.get_by_text("Edit the state").click()
+    page.get_by_label("Value").fill("Dear Wu")
+    site.inbox.approve(question.id, actor="lee")
+    expect(page.locator("#decision .part").last).to_have_text(
+        "What you typed, which was not saved Dear Wu", use_inner_text=True
+    )
+
+
 def test_each_action_keeps_its_own_decision_and_note_through_a_quorum(site, tab):
     question = site.ask("pair", value=hitl(*[["approve", "reject", "respond"]] * 3))
     ana, ben = (tab(name, f"/questions/{question.id}") for name in ("ana", "ben"))
@@ -96,6 +108,9 @@ def test_each_action_keeps_its_own_decision_and_note_through_a_quorum(site, tab)
         expect(page.locator("[id$=-result]")).to_have_text(results)
         for line in ("Approved · ben send_0", "Rejected · ana send_1 Wrong address", "Replied · ana send_2 Later"):
             expect(page.locator("#history")).to_contain_text(line, use_inner_text=True)
+        expect(page.locator("#history")).to_contain_text(
+            "Not carried out send_1 Not confirmed send_0", use_inner_text=True
+        )
     assert_accessible(ben)
 
 

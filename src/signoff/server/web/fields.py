@@ -102,6 +102,13 @@ class Field:
         return MISSING if self.value is MISSING and not self.required else None
 
 
+def typed_into(name: str, posted: Mapping[str, str]) -> list[str]:
+    """The texts that were changed in a form which can no longer be built, as its value is gone."""
+    starts, inputs = posted.get(f"{name}.starts", "").split(), re.compile(rf"{re.escape(name)}(\.\d+)*")
+    texts = {key: parsing.newlines(text) for key, text in posted.items() if inputs.fullmatch(key)}
+    return [text for key, text in texts.items() if text.strip() and digest([key, text]) not in starts]
+
+
 @dataclass
 class Input(Field):
     shape = "input"

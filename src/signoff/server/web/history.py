@@ -55,6 +55,7 @@ class Entry(NamedTuple):
     faults: Sequence[Fault] = ()
     number: int = 0
     action: str | None = None
+    is_timed: bool = True
 
 
 def _changes(event: Event) -> list[Change]:
@@ -133,6 +134,10 @@ def history_of(question: Question, events: Sequence[Event]) -> list[Entry]:
         if not (event.kind == "ran" and entry.action)
     ]
     for number, action in enumerate(question.view.actions, len(events)):
-        if action.ended_at and (badge := outcome_of(question, action)):
-            found.append(Entry(action.ended_at, *badge, None, question.id, [], [], number=number, action=action.name))
+        if action.outcome != "under_way" and (badge := outcome_of(question, action)):
+            at, is_timed = (
+                action.ended_at or max((event.at for event in events), default=question.asked_at),
+                bool(action.ended_at),
+            )
+            found.append(Entry(at, *badge, None, question.id, [], [], (), number, action.name, is_timed))
     return sorted(found, key=lambda entry: entry.at)

@@ -13,6 +13,7 @@ from signoff.server.principals import Principal
 from signoff.server.problems import Problem
 from signoff.server.services import Services
 from signoff.server.web.decision_forms import Editor, revision_in
+from signoff.server.web.fields import typed_into
 from signoff.server.web.markup import fits_json
 from signoff.server.web.schemas import Schema
 from signoff.server.web.values import changes, digest
@@ -35,6 +36,7 @@ class BreakpointForm:
         editable = {name: part for name, part in review.editable.items() if fits_json(part)} if review else {}
         self.item = Editor("p0", editable, Schema.of(None), posted) if editable else None
         self.items = [self.item] if self.item else []
+        self.unsent = [] if self.item else typed_into("p0.args", posted)
         self.obstacle = _OBSTACLES[review.obstacle] if review and review.obstacle else None
         self.adds_row = posted.get("preview") == "row"
         self.is_stale = bool(posted) and revision_in(posted) != question.revision
