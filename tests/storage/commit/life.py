@@ -13,7 +13,8 @@ EDIT = {"amount": 25}
 class Life:
     """`mend` is called after each failure, before the next try. `way` is how the question is closed and run."""
 
-    def __init__(self, saver, name, way, mend=lambda: None):
+    def __init__(self, saver, name, way, mend=lambda: None, durability="async"):
+        self.options = {"durability": durability}
         self.saver, self.name, self.config, self.way, self.mend = saver, name, thread(name), way, mend
         self.inbox, self.payments, self.failures = Inbox(saver), [], 0
         self.graph = self.graph_on(saver)
@@ -42,14 +43,14 @@ class Life:
 
     def _start(self):
         started = self.graph.get_state(self.config).next
-        return self.graph.invoke(None if started else {"log": []}, self.config)["__interrupt__"][0].id
+        return self.graph.invoke(None if started else {"log": []}, self.config, **self.options)["__interrupt__"][0].id
 
     def _resume(self, question):
         with suppress(AlreadyDecided):
             return self.graph.invoke(
-                Command(resume={question: {"approved": True, "revision": 1}}, actor="ben"), self.config
+                Command(resume={question: {"approved": True, "revision": 1}}, actor="ben"), self.config, **self.options
             )
-        return self.graph.invoke(None, self.config)
+        return self.graph.invoke(None, self.config, **self.options)
 
     def _work(self):
         if finish(self.graph, self.config)["log"][-1] != "paid":

@@ -51,13 +51,14 @@ class Outage:
 
 @pytest.mark.parametrize("committed", [False, True], ids=["before the commit", "after the commit"])
 @pytest.mark.parametrize("way", ["resume", "worker", "deadline"])
-def test_after_a_failure_at_any_point_a_retry_loses_and_doubles_nothing(saver, monkeypatch, way, committed):
+@pytest.mark.parametrize("durability", ["sync", "async"])
+def test_after_a_failure_at_any_point_a_retry_loses_and_doubles_nothing(saver, monkeypatch, way, committed, durability):
     outage = Outage(database_of(saver), monkeypatch, committed)
     # The pauses with which a worker spares a struggling database would be most of this test's time.
     wait = threading.Event.wait
     monkeypatch.setattr(threading.Event, "wait", lambda event, timeout=None: wait(event, timeout and timeout / 100))
     for point in itertools.count():
-        life, outage.left = Life(saver, f"t{point}", way, outage.mend), point
+        life, outage.left = Life(saver, f"t{point}", way, outage.mend, durability), point
         life.live()
         survived, outage.left = outage.left >= 0, -1
         outage.mend()

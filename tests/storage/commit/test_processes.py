@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from functools import cache
 
 import pytest
@@ -86,15 +87,19 @@ def resume_and_die(url, folder, name, point, durability):
 
     def watch(frame, event, builtin):
         called = builtin.__name__ if event.startswith("c_") else frame.f_code.co_name
-        touches = called in ("execute", "executemany", "reach") and "signoff/engine" not in frame.f_code.co_filename
+        touches = (
+            called in ("execute", "executemany", "exchange", "reach")
+            and "signoff/engine" not in frame.f_code.co_filename
+        )
         if touches and next(passed) == point:
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.setprofile(watch)
+    threading.setprofile(watch)
     payments.invoke(name, Command(resume=True, actor="ana"), durability=durability)
 
 
-@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_a_resume_killed_at_any_point_is_finished_without_asking_again(db_url, saver, payments, tmp_path, durability):
     inbox, repeated = Inbox(saver), 0
     for point in itertools.count():

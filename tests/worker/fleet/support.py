@@ -38,7 +38,7 @@ def at_port(url, port):
 
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        client, cutter = self.request, self.server
+        client, cutter, awaits_reply = self.request, self.server, False
         with suppress(OSError), socket.create_connection(("127.0.0.1", cutter.target)) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -46,12 +46,12 @@ class _Relay(socketserver.BaseRequestHandler):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(1 << 20)):
                     return
+                cutter.trips += source is client and not awaits_reply
+                awaits_reply = source is client
                 if source is client and cutter.trigger in data and cutter.should_cut():
                     cutter.cuts += 1
                     if cutter.committed:
-                        server.sendall(
-                            data + b"S\0\0\0\4"
-                        )  # The pipeline's Sync, for which the server holds its reply.
+                        server.sendall(data)
                         while b"COMMIT" not in (server.recv(1 << 20) or b"COMMIT"):
                             pass
                     return
@@ -67,6 +67,8 @@ class Cutter(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
     trigger = b"COMMIT\0"
+    trips = 0
+    """How often a client has spoken after the server."""
     lag = 0
     """Seconds by which the protocol's Flush comes after what was sent before it."""
 

@@ -123,13 +123,14 @@ def test_workers_recover_by_themselves_when_postgresql_restarts_mid_run(tmp_path
 
 
 @pytest.mark.parametrize("committed", [False, True], ids=["before the commit", "after the commit"])
-def test_a_connection_cut_at_any_commit_loses_and_doubles_nothing(pg_url, committed):
+@pytest.mark.parametrize("durability", ["sync", "async"])
+def test_a_connection_cut_at_any_commit_loses_and_doubles_nothing(pg_url, committed, durability):
     with Cutter(pg_url, committed) as cutter, open_saver(cutter.url) as saver:
         for way in ("resume", "worker"):
             for point in itertools.count():
                 commits, cuts = itertools.count(), cutter.cuts
                 cutter.should_cut = lambda commits=commits, point=point: next(commits) == point
-                life = Life(saver, f"{way}{point}", way)
+                life = Life(saver, f"{way}{point}", way, durability=durability)
                 life.live()
                 cutter.should_cut = lambda: False
                 life.check()

@@ -99,7 +99,7 @@ def exchange(connection: psycopg.Connection[Any], statements: Sequence[Statement
                 pgconn.send_query_prepared(name, each.values, each.formats, binary)
                 continue
             pgconn.send_query_params(each.text, each.values, each.types, each.formats, binary)
-            if prepared is not None and len(prepared) < _MAX_PREPARED:
+            if prepared is not None and each.values and len(prepared) < _MAX_PREPARED:
                 prepared[key] = None
         pgconn.pipeline_sync()
         results = connection.wait(_results(pgconn))
