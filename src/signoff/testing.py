@@ -148,7 +148,7 @@ class Rehearsal:
 
     def _standing(self) -> str:
         lines = [
-            f"\n  {q.kind} in node {q.node!r}: {q.value!r:.200}{f', reopened: {q.reason}' if q.reason else ''}"
+            f"\n  in node {q.node!r}: {q.value!r:.200}{f', reopened: {q.reason}' if q.reason else ''}"
             for q in self.questions
         ]
         return f"Open now:{''.join(lines)}" if lines else "The run has finished."
