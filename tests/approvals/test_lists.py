@@ -76,8 +76,8 @@ def test_what_came_of_a_decision_is_told_apart_from_the_decision(graph, inbox, s
     assert inbox.decided()[-1].view.outcome == "under_way"
     Worker(graph).run_until_idle()
     assert [each.view.outcome for each in inbox.decided()] == ["not_carried_out", "unconfirmed", "unconfirmed"]
-    [(broken, _, _)] = reader.search("BRO", "failed", None, 10, 0)
-    failure = reader.failure_of(broken)
+    [broken] = reader.search("BRO", "failed", None, 10, 0)
+    failure = reader.failure_of(broken.thread)
     assert failure.causes == ["OSError: timed out"] and failure.place.startswith(__file__)
 
 
