@@ -23,7 +23,7 @@ APP = "from tests.server.running import refund_graph\ngraph = refund_graph(None)
 class Shell:
     def __init__(self, folder):
         env = {name: value for name, value in os.environ.items() if not name.startswith("SIGNOFF_")}
-        env |= {"PYTHONPATH": str(ROOT), "LOGNAME": "lee"}
+        env |= {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)]), "LOGNAME": "lee"}
         self.options = {"cwd": folder, "env": env, "encoding": "utf-8"}
 
     def run(self, *args, main=MAIN):
