@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from unicodedata import normalize
 
+from signoff.model.language import TAGS, Language
+from signoff.model.questions.views import View
 from signoff.model.values import as_json
 
 MAX_SEARCH_LENGTH = 500
@@ -40,6 +42,13 @@ def _gather(values: Iterable[Any], texts: list[str]) -> list[str]:
 def searchable(*values: Any) -> str:
     """The texts and numbers in some plain values."""
     return folded("\n".join(_gather(values, [])))
+
+
+def titles_of(view: View) -> list[str]:
+    """A question's title in each language."""
+    if not view.next:
+        return [view.title]
+    return [Language(tag)("Paused before {node}", node=", ".join(view.next)) for tag in TAGS.values()]
 
 
 def _is_message(value: Any) -> bool:

@@ -10,7 +10,7 @@ from signoff.constants import MAX_COUNTED
 from signoff.inbox.listing import wanted
 from signoff.model.questions import Question
 from signoff.model.questions.views import Role
-from signoff.model.search import searchable, words_of
+from signoff.model.search import searchable, titles_of, words_of
 from signoff.server.api import Name, Search
 from signoff.server.principals import Principal
 from signoff.server.services import Services
@@ -82,7 +82,10 @@ class Listing:
             question
             for question in (self._inbox.failed_on_answer(self._viewer) if filters.role == "decider" else ())
             if filters.graph in (None, question.graph) and filters.thread in (None, question.thread_id)
-            if all(word in searchable(question.value, question.thread_id) for word in words_of(filters.search))
+            if all(
+                word in searchable(question.value, question.thread_id, titles_of(question.view))
+                for word in words_of(filters.search)
+            )
         ]
 
     def count(self) -> int:

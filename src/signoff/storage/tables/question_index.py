@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from signoff.model.encoding import codec
 from signoff.model.people import OPEN_TO_ALL, name_key
 from signoff.model.questions import StoredQuestion
-from signoff.model.search import searchable, words_of
+from signoff.model.questions.outcomes import NO_FACTS
+from signoff.model.search import searchable, titles_of, words_of
 from signoff.model.secrets import masked_everywhere
 from signoff.storage.db.database import Tx
 
@@ -44,10 +45,9 @@ def list_audience(tx: Tx, question: StoredQuestion, *, is_new: bool) -> None:
 
 
 def _text(question: StoredQuestion) -> str:
-    edits = [action.edit for action in question.subject.actions]
-    return searchable(
-        question.thread_id, masked_everywhere([codec.loads_plain(question.value), edits, question.context])
-    )
+    edits, value = [action.edit for action in question.subject.actions], codec.loads_plain(question.value)
+    titles = titles_of(question.subject.view(question, value, NO_FACTS))
+    return searchable(question.thread_id, masked_everywhere([value, edits, question.context, titles]))
 
 
 def list_text(tx: Tx, asked: Sequence[StoredQuestion]) -> None:
