@@ -43,13 +43,13 @@ def _page(
     status = "failed" if path == "/failed" else wanted.status
     found = services.threads.search(wanted.search, status, wanted.graph, PAGE_SIZE + 1, wanted.after)
     page = found[:PAGE_SIZE]
-    summaries = [(each.thread.nonce, summary_of(each)) for each in page]
+    summaries = [(each, summary_of(each)) for each in page]
     return render(
         request,
         "threads.html",
         path=path,
         wanted=wanted,
-        rows=[(nonce, summary, advice_on(services, summary)) for nonce, summary in summaries],
+        rows=[(each.thread.nonce, each.opening, summary, advice_on(services, summary)) for each, summary in summaries],
         graphs=sorted({each.thread.graph for each in page}.union(services.graphs)),
         onward=wanted.after + PAGE_SIZE if len(found) > PAGE_SIZE else None,
         retried=retried,
