@@ -169,7 +169,7 @@ def test_a_metric_gives_the_age_of_the_oldest_due_thread(saver):
 
 def test_health_and_reads_answer_while_many_decisions_wait_for_a_lock(saver, db_url):
     def hold(tx):
-        tx.run("UPDATE signoff_threads SET stamp = stamp")
+        tx.count("UPDATE signoff_threads SET stamp = stamp")
         held.set()
         release.wait(30)
 

@@ -16,6 +16,7 @@ from signoff.model import ids, keys
 from signoff.model.snapshots import PregelTask, StateSnapshot
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
+from signoff.storage.commit import claims
 from signoff.storage.commit.journal import Journal
 from signoff.storage.db.database import Database
 from signoff.storage.encoding import deltas
@@ -171,8 +172,10 @@ class Snapshots:
 
 
 def reader(root: Program, db: Database, place: Mapping[str, Any]) -> Snapshots | None:
-    thread = db.read(threads.find, place["thread_id"])
-    return None if thread is None else Snapshots(root, db, thread, place.get("checkpoint_ns") or "")
+    if (thread := db.read(threads.find, place["thread_id"])) is None:
+        return None
+    claims.catch_up(db, thread)
+    return Snapshots(root, db, thread, place.get("checkpoint_ns") or "")
 
 
 def state_of(root: Program, db: Database, place: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:

@@ -22,6 +22,9 @@ class Claim(Protocol):
     def give_way(self) -> bool:
         """Release the thread if nobody is running it; say whether it is now free."""
 
+    def send_behind(self) -> None:
+        """Commit the steps that its run has not waited for."""
+
     def cancel(self) -> None:
         """Start nothing more: the thread was cancelled."""
 
@@ -64,6 +67,12 @@ def make_way(thread: ThreadRow, *, streams: bool = True) -> bool:
     """Ask a holder in this process to let go, if its run has ended or its stream lies unread. Says whether it did."""
     claim = local.get(thread.holder or "")
     return claim is not None and (streams or claim.ended) and claim.give_way()
+
+
+def catch_up(db: Database, thread: ThreadRow) -> None:
+    """Have a run in this process store the steps that it has streamed, so that its reader finds them."""
+    if db.is_remote and (claim := local.get(thread.holder or "")):
+        claim.send_behind()
 
 
 def renew(tx: Tx, thread_id: str, holder: str) -> bool:

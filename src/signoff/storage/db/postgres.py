@@ -333,6 +333,7 @@ def _close(pool: ConnectionPool[Any], pid: int) -> None:
 
 def _renew(reference: weakref.ref[PostgresDatabase]) -> None:
     """Extend this process's leases, on a connection made for that: a pool may be busy for longer than they last."""
+    time.sleep(_RENEW_SECONDS)
     while (db := reference()) is not None and not db.closed:
         held = {holder: claim.thread_id for holder, claim in list(claims.local.items()) if holder.startswith(db.token)}
         if held:
