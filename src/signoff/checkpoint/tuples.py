@@ -40,9 +40,12 @@ def points(db: Database, thread: ThreadRow, ns: str, before: Any = None) -> Iter
     """A namespace's checkpoints, newest first, from the one before an id."""
     if (edge := ids.seq_of(thread.nonce, before) if before else NEWEST) is None:
         raise ids.no_checkpoint(thread.thread_id, ns, before)
-    size = 1
+    size = 16 if db.is_remote else 1
+
     while page := db.read(checkpoints.page, thread.thread_id, ns, edge, size):
         yield from page
+        if len(page) < size:
+            return
         edge, size = page[-1].seq, min(size * 4, 64)
 
 

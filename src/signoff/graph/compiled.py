@@ -143,9 +143,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first. `filter` is matched against their metadata."""
         place = self._place(config)
-        reader = snapshots.reader(self, self._database(), place)
+        found = snapshots.reader(self, self._database(), place)
         edge = before and before["configurable"].get("checkpoint_id")
-        return islice(reader.history(place.get("checkpoint_id"), edge, filter or {}) if reader else (), limit)
+        return islice(found[0].history(place.get("checkpoint_id"), edge, filter or {}) if found else (), limit)
 
     def aget_state_history(
         self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from signoff.checkpoint.tuples import config_of, metadata_of, points
@@ -18,9 +19,9 @@ from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.commit.journal import Journal
-from signoff.storage.db.database import Database
+from signoff.storage.db.database import Database, Tx
 from signoff.storage.encoding import deltas
-from signoff.storage.tables import checkpoints, questions, threads
+from signoff.storage.tables import checkpoints, rounds, threads
 from signoff.storage.tables.checkpoints import Checkpoint, Planned
 
 
@@ -44,18 +45,20 @@ def subgraph_config(program: Program | None, thread_id: str, ns: str, name: str,
 class Snapshots:
     """One namespace of one thread."""
 
-    def __init__(self, root: Program, db: Database, thread: ThreadRow, ns: str) -> None:
+    def __init__(self, root: Program, db: Database, thread: ThreadRow, ns: str, window: rounds.Window) -> None:
+
         self._root, self._db, self._thread, self._ns = root, db, thread, ns
         self._program = subgraph_at(root, ns)
         self._classes = (self._program or root).blueprint.classes
+        self._window = window
         self._ledger: Ledger | None = None
 
     def _read(self, query: Any, *args: Any) -> Any:
         return self._db.read(query, self._thread.thread_id, *args)
 
-    def latest(self, subgraphs: bool) -> StateSnapshot | None:
+    def latest(self, point: Checkpoint | None, subgraphs: bool) -> StateSnapshot | None:
         """Where it stands now: finished tasks' writes count, and only open questions are listed."""
-        point = self._read(checkpoints.latest, self._ns)
+
         return point and self._snapshot(point, None, live=True, subgraphs=subgraphs)
 
     def at(self, checkpoint_id: str, subgraphs: bool) -> StateSnapshot | None:
@@ -83,9 +86,9 @@ class Snapshots:
     def _ledger_of(self, point: Checkpoint) -> Ledger:
         round = keys.top_round(point.owner) if point.owner else point.round
         if self._ledger is None or self._ledger.round != round:
-            self._ledger = Ledger(
-                Journal(), round, self._read(questions.of_round, round), self._read(checkpoints.records, round)
-            )
+            if round not in self._window.rounds:
+                self._window = self._read(rounds.reaching, round, round)
+            self._ledger = Ledger(Journal(), round, self._window.questions(round, round), self._window.records(round))
         return self._ledger
 
     def _shape(self, point: Checkpoint) -> tuple[Layout, View]:
@@ -171,18 +174,29 @@ class Snapshots:
         return PregelTask(task_id, name, path, None, tuple(interrupts), state)
 
 
-def reader(root: Program, db: Database, place: Mapping[str, Any]) -> Snapshots | None:
-    if (thread := db.read(threads.find, place["thread_id"])) is None:
-        return None
-    claims.catch_up(db, thread)
-    return Snapshots(root, db, thread, place.get("checkpoint_ns") or "")
+def _open(
+    tx: Tx, thread_id: str, ns: str, with_head: bool
+) -> tuple[ThreadRow, Checkpoint | None, rounds.Window] | None:
+    read_thread = threads.find_later(tx, thread_id)
+    read_head = checkpoints.head_later(tx, thread_id, ns) if with_head else lambda: None
+    read_window = rounds.window_later(tx, thread_id)
+    return (thread, read_head(), read_window()) if (thread := read_thread()) else None
+
+
+def reader(
+    root: Program, db: Database, place: Mapping[str, Any], with_head: bool = False
+) -> tuple[Snapshots, Checkpoint | None] | None:
+    """None if the thread is not there."""
+    read = partial(db.read, _open, place["thread_id"], ns := place.get("checkpoint_ns") or "", with_head)
+    if (found := read()) and claims.catch_up(db, found[0]):
+        found = read()
+    return found and (Snapshots(root, db, found[0], ns, found[2]), found[1])
 
 
 def state_of(root: Program, db: Database, place: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
     """The snapshot that a config's `configurable` names. A thread that is not there is empty."""
-    snapshot = None
-    if found := reader(root, db, place):
-        snapshot = (
-            found.at(place["checkpoint_id"], subgraphs) if place.get("checkpoint_id") else found.latest(subgraphs)
-        )
+    snapshot, named = None, place.get("checkpoint_id")
+    if found := reader(root, db, place, with_head=not named):
+        snapshots, head = found
+        snapshot = snapshots.at(named, subgraphs) if named else snapshots.latest(head, subgraphs)
     return snapshot or StateSnapshot({}, (), {"configurable": dict(place)}, None, None, None, (), ())

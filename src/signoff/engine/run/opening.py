@@ -23,7 +23,7 @@ from signoff.storage.commit import claims
 from signoff.storage.commit.batch import Stale
 from signoff.storage.commit.journal import StoredJournal
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.tables import checkpoints, questions, threads
+from signoff.storage.tables import checkpoints, questions, rounds, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
 
@@ -41,17 +41,16 @@ def _read(tx: Tx, thread_id: str, continuing: bool) -> Found:
 
 def _step_later(tx: Tx, thread_id: str, continuing: bool) -> Callable[[ThreadRow, bool], Found]:
     """New input mostly finds a finished thread, which has no questions or records to read."""
-
-    def unfinished() -> tuple[Callable[[int], list[StoredQuestion]], Callable[[int], dict[str, bytes]]]:
-        return questions.since_later(tx, thread_id), checkpoints.records_later(tx, thread_id)
-
-    read_head, announced = checkpoints.head_later(tx, thread_id), unfinished() if continuing else None
+    read_head = checkpoints.head_later(tx, thread_id)
+    read_window = rounds.window_later(tx, thread_id) if continuing else None
 
     def read(thread: ThreadRow, held: bool) -> Found:
         if (head := read_head()) is None or not (head.tasks or continuing):
             return Found(thread, held, head, [], {})
-        asked_since, records_of = announced or unfinished()
-        return Found(thread, held, head, asked_since(min(head.round, threads.began(thread))), records_of(head.round))
+        first = min(head.round, threads.began(thread))
+        if read_window is None or first not in (window := read_window()).rounds:
+            window = rounds.reaching(tx, thread_id, first)
+        return Found(thread, held, head, window.questions(first), window.records(head.round))
 
     return read
 

@@ -69,10 +69,11 @@ def make_way(thread: ThreadRow, *, streams: bool = True) -> bool:
     return claim is not None and (streams or claim.ended) and claim.give_way()
 
 
-def catch_up(db: Database, thread: ThreadRow) -> None:
-    """Have a run in this process store the steps that it has streamed, so that its reader finds them."""
-    if db.is_remote and (claim := local.get(thread.holder or "")):
+def catch_up(db: Database, thread: ThreadRow) -> bool:
+    """Have a run in this process store the steps that it has streamed. Says whether there is such a run."""
+    if (claim := local.get(thread.holder or "") if db.is_remote else None) is not None:
         claim.send_behind()
+    return claim is not None
 
 
 def renew(tx: Tx, thread_id: str, holder: str) -> bool:

@@ -167,9 +167,9 @@ def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpo
     return _first_later(tx, thread_id, ns, where, *params)()
 
 
-def head_later(tx: Tx, thread_id: str) -> Callable[[], Checkpoint | None]:
-    """A thread's newest top-level checkpoint."""
-    return _first_later(tx, thread_id, "", "ORDER BY seq DESC")
+def head_later(tx: Tx, thread_id: str, ns: str = "") -> Callable[[], Checkpoint | None]:
+    """A namespace's newest checkpoint."""
+    return _first_later(tx, thread_id, ns, "ORDER BY seq DESC")
 
 
 def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:
@@ -207,16 +207,10 @@ def successor(tx: Tx, thread_id: str, point: Checkpoint) -> Checkpoint | None:
     return None
 
 
-def records_later(tx: Tx, thread_id: str) -> Callable[[int], dict[str, bytes]]:
-    """`records`, for a round that is not known yet. Those of a step are dropped when it ends, so others have few."""
-    read = tx.later("SELECT round, key, body FROM signoff_records WHERE thread_id = ?", (thread_id,))
-    # An empty body has taken a record back.
-    return lambda round: {key: body for made_in, key, body in read() if made_in == round and body}
-
-
 def records(tx: Tx, thread_id: str, round: int) -> dict[str, bytes]:
     """What the tasks and calls of an unfinished top-level step have recorded, by key."""
-    return records_later(tx, thread_id)(round)
+    rows = tx.rows("SELECT key, body FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
+    return {key: body for key, body in rows if body}  # An empty body has taken a record back.
 
 
 def put_records(tx: Tx, thread_id: str, bodies: Mapping[tuple[int, str], bytes]) -> None:

@@ -125,10 +125,12 @@ def _scan(
         order = order.replace(".n", ".n + 0")
     sql = f"SELECT {order.replace(' DESC', '')}{', body' * body} FROM {{source}} AND {where} ORDER BY {order} LIMIT ?"
     scans = [
-        tx.rows(sql.format(t=each.alias, source=each.sql), (*each.params, *params, *patterns, *filters.values(), limit))
+        tx.later(
+            sql.format(t=each.alias, source=each.sql), (*each.params, *params, *patterns, *filters.values(), limit)
+        )
         for each in sources
     ]
-    return [row for row, _ in islice(groupby(merge(*scans, reverse="DESC" in order)), limit)]
+    return [row for row, _ in islice(groupby(merge(*[read() for read in scans], reverse="DESC" in order)), limit)]
 
 
 def _is_wanted(question: StoredQuestion, wanted: Wanted, now: float) -> bool:

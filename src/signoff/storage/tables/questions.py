@@ -1,6 +1,6 @@
 """The questions' table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from signoff.model.people import OPEN_TO_ALL
@@ -12,7 +12,7 @@ from signoff.storage.tables import question_index
 ANYBODY, NAMED, OPERATORS = range(3)
 """Who may decide a question, as its `restricted` column says."""
 
-_FEW = 6
+
 _INSERT = (
     "INSERT INTO signoff_questions"
     " (id, thread_id, graph, round, restricted, asked_at, status, deadline, alarm_at, closed_at, body) VALUES"
@@ -106,18 +106,6 @@ def ids_on(tx: Tx, thread_id: str) -> list[str]:
 
 def since(tx: Tx, thread_id: str, round: int) -> list[StoredQuestion]:
     return select(tx, "thread_id = ? AND round >= ? ORDER BY round, n", thread_id, round)
-
-
-def since_later(tx: Tx, thread_id: str) -> Callable[[int], list[StoredQuestion]]:
-    """`since`, for a round that is not known yet. A thread's last few questions mostly reach back to it."""
-    sql = f"SELECT round, body FROM signoff_questions WHERE thread_id = ? ORDER BY round DESC, n DESC LIMIT {_FEW}"
-    read = tx.later(sql, (thread_id,))
-
-    def from_round(round: int) -> list[StoredQuestion]:
-        bodies = [body for asked_in, body in read() if asked_in >= round]
-        return [*map(from_body, reversed(bodies))] if len(bodies) < _FEW else since(tx, thread_id, round)
-
-    return from_round
 
 
 def pending_on(tx: Tx, thread_id: str) -> list[StoredQuestion]:
