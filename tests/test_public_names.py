@@ -8,8 +8,8 @@ from pathlib import Path
 import signoff
 
 LISTED = """
-signoff: Actor Decision Event Inbox Question ReplayCache Worker approve at_most_once idempotency_key install once
-    register_type
+signoff: Actor Choice Decision Event Inbox Question ReplayCache Worker approve at_most_once idempotency_key install
+    once register_type
 signoff.cache.base: BaseCache
 signoff.cache.memory: InMemoryCache
 signoff.channels: BaseChannel BinaryOperatorAggregate DeltaChannel EphemeralValue LastValue UntrackedValue
@@ -26,7 +26,7 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     GraphRecursionError InterruptTimeout InvalidAnswer InvalidUpdateError NodeError NodeInterrupt NodeTimeoutError
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
-    ErrorCode MayHaveActed MissingConfig is_invalid_resume
+    ErrorCode MayHaveActed MissingConfig UnclearAnswer is_invalid_resume
 signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages
@@ -58,7 +58,7 @@ signoff.typing: ContextT InputT OutputT StateT
 signoff.worker.notify: Channel Notifier Webhook
 """
 PUBLIC = {module: set(names.split()) for module, names in re.findall(r"^(\S+): (.*(?:\n .*)*)", LISTED, re.MULTILINE)}
-INSIDE = ("signoff.__main__", "signoff.approvals.", "signoff.cli", "signoff.server.")
+INSIDE = tuple(f"signoff.{name}" for name in ("__main__", "cli", "inbox.", "model.", "server.", "threads."))
 
 
 def test_modules_export_exactly_the_listed_names():
