@@ -54,7 +54,7 @@ def tool_calls_in(input: Any) -> list[dict[str, Any]]:
 def with_calls(value: Any, args: Mapping[str, Any]) -> Any:
     """A tool node's input, or a conversation's last message, with other arguments for the calls that have these ids."""
     if last := _last_message(value):
-        edit = {key: with_calls(last[key], args) for key in ("tool_calls", "content") if key in last}
+        edit: dict[str, Any] = {key: with_calls(last[key], args) for key in ("tool_calls", "content") if key in last}
         return [*value[:-1], _copy(value[-1], edit)]
     if type(value) is list:
         return [with_calls(item, args) for item in value]

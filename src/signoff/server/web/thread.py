@@ -14,7 +14,7 @@ from signoff.model.values import jsonable
 from signoff.server.api import Name
 from signoff.server.auth import Operator
 from signoff.server.problems import Problem, problem_of
-from signoff.server.services import Graph, Served, Services
+from signoff.server.services import Served, Services
 from signoff.server.web.agents import conversations
 from signoff.server.web.conversation import conversation_in
 from signoff.server.web.history import entries
@@ -24,6 +24,7 @@ from signoff.server.web.rendering import render, see, wants_whole
 from signoff.server.web.stuck import advice_on
 from signoff.server.web.thread_list import ThreadFilters
 from signoff.threads.reader import GraphState, Result, Step, summary_of
+from signoff.threads.steering import Graph
 
 MAX_STEPS = 50
 MAX_EVENTS = 200
