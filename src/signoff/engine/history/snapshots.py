@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from signoff.checkpoint.tuples import config_of, metadata_of, points
@@ -59,7 +58,7 @@ class Snapshots:
     def latest(self, point: Checkpoint | None, subgraphs: bool) -> StateSnapshot | None:
         """Where it stands now: finished tasks' writes count, and only open questions are listed."""
 
-        return point and self._snapshot(point, None, live=True, subgraphs=subgraphs)
+        return None if point is None else self._snapshot(point, None, live=True, subgraphs=subgraphs)
 
     def at(self, checkpoint_id: str, subgraphs: bool) -> StateSnapshot | None:
         """A checkpoint as a record: the state before its tasks, and what they then asked and wrote."""
@@ -187,9 +186,9 @@ def reader(
     root: Program, db: Database, place: Mapping[str, Any], with_head: bool = False
 ) -> tuple[Snapshots, Checkpoint | None] | None:
     """None if the thread is not there."""
-    read = partial(db.read, _open, place["thread_id"], ns := place.get("checkpoint_ns") or "", with_head)
-    if (found := read()) and claims.catch_up(db, found[0]):
-        found = read()
+    thread_id, ns = place["thread_id"], place.get("checkpoint_ns") or ""
+    if (found := db.read(_open, thread_id, ns, with_head)) and claims.catch_up(db, found[0]):
+        found = db.read(_open, thread_id, ns, with_head)
     return found and (Snapshots(root, db, found[0], ns, found[2]), found[1])
 
 
