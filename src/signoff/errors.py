@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 __all__ = [
+    "AlreadyBegun",
     "AlreadyDecided",
     "EmptyInputError",
     "ErrorCode",
@@ -19,12 +20,14 @@ __all__ = [
     "InterruptTimeout",
     "InvalidAnswer",
     "InvalidUpdateError",
+    "KeyInUse",
     "MayHaveActed",
     "MissingConfig",
     "NodeError",
     "NodeInterrupt",
     "NodeTimeoutError",
     "NotAllowed",
+    "NotApproved",
     "ParentCommand",
     "QuestionChanged",
     "QuestionEdited",
@@ -59,6 +62,23 @@ class SignoffError(Exception):
 
 class AlreadyDecided(SignoffError):
     """The question is closed: answered by somebody else, cancelled or superseded."""
+
+
+class KeyInUse(SignoffError):
+    """A request's key already stands for another action, other arguments or weaker terms."""
+
+
+class NotApproved(SignoffError):
+    """A request may not be acted on: it still waits, or was rejected, withdrawn or not decided in time."""
+
+    def __init__(self, message: str, decision: Any = None) -> None:
+        super().__init__(message)
+        self.decision = decision
+        """The `Decision`, unless the question is still open."""
+
+
+class AlreadyBegun(SignoffError):
+    """A request's one yes has been used."""
 
 
 class UnknownQuestion(SignoffError):

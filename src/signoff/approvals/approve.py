@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Literal, cast
 
-from signoff.approvals.arguments import Arguments, arguments_of
 from signoff.engine.frames import Frame
 from signoff.engine.questions import asking
 from signoff.errors import GraphInterrupt, NoCheckpointer, QuestionChanged
 from signoff.model import keys
+from signoff.model.arguments import Arguments, arguments_of
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, Policy
 from signoff.model.questions import Decision, StoredQuestion

@@ -15,6 +15,7 @@ from signoff.errors import InvalidAnswer, UnknownThread
 from signoff.inbox import listing, trail
 from signoff.inbox.access import as_operator
 from signoff.inbox.listing import wanted
+from signoff.inbox.requester import Requester
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Choice, Event, NewEvent, Question, Reply, StoredQuestion, rules
@@ -50,17 +51,18 @@ def _pauses(thread_id: Any, timeout: Duration | None) -> Iterator[float]:
     return pauses()
 
 
-class Inbox:
+class Inbox(Requester):
     """The questions in a saver, a SQLite file or a PostgreSQL database.
 
     A decision is committed with the mark that its thread is due; a `Worker` or `invoke(None)` then carries it out.
-    An id may be a unique prefix. Each method has an async twin whose name starts with `a`.
+    An id may be a unique prefix. Each method has an async twin whose name starts with `a`; that of `wait` is
+    `await_`.
     """
 
     def __init__(self, saver_or_url: BaseCheckpointSaver | str | os.PathLike[str]) -> None:
         self._owns = not isinstance(saver_or_url, BaseCheckpointSaver)
         self._saver = saver_or_url if isinstance(saver_or_url, BaseCheckpointSaver) else open_saver(saver_or_url)
-        self._db = database_of(self._saver)
+        super().__init__(database_of(self._saver))
 
     def close(self) -> None:
         """Close the database, if the inbox opened it."""

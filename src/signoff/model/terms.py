@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from signoff.model.people import GROUP, OPEN_TO_ALL, Actor, Policy, as_actor, names
 from signoff.model.text import Duration, seconds
@@ -107,3 +107,24 @@ def terms_of(
     if callable(approvers):
         return Terms(policy, approvers)
     return NO_TERMS if policy == OPEN_TO_ALL else Terms(_attainable(policy))
+
+
+class RequestTerms(TypedDict, total=False):
+    """The options of `approve()`, without `requester`."""
+
+    message: str | None
+    editable: bool
+    approvers: Approvers | None
+    quorum: int
+    timeout: Duration | None
+    on_timeout: Literal["reject", "approve"]
+    remind: Duration | None
+    escalate: tuple[Duration, Names] | None
+
+
+def request_terms(given: RequestTerms, requester: Actor | str) -> Terms:
+    if unknown := given.keys() - RequestTerms.__annotations__.keys():
+        known = ", ".join(RequestTerms.__annotations__)
+        raise TypeError(f"A request has no term {min(unknown)!r}. Its requester is `actor`, and its terms are {known}.")
+    options: dict[str, Any] = {name: value for name, value in given.items() if name != "message"}
+    return terms_of(requester=as_actor(requester), **options)

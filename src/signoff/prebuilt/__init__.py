@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from signoff.approvals.tool_rules import ToolApproval
 from signoff.prebuilt.chat_agent_executor import create_react_agent
-from signoff.prebuilt.tool_approval import ToolApproval
 from signoff.prebuilt.tool_node import InjectedState, InjectedStore, ToolNode, ToolRuntime, tools_condition
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, create_model
 from typing_extensions import TypedDict
 
+from signoff.approvals.tool_rules import Approvals
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.constants import END, START
 from signoff.graph.compiled import CompiledStateGraph
@@ -19,7 +20,6 @@ from signoff.graph.schemas import Managed, hints_of
 from signoff.graph.state import StateGraph
 from signoff.prebuilt.agent_model import Prompt, from_name, prompt_runnable, with_tools
 from signoff.prebuilt.agent_steps import Conclude, Routes, Think
-from signoff.prebuilt.tool_approval import Approvals
 from signoff.prebuilt.tool_node import ToolNode
 from signoff.store.base import BaseStore
 

@@ -7,7 +7,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langchain.tools import tool_node
 
-from signoff.prebuilt.tool_approval import Approvals, rules_of
+from signoff.approvals.tool_rules import Approvals, Rules
 from signoff.prebuilt.tool_call import GUARDS, ToolCallRequest
 
 
@@ -25,14 +25,12 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
                 "ApprovalMiddleware needs create_agent to build a signoff graph, and langchain has the real LangGraph. "
                 "Call signoff.install() before anything imports langchain.agents or langgraph."
             )
-        self._rules, self._approval = rules_of(approval, approval), approval
+        self._rules = Rules(approval)
 
     @contextmanager
     def _applied(self, request: Any) -> Iterator[None]:
-        # A misspelt name would leave its tool unguarded, and only a call shows which tools there are.
-        tools = [tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None]
-        if self._approval.keys() - {*tools}:
-            rules_of(self._approval, tools)
+        # Only a call shows which tools there are.
+        self._rules.checked([tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None])
         token = GUARDS.set((*GUARDS.get(), self._rules))
         try:
             yield

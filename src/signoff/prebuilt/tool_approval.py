@@ -2,86 +2,31 @@
 
 import json
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
 from signoff.approvals.approve import request
-from signoff.approvals.arguments import Arguments, ToolInput
+from signoff.approvals.tool_rules import Rule
 from signoff.engine.frames import Frame
 from signoff.errors import InvalidAnswer, NoCheckpointer
-from signoff.graph.callables import is_async
 from signoff.langchain.messages import NO_RETRY
 from signoff.langchain.tools import schema_of
 from signoff.model import keys
+from signoff.model.arguments import Arguments, ToolInput
 from signoff.model.encoding import codec
-from signoff.model.people import Actor
 from signoff.model.questions import Decision, StoredQuestion
 from signoff.model.schemas import check_schema
-from signoff.model.terms import Approvers, Names, Terms, terms_of
-from signoff.model.text import Duration
+from signoff.model.terms import Terms
 from signoff.model.values import as_json, differs, same_json
 from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, faults_in
 from signoff.prebuilt.tool_results import failure
 
 OUTCOME = "approval"
 """The key, in a tool message's `response_metadata`, of the outcome that kept its tool from running."""
-
-
-class ToolApproval(TypedDict, total=False):
-    """The terms on which a tool may run: those of `approve()`, and `when`."""
-
-    when: Callable[[dict[str, Any]], object]
-    """Given the arguments as the tool would get them, says whether this call needs approval."""
-    message: str | Callable[[dict[str, Any]], str]
-    editable: bool
-    approvers: Approvers
-    """Names, or a function of the same arguments that gives them."""
-    quorum: int
-    requester: Actor | str
-    timeout: Duration
-    on_timeout: Literal["reject", "approve"]
-    remind: Duration
-    escalate: tuple[Duration, Names]
-
-
-Approvals = Mapping[str, bool | ToolApproval]
-
-
-class Rule(NamedTuple):
-    terms: Terms
-    when: Callable[[dict[str, Any]], object] | None = None
-    message: str | Callable[[dict[str, Any]], str] | None = None
-    must_be_editable: bool = False
-
-
-def _rule(name: str, given: Any) -> Rule:
-    if given is not True and not isinstance(given, Mapping):
-        raise TypeError(f"The approval for {name!r} takes True, False or a dict of options, not {given!r:.100}.")
-    options = {} if given is True else dict(given)
-    if unknown := options.keys() - ToolApproval.__annotations__.keys():
-        raise ValueError(
-            f"The approval for {name!r} has no option {min(map(str, unknown))!r}. "
-            f"The options are {', '.join(ToolApproval.__annotations__)}."
-        )
-    when, message = options.pop("when", None), options.pop("message", None)
-    for option, value in {"when": when, "message": None if isinstance(message, str) else message}.items():
-        if value is not None and (not callable(value) or is_async(value)):
-            raise TypeError(f"{option!r} in the approval for {name!r} takes a sync function, not {value!r:.100}.")
-    return Rule(terms_of(**{"editable": True, **options}), when, message, bool(options.get("editable")))
-
-
-def rules_of(approval: Approvals | None, tools: Collection[str]) -> dict[str, Rule]:
-    """Check the `approval` argument. A misspelt name would leave its tool unguarded, so it is refused."""
-    if approval is not None and not isinstance(approval, Mapping):
-        raise TypeError(f"approval takes a dict by tool name, such as {{'refund': True}}, not {approval!r:.100}.")
-    for name in approval or ():
-        if name not in tools:
-            raise ValueError(f"approval names {name!r}, which is not a tool here. The tools are {list(tools)}.")
-    return {name: _rule(name, given) for name, given in (approval or {}).items() if given is not False}
 
 
 def on_record(frame: Frame | None, name: str) -> list[StoredQuestion]:

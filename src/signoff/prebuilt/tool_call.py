@@ -15,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
+from signoff.approvals.tool_rules import Rules
 from signoff.engine.drivers import aio, sync
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, running
@@ -38,7 +39,7 @@ from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvoca
 from signoff.prebuilt.tool_results import Reply, add_notice, checked, error_in, failure
 from signoff.prebuilt.tool_tasks import fingerprint
 
-GUARDS: ContextVar[tuple[Mapping[str, tool_approval.Rule], ...]] = ContextVar("signoff_guards", default=())
+GUARDS: ContextVar[tuple[Rules, ...]] = ContextVar("signoff_guards", default=())
 """The rules that wrappers have added around the running call. They hold in the agents that it runs too."""
 
 
@@ -67,7 +68,7 @@ class Toolbox(NamedTuple):
 
     tools: Mapping[str, BaseTool]
     injections: Mapping[str, Mapping[str, Injection]]
-    rules: Mapping[str, tool_approval.Rule]
+    rules: Rules
     handling: Handling
     wrap: ToolCallWrapper | None
     awrap: AsyncToolCallWrapper | None
@@ -274,12 +275,11 @@ class Call:
     def _verdict(self, tool: BaseTool, call: ToolCall, asked: ToolCall, hidden: dict[str, Any]) -> Verdict | None:
         """A wrapper that tries the same call again does so under the same decision."""
         frame, guards = self._frame, (*GUARDS.get(), self._box.rules)
-        rules = [guard[name] for guard in guards for name in (tool.name, call["name"]) if name in guard]
+        rules = [rule for guard in guards for name in (tool.name, call["name"]) for rule in guard.of(name)]
         if not rules and not tool_approval.on_record(frame, tool.name):
             return None
         if (key := fingerprint(asked)) not in self._verdicts:
-            gated = {name: True for guard in guards for name in guard}
-            fixed = tool_history.why_not_editable(self._turn, frame, gated) if frame else None
+            fixed = tool_history.why_not_editable(self._turn, frame, guards) if frame else None
             # `create_agent` sends each call apart, and leaves it to the notice to tell the model of an edit.
             self._shows_edit, fixed = fixed is None, None if GUARDS.get() else fixed
             verdict = self._verdicts[key] = tool_approval.decide(rules, frame, tool, asked, hidden, fixed)

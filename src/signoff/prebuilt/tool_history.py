@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
+from signoff.approvals.tool_rules import Rules
 from signoff.constants import ROOT_KEY
 from signoff.engine.frames import Frame
 
@@ -73,13 +74,13 @@ def turn_of(input: Any, key: str, frame: Frame | None) -> Turn:
     return Turn(calls, state, None if isinstance(state, list) else key, message if made else None)
 
 
-def why_not_editable(turn: Turn, frame: Frame, gated: Mapping[str, Any]) -> str | None:
+def why_not_editable(turn: Turn, frame: Frame, guards: Sequence[Rules]) -> str | None:
     """What would keep the history from showing an edit of these calls."""
     if (message := turn.message) is None:
         return None
     own = {call["id"] for call in turn.calls}
     waiting = unanswered(message, messages_of(turn.state, turn.key or ""))
-    if any(call["name"] in gated and call["id"] not in own for call in waiting):
+    if any(guard.of(call["name"]) for call in waiting if call["id"] not in own for guard in guards):
         return "the calls of its message are sent to the node apart, so one edit would overwrite another"
     reducer = frame.run.blueprint.layout.reducers.get(turn.key or ROOT_KEY)
     if reducer is not None and len(reducer([message.model_copy()] if message.id else [], [message.model_copy()])) > 1:

@@ -9,10 +9,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as as_tool
 
+from signoff.approvals.tool_rules import Approvals, Rules
 from signoff.engine.frames import Frame, running
 from signoff.prebuilt import tool_tasks
 from signoff.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime, injections_of
-from signoff.prebuilt.tool_approval import Approvals, rules_of
 from signoff.prebuilt.tool_call import AsyncToolCallWrapper, Call, Toolbox, ToolCallRequest, ToolCallWrapper
 from signoff.prebuilt.tool_errors import ErrorHandling, ToolInvocationError, handling_of, invalid_arguments_only
 from signoff.prebuilt.tool_history import Turn, is_signed, messages_of, turn_of, with_edits
@@ -35,7 +35,8 @@ class ToolNode(Runnable[Any, Any]):
     """Makes the tool calls of the last AI message, side by side, and returns their tool messages.
 
     Each call is a task of its own: it asks its own questions, and once it has finished it is not made again on a
-    resume or a retry. `approval` names the tools that wait for a person, each with True or with its terms.
+    resume or a retry. `approval` gives the tools that wait for a person, by name or by a pattern such as
+    `delete_*`, each with True or with its terms.
 
     `handle_tool_errors` says which errors go back to the model: by default only invalid arguments; all with True, or
     with a string to say instead; those of the given classes; or those that a function's parameter is annotated with.
@@ -63,7 +64,7 @@ class ToolNode(Runnable[Any, Any]):
         self._box = Toolbox(
             self.tools_by_name,
             {tool.name: injections_of(tool) for tool in made},
-            rules_of(approval, self.tools_by_name),
+            Rules(approval).checked(self.tools_by_name),
             handling_of(handle_tool_errors),
             wrap_tool_call,
             awrap_tool_call,
@@ -76,19 +77,20 @@ class ToolNode(Runnable[Any, Any]):
     @property
     def _handle_tool_errors(self) -> ErrorHandling:
         """langgraph-supervisor reads this and `_messages_key` to build a copy, which would lack the approvals."""
-        if self._box.rules:
+        if guarded := [name for name in self.tools_by_name if self._box.rules.of(name)]:
             raise ValueError(
-                f"A library is rebuilding the tool node {self.name!r}, and the copy would run {min(self._box.rules)!r} "
+                f"A library is rebuilding the tool node {self.name!r}, and the copy would run {guarded[0]!r} "
                 "without its approval. Give that tool to one of the agents, or put the handoff tools in this node too."
             )
         return self._error_handling
 
     def _with_approval(self, approval: Approvals) -> Self:
-        rules = rules_of(approval, self.tools_by_name)
-        if twice := approval.keys() & self._box.rules.keys():
+        own, added = self._box.rules, Rules(approval).checked(self.tools_by_name)
+        if twice := [name for name in self.tools_by_name if own.of(name) and added.matching(name)]:
             raise ValueError(f"The approval for {min(twice)!r} is given to both the agent and its ToolNode. Keep one.")
         twin = copy.copy(self)
-        twin._box = self._box._replace(rules={**self._box.rules, **rules})
+        added.entries |= {name: rule for name, rule in own.entries.items() if name not in added.entries}
+        twin._box = self._box._replace(rules=added)
         return twin
 
     def _begin(self, input: Any, given: RunnableConfig | None, extra: Any) -> tuple[Frame | None, Turn, RunnableConfig]:

@@ -45,7 +45,7 @@ def unresumable(graphs: Sequence[Program], db: Database, ignored: Collection[str
     """
     named, after = {graph.name: graph for graph in graphs}, ""
     while page := db.read(threads.unfinished, after, 200):
-        for thread in (thread for thread in page if thread.graph not in ignored):
+        for thread in (thread for thread in page if thread.graph not in ignored and not threads.holds_request(thread)):
             try:
                 if thread.graph not in named:
                     raise _Found(f"its graph, {thread.graph!r}, is not among those given", is_unknown_graph=True)

@@ -161,7 +161,9 @@ class Decision:
     """What `approve()` returns. It is falsy unless approved."""
 
     approved: bool
-    outcome: Outcome
+    outcome: Outcome | Literal["cancelled"]
+    """Only `Inbox.wait` gives "cancelled", for a request that was withdrawn or cancelled."""
+
     args: Any
     actors: tuple[str, ...] = ()
     comment: str | None = None

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from signoff.model.questions import StoredQuestion
@@ -44,11 +44,6 @@ def put(tx: Tx, rows: Sequence[Outcome]) -> None:
     tx.many(f"{_INSERT} UPDATE SET {changed}", [row.params() for row in rows])
 
 
-def add(tx: Tx, row: Outcome) -> bool:
-    """Store a row unless there is one."""
-    return bool(tx.count(f"{_INSERT} NOTHING", row.params()))
-
-
 def end_run(tx: Tx, thread_id: str, since: int, progress: Progress) -> None:
     """Say how the run ended that began at round `since`."""
     tx.run(
@@ -69,26 +64,36 @@ def stop_run(tx: Tx, thread_id: str, since: int) -> None:
     )
 
 
-def facts(tx: Tx, decided: Sequence[StoredQuestion]) -> dict[str, Facts]:
+def facts_later(tx: Tx, decided: Sequence[StoredQuestion]) -> Callable[[], dict[str, Facts]]:
     """What has been recorded of each of these questions, by its id."""
-    progress: dict[str, Progress] = {}
-    attempts, due_since = defaultdict(list), {}
+    due, recorded = [], []
     for start in range(0, len(decided), 400):
         ids = [question.id for question in decided[start : start + 400]]
         thread_ids = [question.thread_id for question in decided[start : start + 400]]
         marks = ", ".join("?" * len(ids))
-        for thread in threads.select(tx, f"due_at IS NOT NULL AND thread_id IN ({marks})", *thread_ids):
-            due_since[thread.thread_id] = threads.began(thread)
-        for id, action, said, began_at, ended_at, error in tx.rows(
+        due.append(threads.select_later(tx, f"due_at IS NOT NULL AND thread_id IN ({marks})", *thread_ids))
+        sql = (
             "SELECT question_id, action, progress, began_at, ended_at, error FROM signoff_outcomes"
-            f" WHERE thread_id IN ({marks}) AND question_id IN ({marks})",
-            [*thread_ids, *ids],
-        ):
+            f" WHERE thread_id IN ({marks}) AND question_id IN ({marks})"
+        )
+        recorded.append(tx.later(sql, [*thread_ids, *ids]))
+
+    def read() -> dict[str, Facts]:
+        due_since = {thread.thread_id: threads.began(thread) for some in due for thread in some()}
+        progress: dict[str, Progress] = {}
+        attempts = defaultdict(list)
+        for id, action, said, began_at, ended_at, error in (row for some in recorded for row in some()):
             if action == _RUN:
                 progress[id] = said
             else:
                 attempts[id].append(Attempt(action, began_at, ended_at, error))
-    return {  # A later run on the thread is no work on an earlier one's decisions.
-        q.id: Facts(progress.get(q.id), attempts[q.id], q.place.round >= due_since.get(q.thread_id, math.inf))
-        for q in decided
-    }
+        return {  # A later run on the thread is no work on an earlier one's decisions.
+            q.id: Facts(progress.get(q.id), attempts[q.id], q.place.round >= due_since.get(q.thread_id, math.inf))
+            for q in decided
+        }
+
+    return read
+
+
+def facts(tx: Tx, decided: Sequence[StoredQuestion]) -> dict[str, Facts]:
+    return facts_later(tx, decided)()

@@ -1,5 +1,6 @@
 """The threads' table."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Tx
 
 COLUMNS = ", ".join(ThreadRow._fields)
+_OF_REQUEST = codec.pack({"request": True})
 _FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
 
 
@@ -112,6 +114,22 @@ def lock_if_as_seen(tx: Tx, seen: ThreadRow) -> None:
     )
 
 
+def insert_for_request(tx: Tx, thread_id: str, source: str) -> None:
+    """Add the thread that holds a request and never runs. The transaction fails if there is one."""
+    tx.require(
+        "INSERT INTO signoff_threads (thread_id, graph, nonce, status, fence, stamp, batch, woken, crashes, settings,"
+        " created_at, updated_at) VALUES (:thread_id, :source, :nonce, 'paused', 1, 0, 1, 0, 0, :settings, :now, :now)"
+        " ON CONFLICT DO NOTHING",
+        {"thread_id": thread_id, "source": source, "nonce": os.urandom(5).hex(), "settings": _OF_REQUEST}
+        | {"now": tx.db.now()},
+    )
+
+
+def holds_request(thread: ThreadRow) -> bool:
+    """Whether it belongs to a program that is no graph."""
+    return thread.settings == _OF_REQUEST
+
+
 def mark_done(tx: Tx, thread_id: str) -> None:
     tx.run("UPDATE signoff_threads SET status = 'done' WHERE thread_id = ?", (thread_id,))
 
@@ -134,8 +152,13 @@ def wake(tx: Tx, thread: ThreadRow) -> None:
     tx.announce(thread.thread_id, thread.graph)
 
 
+def select_later(tx: Tx, where: str, *params: Any) -> Callable[[], list[ThreadRow]]:
+    read = tx.later(f"SELECT {COLUMNS} FROM signoff_threads WHERE {where}", params)
+    return lambda: list(map(ThreadRow._make, read()))
+
+
 def select(tx: Tx, where: str, *params: Any) -> list[ThreadRow]:
-    return list(map(ThreadRow._make, tx.rows(f"SELECT {COLUMNS} FROM signoff_threads WHERE {where}", params)))
+    return select_later(tx, where, *params)()
 
 
 def due(tx: Tx, graph: str, limit: int, offset: int = 0) -> list[ThreadRow]:
