@@ -28,6 +28,8 @@ MAX_NAME_LENGTH: Final = 512
 MAX_COUNTED = 1000
 """A list counts its questions no further."""
 MAX_COMMENT_LENGTH: Final = 10_000
+MAX_WAIT_SECONDS = 30
+"""Of one HTTP request for a decision. Proxies commonly cut a silent one at 60."""
 MAX_DURATION_SECONDS: Final = 100 * 365 * 86_400
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent import futures
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Protocol, Unpack
 
 from signoff.errors import NotAllowed, SignoffError
 from signoff.inbox import listing
@@ -29,8 +29,42 @@ def _time_left(timeout: Duration | None) -> Callable[[], float | None]:
     return lambda: None if give_up is None else max(0.0, give_up - time.monotonic())
 
 
-def _still_open(id: str) -> TimeoutError:
+def still_open(id: str) -> TimeoutError:
     return TimeoutError(f"Question {id} has not been decided yet. It is still open, and can be waited for again.")
+
+
+def reported_text(error: str | BaseException | None) -> str | None:
+    if not isinstance(error, str | BaseException | None):
+        raise TypeError(f"error takes text or an exception, not {error!r:.100}. Nothing was reported.")
+    text = error_text(error) if isinstance(error, BaseException) else error
+    if text is None:
+        return None
+    return text[:MAX_ERROR_LENGTH].encode(errors="replace").decode() + "\u2026" * (len(text) > MAX_ERROR_LENGTH)
+
+
+class Requests(Protocol):
+    """What an `Inbox` and a `RemoteInbox` both do."""
+
+    def ask(
+        self,
+        action: str,
+        args: Any = None,
+        *,
+        key: str,
+        actor: Actor | str,
+        source: str = "default",
+        **terms: Unpack[RequestTerms],
+    ) -> Question: ...
+
+    def wait(self, id: str, *, timeout: Duration | None = None, actor: Actor | str | None = None) -> Decision: ...
+
+    def begin(self, id: str, *, actor: Actor | str | None = None) -> Decision: ...
+
+    def report(
+        self, id: str, *, error: str | BaseException | None = None, actor: Actor | str | None = None
+    ) -> None: ...
+
+    def withdraw(self, id: str, *, actor: Actor | str) -> None: ...
 
 
 class Requester:
@@ -81,7 +115,7 @@ class Requester:
         left = _time_left(timeout)
         while (question := self._request(id, actor, "see")).status == "pending":
             if left() == 0:
-                raise _still_open(question.id)
+                raise still_open(question.id)
             with self._lookout.watching(question.id) as closed:
                 futures.wait([closed], left())
         return requesting.decision_on(question)
@@ -93,7 +127,7 @@ class Requester:
         left = _time_left(timeout)
         while (question := await off_loop(self._db, self._request, id, actor, "see")).status == "pending":
             if left() == 0:
-                raise _still_open(question.id)
+                raise still_open(question.id)
             with self._lookout.watching(question.id) as closed:
                 await asyncio.wait([asyncio.wrap_future(closed)], timeout=left())
         return requesting.decision_on(question)
@@ -107,11 +141,7 @@ class Requester:
 
     def report(self, id: str, *, error: str | BaseException | None = None, actor: Actor | str | None = None) -> None:
         """Say that what was begun is carried out, or with `error` that it failed. Until then it is unconfirmed."""
-        if not isinstance(error, str | BaseException | None):
-            raise TypeError(f"error takes text or an exception, not {error!r:.100}. Nothing was reported.")
-        text = error_text(error) if isinstance(error, BaseException) else error
-        if text is not None and len(text) > MAX_ERROR_LENGTH:
-            text = text[:MAX_ERROR_LENGTH] + "\u2026"
+        text = reported_text(error)
         self._db.write(requests.report, self._request(id, actor, "act"), text)
 
     def withdraw(self, id: str, *, actor: Actor | str) -> None:
