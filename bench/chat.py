@@ -21,7 +21,7 @@ def whole(library: str, count: int, db: str | None) -> float:
     with lib.saver(db) as saver:
         graph = builder.add_edge(lib.graph.START, "turn").compile(checkpointer=saver)
         started = time.perf_counter()
-        done = graph.invoke({"messages": []}, config(), durability="sync")
+        done = graph.invoke({"messages": []}, config())
         took = time.perf_counter() - started
     expect([each.content for each in done["messages"]] == list(map(kilobyte, range(count))), "every message is there")
     return took
@@ -54,7 +54,7 @@ def _pausing(lib: Library, saver: Any, count: int) -> Any:
 
 def talk_and_pause(library: str, count: int, db: str) -> None:
     with (lib := Library(library)).saver(db) as saver:
-        paused = _pausing(lib, saver, count).invoke({"messages": [_message(0)]}, config(), durability="sync")
+        paused = _pausing(lib, saver, count).invoke({"messages": [_message(0)]}, config())
     expect(paused["__interrupt__"] and len(paused["messages"]) == count, "the chat pauses after its last message")
 
 
@@ -64,7 +64,7 @@ def resume(library: str, count: int, db: str) -> float:
     with (lib := Library(library)).saver(db) as saver:
         graph = _pausing(lib, saver, count)
         started = time.perf_counter()
-        paused = graph.invoke(lib.types.Command(resume=count), config(), durability="sync")
+        paused = graph.invoke(lib.types.Command(resume=count), config())
         took = time.perf_counter() - started
     expect(paused["messages"] == expected, "a new process loads the same messages, of the same classes")
     return took

@@ -3,7 +3,6 @@
 A workload takes a library's name, a size and a database, and returns seconds.
 """
 
-import asyncio
 import operator
 import time
 from collections.abc import Callable, Iterator
@@ -76,8 +75,8 @@ def round_trips(lib: Library, graph: Any, threads: range) -> float:
     """On each thread: start, pause, resume, finish."""
     started = time.perf_counter()
     for number in threads:
-        paused = graph.invoke({"amount": number}, config(number), durability="sync")
-        done = graph.invoke(lib.types.Command(resume="yes"), config(number), durability="sync")
+        paused = graph.invoke({"amount": number}, config(number))
+        done = graph.invoke(lib.types.Command(resume="yes"), config(number))
         expect(paused["__interrupt__"] and done["paid"] == number + 1, "the run pauses and then pays")
     return time.perf_counter() - started
 
@@ -86,53 +85,6 @@ def approvals(library: str, count: int, db: str | None) -> float:
     """Seconds for one round trip."""
     with (lib := Library(library)).saver(db) as saver:
         return round_trips(lib, payments(lib, saver), range(count)) / count
-
-
-def async_approvals(library: str, count: int, db: str | None) -> float:
-    """Seconds for one round trip with `ainvoke`."""
-
-    async def run(graph: Any) -> float:
-        started = time.perf_counter()
-        for number in range(count):
-            paused = await graph.ainvoke({"amount": number}, config(number))
-            done = await graph.ainvoke(lib.types.Command(resume="yes"), config(number))
-            expect(paused["__interrupt__"] and done["paid"] == number + 1, "the run pauses and then pays")
-        return time.perf_counter() - started
-
-    with (lib := Library(library)).saver(db) as saver:
-        return asyncio.run(run(payments(lib, saver))) / count
-
-
-def agent_approvals(library: str, count: int, db: str | None) -> float:
-    """Seconds for one round trip of LangChain's own agent and approval middleware."""
-    if library == "signoff":
-        import_module(library).install()
-    from langchain.agents import create_agent
-    from langchain.agents.middleware import HumanInTheLoopMiddleware
-    from langchain_core.language_models import GenericFakeChatModel
-    from langchain_core.messages import AIMessage
-
-    class Model(GenericFakeChatModel):
-        def bind_tools(self, tools: Any, **_: Any) -> Any:
-            return self
-
-    def refund(amount: int) -> str:
-        """Refund an order."""
-        return f"refunded {amount}"
-
-    asks = [AIMessage("", tool_calls=[{"name": "refund", "args": {"amount": n}, "id": "c"}]) for n in range(count)]
-    model = Model(messages=iter([reply for ask in asks for reply in (ask, "Done.")]))
-    middleware, yes = [HumanInTheLoopMiddleware({"refund": True})], {"decisions": [{"type": "approve"}]}
-    with (lib := Library(library)).saver(db) as saver:
-        agent = create_agent(model, [refund], middleware=middleware, checkpointer=saver)
-        expect(type(agent).__module__.startswith(library), f"the agent runs on {library}")
-        started = time.perf_counter()
-        for number in range(count):
-            paused = agent.invoke({"messages": ["go"]}, config(number), durability="sync")
-            done = agent.invoke(lib.types.Command(resume=yes), config(number), durability="sync")
-            refunded = done["messages"][2].content == f"refunded {number}"
-            expect(paused["__interrupt__"] and refunded, "the agent pauses and then refunds")
-        return (time.perf_counter() - started) / count
 
 
 def _loop(library: str, count: int, db: str | None, entry: Callable[[int], list[Any]]) -> float:
@@ -144,16 +96,12 @@ def _loop(library: str, count: int, db: str | None, entry: Callable[[int], list[
     with lib.saver(db) as saver:
         graph = builder.add_edge(lib.graph.START, "turn").compile(checkpointer=saver)
         started = time.perf_counter()
-        done = graph.invoke({"n": 0}, config(), durability="sync")
+        done = graph.invoke({"n": 0}, config())
         took = time.perf_counter() - started
         stored = graph.get_state(config()).values["log"]
     expect(done["n"] == count, "every step runs")
     expect(stored == [item for number in range(count) for item in entry(number)], "every entry is stored")
     return took / count
-
-
-def steps(library: str, count: int, db: str | None) -> float:
-    return _loop(library, count, db, lambda number: [])
 
 
 def plain_messages(library: str, count: int, db: str | None) -> float:

@@ -15,15 +15,16 @@ from bench.speed import COMPARISONS
 from bench.turns import MAX_SPREAD, Turns
 
 PAGE, CHART, FIGURES = "docs/performance.md", "docs/images/performance.svg", "bench/figures.json"
-_IN_HEADLINE = ("approval_agent", "chat_300", "chat_bytes")
+_IN_HEADLINE = ("ticket_far", "ticket_model_far", "chat_bytes")
 HEADLINES = {
     "README.md": (
-        "Not counting the model's time, an approval in LangChain's agent on SQLite runs {approval_agent}x as fast\n"
-        "  as on LangGraph, and a chat of 300 messages {chat_300}x as fast. A long chat takes {chat_bytes}x fewer bytes"
+        "With PostgreSQL 2 ms away, a ticket in LangChain's agent runs {ticket_far}x as fast as on LangGraph if\n"
+        "  the model takes no time, and {ticket_model_far}x if it takes 60 ms a call. A long chat takes {chat_bytes}x\n"
+        "  fewer bytes"
     ),
     "README.zh.md": (
-        "不计模型耗时，LangChain 智能体在 SQLite 上完成一次审批的速度是 LangGraph 的 {approval_agent} 倍，"
-        "300 条消息的对话是 {chat_300} 倍；长对话占用的磁盘空间只有它的 1/{chat_bytes}"
+        "PostgreSQL 相距 2 毫秒时，LangChain 智能体处理一张工单的速度：不计模型耗时是 LangGraph 的 {ticket_far} 倍，"
+        "模型每次耗时 60 毫秒则是 {ticket_model_far} 倍；长对话占用的磁盘空间只有它的 1/{chat_bytes}"
     ),
 }
 

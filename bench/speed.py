@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 
-from bench import chat, programs
+from bench import chat, programs, tickets
+from bench.network import far
 from bench.probes import LIBRARIES, Child, Effort, Place, bytes_beside, fresh, in_memory, postgres, sqlite_file
 from bench.report import duration, size
 from bench.turns import MIN_TURNS, Turns, take_turns
@@ -28,9 +30,9 @@ def _compare(workload: Workload, place: Place, count: int, effort: Effort) -> Tu
         return take_turns(*(partial(side, effort.size(count, _TINY)) for side in sides), effort.turns)
 
 
-def _on_postgres(effort: Effort) -> Turns:
-    with postgres() as place:
-        return _compare(programs.approvals, place, 150, effort)
+def _on(server: Callable[[], AbstractContextManager[Place]], workload: Workload, count: int, effort: Effort) -> Turns:
+    with server() as place:
+        return _compare(workload, place, count, effort)
 
 
 def _bytes_of_chat(effort: Effort) -> Turns:
@@ -77,15 +79,17 @@ class Comparison(NamedTuple):
 
 
 COMPARISONS = {
-    "approval_agent": Comparison(partial(_compare, programs.agent_approvals, sqlite_file, 100)),
+    "ticket_far": Comparison(partial(_on, far, tickets.tickets, 20)),
+    "ticket_model_far": Comparison(partial(_on, far, tickets.with_model, 5)),
+    "ticket_pooled": Comparison(partial(_on, partial(far, pooled=True), tickets.pooled, 20)),
+    "ticket_near": Comparison(partial(_on, postgres, tickets.tickets, 30)),
+    "ticket_sqlite": Comparison(partial(_compare, tickets.tickets, sqlite_file, 40)),
+    "long_chat_far": Comparison(partial(_on, far, tickets.long_chat, 6)),
+    "crowd_far": Comparison(partial(_on, far, tickets.crowd, 100)),
     "approval_sqlite": Comparison(partial(_compare, programs.approvals, sqlite_file, 150)),
-    "approval_postgres": Comparison(_on_postgres),
     "chat_300": Comparison(partial(_compare, chat.whole, sqlite_file, 300)),
     "chat_resume": Comparison(_resuming),
     "chat_bytes": Comparison(_bytes_of_chat, size),
-    "step": Comparison(partial(_compare, programs.steps, in_memory, 2000)),
-    "approval_memory": Comparison(partial(_compare, programs.approvals, in_memory, 300)),
-    "approval_async": Comparison(partial(_compare, programs.async_approvals, in_memory, 200)),
     "fan_out": Comparison(partial(_compare, programs.fan_out, in_memory, 1000)),
     "import_time": Comparison(_import_time),
 }

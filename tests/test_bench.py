@@ -44,11 +44,11 @@ def root(tmp_path):
 
 
 def test_quick_workloads_give_the_right_results_on_both_libraries():
-    ran = bench("approval_agent", "--quick", "fan_out", "inbox_sqlite")
+    ran = bench("ticket_far", "--quick", "fan_out", "inbox_sqlite")
     assert ran.returncode == 0, ran.stderr
     rows = [line.split("|")[1].strip() for line in ran.stdout.splitlines() if line.startswith("|")]
-    assert {"approval_agent", "fan_out", "a decision"} <= set(rows)
-    assert "step" not in rows
+    assert {"ticket_far", "fan_out", "a decision"} <= set(rows)
+    assert "chat_300" not in rows
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_wrong_result_fails_a_workload(sqlite_url):
 
 def test_a_process_that_fails_gives_no_figure():
     with pytest.raises(BenchError, match="No module named 'nosuch'"):
-        fresh(programs.steps, "nosuch", 1, None)
+        fresh(programs.plain_messages, "nosuch", 1, None)
 
 
 def test_one_process_serves_all_of_a_librarys_turns():
@@ -104,7 +104,7 @@ def test_a_percentile_is_one_of_the_values():
 def test_each_part_rewrites_its_own_figures_and_no_other(root):
     for name in PARTS:
         publish(root, name, with_ratios(77, 77, 77) if name in COMPARISONS else Table(f"first of {name}!"))
-    publish(root, "step", with_ratios(0.5, 0.5, 0.5))
+    publish(root, "fan_out", with_ratios(0.5, 0.5, 0.5))
     publish(root, "chat_growth", with_ratios(19, 20, 22))
     page = (root / PAGE).read_text("utf-8")
     assert {name for name in PARTS if f"first of {name}!" not in page} == {*COMPARISONS, "chat_growth"}
@@ -115,20 +115,20 @@ def test_each_part_rewrites_its_own_figures_and_no_other(root):
 
 
 def test_both_readmes_get_the_headline(root):
-    for name, ratio in [("approval_agent", 3.21), ("chat_300", 6.54), ("chat_bytes", 987.6)]:
+    for name, ratio in [("ticket_far", 3.21), ("ticket_model_far", 6.54), ("chat_bytes", 987.6)]:
         publish(root, name, with_ratios(ratio))
     for readme, headline in HEADLINES.items():
-        expected = headline.format(approval_agent="3.2", chat_300="6.5", chat_bytes="988")
+        expected = headline.format(ticket_far="3.2", ticket_model_far="6.5", chat_bytes="988")
         assert (root / readme).read_text("utf-8").count(expected) == 1
 
 
 def test_a_noisy_run_writes_nothing(root):
     before = contents(root)
     with pytest.raises(BenchError, match="too noisy"):
-        publish(root, "step", with_ratios(10, 21, 12, 19, 15, 11, 20, 14, 22))
+        publish(root, "fan_out", with_ratios(10, 21, 12, 19, 15, 11, 20, 14, 22))
     assert contents(root) == before
 
 
 def test_stray_turns_are_published_in_the_range(root):
-    publish(root, "step", with_ratios(10, 2, 11, 10, 40, 9, 10, 30, 11))
+    publish(root, "fan_out", with_ratios(10, 2, 11, 10, 40, 9, 10, 30, 11))
     assert "| 10.0x | 2.00x to 40.0x |" in (root / PAGE).read_text("utf-8")
