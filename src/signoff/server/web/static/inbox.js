@@ -9,6 +9,7 @@ const clock = new Intl.DateTimeFormat(document.documentElement.lang, {
 });
 const GUARD_MS = 1500;
 const formOf = (page) => page.querySelector("[data-offer]");
+const focusFault = () => document.querySelector("[aria-invalid], .error[tabindex]")?.focus();
 
 function localizeTimes(page) {
   for (const time of page.querySelectorAll("time")) {
@@ -68,7 +69,12 @@ async function renewForm(form) {
   for (const part of document.querySelectorAll("[data-form]")) part.replaceWith(page.getElementById(part.id));
   for (const help of document.querySelectorAll(".keys")) help.hidden = false;
   const field = id && selectionStart != null && document.getElementById(id);
-  if (field) field.focus(), field.setSelectionRange(selectionStart, selectionEnd);
+  if (field) {
+    field.focus();
+    field.setSelectionRange(selectionStart, selectionEnd);
+  } else {
+    focusFault();
+  }
   // A press that was meant for the old form must not land on the new one.
   const buttons = formOf(document).querySelectorAll("button:enabled");
   for (const button of buttons) button.disabled = true;
@@ -97,5 +103,5 @@ history.replaceState(null, "", location.href);
 localizeTimes(document);
 for (const field of document.querySelectorAll(".filters [name=zone]")) field.value = clock.resolvedOptions().timeZone;
 // After the browser has gone to the address's fragment, which takes the focus.
-addEventListener("load", () => document.querySelector('[aria-invalid], .error[tabindex]')?.focus());
+addEventListener("load", focusFault);
 if (document.querySelector("[data-live]")) setTimeout(refresh, REFRESH_MS);
