@@ -108,7 +108,7 @@ def test_stop_cancels_the_thread_and_is_for_those_who_may_continue(memory, serve
     reading = opened(site, "operator", question)
     assert ("周五开会" in reading.text, reading.buttons) == (True, {})
     assert site.client("operator").post(f"/questions/{question.id}", data={"verb": "stop"}).status_code == 403
-    assert "The run was stopped" in opened(site, "ana", question).press("Yes, stop it").text
+    assert "Paused before send Stopped" in opened(site, "ana", question).press("Yes, stop it").text
     assert site.inbox.join(question.thread_id).status == "cancelled"
 
 
