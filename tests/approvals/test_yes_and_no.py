@@ -208,3 +208,11 @@ def test_of_two_approvals_in_a_node_only_the_one_that_went_ahead_ran(saver, inbo
     for answer in (False, True):
         graph.invoke(Command(resume=answer), T)
     assert [event.detail["action"] for event in inbox.audit("t") if event.kind == "ran"] == ["voucher"]
+
+
+def test_a_resume_with_what_an_operator_declared_is_that_yes_or_no(saver):
+    graph, inbox = chain(saver, ("ask", lambda state: {"log": [interrupt("Send it?")]})), Inbox(saver)
+    question = ask(graph)
+    inbox.declare(graph.name, "ask", {"yes": "send", "no": "hold"}, actor="ops")
+    assert graph.invoke(Command(resume="hold"), T)["log"] == ["hold"]
+    assert [vote.verdict for vote in inbox.get(question).votes] == ["reject"]

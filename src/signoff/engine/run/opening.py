@@ -23,7 +23,7 @@ from signoff.storage.commit import claims
 from signoff.storage.commit.batch import Stale
 from signoff.storage.commit.journal import StoredJournal
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.tables import checkpoints, questions, rounds, threads
+from signoff.storage.tables import answers, checkpoints, questions, rounds, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 
 
@@ -43,6 +43,7 @@ def _step_later(tx: Tx, thread_id: str, continuing: bool) -> Callable[[ThreadRow
     """New input mostly finds a finished thread, which has no questions or records to read."""
     read_head = checkpoints.head_later(tx, thread_id)
     read_window = rounds.window_later(tx, thread_id) if continuing else None
+    fill_in = answers.fill_in_for_thread_later(tx, thread_id) if continuing else lambda asked: None
 
     def read(thread: ThreadRow, held: bool) -> Found:
         if (head := read_head()) is None or not (head.tasks or continuing):
@@ -50,7 +51,8 @@ def _step_later(tx: Tx, thread_id: str, continuing: bool) -> Callable[[ThreadRow
         first = min(head.round, threads.began(thread))
         if read_window is None or first not in (window := read_window()).rounds:
             window = rounds.reaching(tx, thread_id, first)
-        return Found(thread, held, head, window.questions(first), window.records(head.round))
+        fill_in(asked := window.questions(first))
+        return Found(thread, held, head, asked, window.records(head.round))
 
     return read
 

@@ -11,6 +11,11 @@ from signoff.storage.db.database import Tx
 from signoff.storage.tables import threads
 
 _RUN = -1
+_IS_OUTDATED = (
+    "call = '' AND EXISTS (SELECT 1 FROM signoff_outcomes WHERE thread_id = own.thread_id"
+    " AND question_id = own.question_id AND action = own.action AND call <> '')"
+)
+"""An attempt that a migration found in the trail names no call, and any later one takes its place."""
 _INSERT = (
     "INSERT INTO signoff_outcomes VALUES"
     " (:thread_id, :question_id, :action, :call, :round, :progress, :began_at, :ended_at, :error)"
@@ -74,7 +79,7 @@ def facts_later(tx: Tx, decided: Sequence[StoredQuestion]) -> Callable[[], dict[
         due.append(threads.select_later(tx, f"due_at IS NOT NULL AND thread_id IN ({marks})", *thread_ids))
         sql = (
             "SELECT question_id, action, progress, began_at, ended_at, error FROM signoff_outcomes"
-            f" WHERE thread_id IN ({marks}) AND question_id IN ({marks})"
+            f" AS own WHERE thread_id IN ({marks}) AND question_id IN ({marks}) AND NOT ({_IS_OUTDATED})"
         )
         recorded.append(tx.later(sql, [*thread_ids, *ids]))
 
