@@ -10,6 +10,7 @@ A request becomes actions here, where it comes in, and their decisions become it
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -58,7 +59,8 @@ def action_of(name: str, args: Mapping[str, Any], verbs: list[str], message: Any
 def _action(name: str, args: Mapping[str, Any], verbs: list[str], asked: Mapping[str, Any]) -> Action:
     message = jsonable(asked.get("description"))
     if isinstance(message, str):  # The middleware ends its own description with a dump of what is shown anyway.
-        message = message.partition(f"\n\nTool: {name}\nArgs: ")[0]
+        with suppress(ValueError):  # An integer can be too long to print.
+            message = message.removesuffix(f"\n\nTool: {name}\nArgs: {args}")
     return replace(action_of(name, args, verbs, message or None), typed=True)
 
 
