@@ -37,7 +37,7 @@ def test_a_stuck_thread_appears_on_the_home_page_and_its_advice_has_the_command(
     expect(page.locator("#stuck pre")).to_have_text("signoff migrate FILE:GRAPH --node refund=NEW")
     assert_accessible(page)
     agent_graph(memory).builder.compile(memory, name="old name").invoke({}, {"configurable": {"thread_id": "orphan"}})
-    site.inbox.approve(site.inbox.pending()[0].id, actor=ANA)
+    site.inbox.answer(site.inbox.pending()[0].id, "yes", actor=ANA)
     monkeypatch.setattr("signoff.storage.tables.thread_lists.STUCK_SECONDS", 0)
     page.goto("/thread?id=orphan")
     expect(page.locator("#stuck pre")).to_have_text("signoff migrate FILE:GRAPH --graph 'old name'")
