@@ -52,7 +52,7 @@ class OpenThread:
         if not journal.may_lag or self.ledger.any_code_may_act or not journal.seal():
             yield self.commit()
         elif journal.db.is_remote:
-            pool.DATABASE.submit(journal.send_behind)
+            journal.send_soon(pool.DATABASE.submit)
         else:
             yield journal.send_behind, None, (), None
             if isinstance(journal.stop, StorageError | ThreadBusy):

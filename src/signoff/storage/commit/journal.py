@@ -26,7 +26,10 @@ from signoff.storage.tables.outcomes import Outcome
 
 MAX_LAG_SECONDS = 1.0
 """A run that has not heard from a remote database for so long waits for its next commit."""
+_LINGER_SECONDS = 0.002
+"""A step that ends within this time of another shares its commit. Otherwise it would have to queue behind that one."""
 _RECHECK_SECONDS = 0.05
+
 
 _PROGRESS: dict[str, Progress] = {"done": "finished", "failed": "failed"}
 
@@ -111,6 +114,9 @@ class Journal:
     def send_behind(self) -> None:
         """Commit what is sealed. It raises nothing: a failure stops the run."""
 
+    def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
+        """Have `send_behind` called on another thread."""
+
     def is_behind(self) -> bool:
         """Whether the run has gone on from steps that a crash or a power loss could still take away."""
         return False
@@ -166,7 +172,7 @@ class StoredJournal(Journal):
         self._checked_at = self._confirmed_at = 0.0
         self._sending: Batch | None = None
         """The sealed batch that the database may already have, so that nothing can be added to it."""
-        self._is_unsynced = False
+        self._is_unsynced = self._has_sender = False
 
     def checkpoint(self, point: Checkpoint, previous: Checkpoint | None) -> None:
         with self.lock:
@@ -257,6 +263,17 @@ class StoredJournal(Journal):
             self._is_unsynced = not self.db.is_remote
             with suppress(Exception), self.db.unsynced():  # The batch stays, so the next flush raises it.
                 self._send_sealed()
+
+    def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
+        def send() -> None:
+            time.sleep(_LINGER_SECONDS)
+            self._has_sender = False
+            if self._sealed:
+                self.send_behind()
+
+        if not self._has_sender:
+            self._has_sender = True
+            submit(send)
 
     def _seal(self, ending: Ending | None, *, even_empty: bool) -> None:
         with self.lock:

@@ -56,7 +56,7 @@ class _Likeness:
 
 
 class _Models(bytes):
-    """A piece of models that has stayed the same for a step, and so probably will again."""
+    """A piece of models that has just been loaded or has stayed the same for a step, and so probably will again."""
 
     likeness: _Likeness
 
@@ -70,8 +70,12 @@ def _piece(items: list[Any], known: bytes | None) -> bytes:
         except AttributeError:  # An item that is no model has taken the place of one.
             pass
     if len(items) < ITEMS or type(known) is not bytes or codec.pack(items) != known:
-        packed = codec.dumps(items)
-        return _Binary(packed) if codec.holds_bytes(packed) else packed
+        is_first, known = known is None, codec.dumps(items)
+        if codec.holds_bytes(known):
+            return _Binary(known)
+        if len(items) < ITEMS or not is_first:
+            return known
+
     if all(map(is_plain_model, set(map(type, items)))):
         known = _Models(known)
         known.likeness = _Likeness(items)
