@@ -1,6 +1,7 @@
 """The usual LangGraph e-mail agent, with nothing changed but its imports. The model is scripted, and no mail moves.
 
     signoff run examples/email_agent.py:graph --input '{"messages": ["Tell 张三 that we meet on Friday."]}'
+    signoff answers email agent --yes '{"approved": true}' --no '{"approved": false}'    # once, or on its page
     signoff approve ID                     # or press Yes on its page in `signoff serve`
     signoff worker examples/email_agent.py:graph --until-idle
 
