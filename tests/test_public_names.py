@@ -25,6 +25,7 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     GraphRecursionError InterruptTimeout InvalidAnswer InvalidUpdateError NodeError NodeInterrupt NodeTimeoutError
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
+    TakeoverError
     is_invalid_resume
 signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages

@@ -27,6 +27,7 @@ __all__ = [
     "QuestionExpired",
     "SignoffError",
     "StorageError",
+    "TakeoverError",
     "ThreadBusy",
     "ThreadCancelled",
     "UnknownInterruptError",
@@ -87,6 +88,10 @@ class ThreadCancelled(SignoffError):
 
 class GraphChanged(SignoffError):
     """This code cannot carry on what the thread has stored."""
+
+
+class TakeoverError(GraphChanged):
+    """A thread in LangGraph's tables cannot be read, or LangGraph has written to it since it was taken over."""
 
 
 class UnstableQuestion(GraphChanged):

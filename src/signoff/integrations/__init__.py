@@ -1,0 +1,1 @@
+"""Where signoff meets other libraries and what they have stored."""
