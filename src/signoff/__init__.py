@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from signoff.model import takeover as _takeover
+
 if TYPE_CHECKING:
     from signoff.approvals.approve import approve
     from signoff.approvals.inbox import Inbox
@@ -42,6 +44,15 @@ _HOMES = {
     "model.questions": ["Decision", "Event", "Question"],
     "worker.worker": ["Worker"],
 }
+
+
+def _takeover_of(db: Any) -> _takeover.Takeover:
+    from signoff.integrations.langgraph_tables.takeover import Takeover
+
+    return Takeover(db)
+
+
+_takeover.takeover_of = _takeover_of
 
 if not TYPE_CHECKING:
 

@@ -58,6 +58,8 @@ def _threads(db: Database, thread_id: Any) -> Iterator[ThreadRow]:
 
 def listed(db: Database, place: Mapping[str, Any], match: Mapping[str, Any], before: Any) -> Iterator[CheckpointTuple]:
     """The checkpoints that a `configurable` names; without a thread id, every thread's."""
+    if db.takeover:
+        yield from db.takeover.listed(place, match, before)
     for thread in _threads(db, place.get("thread_id")):
         where = (thread.thread_id, thread.nonce)
         for point in points(db, thread, place.get("checkpoint_ns") or "", before):

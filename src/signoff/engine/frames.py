@@ -22,6 +22,7 @@ from signoff.errors import GraphInterrupt
 from signoff.model import ids, keys
 from signoff.model.config import FRAME_KEY
 from signoff.model.control import Interrupt
+from signoff.model.takeover import IMPORTED
 from signoff.storage.tables.checkpoints import Checkpoint
 
 CURRENT: ContextVar[Frame | None] = ContextVar("signoff_frame", default=None)
@@ -151,6 +152,10 @@ class Frame:
     def hidden(self) -> bool:
         return self.nesting is not None and self.nesting.hidden
 
+    @property
+    def is_imported(self) -> bool:
+        return keys.inside(self.scope, IMPORTED) in self.run.ledger.records
+
     def outwards(self) -> Iterator[Frame]:
         """This frame, and the calls and tasks around it."""
         frame: Frame | None = self
@@ -164,7 +169,12 @@ class Frame:
 
     def call(self, family: Literal["task", "once"], name: str, *, hidden: bool = False) -> Frame:
         """The frame of its next call of this name. Make it from the caller's own context."""
-        scope = self.next_key(keys.call(family, name))
+        if family == "task" and self.is_imported:
+            nth = keys.nth(self.attempt.next_segment(family))
+            self.attempt.visit(segment := keys.counted(self.attempt.prefix + keys.call(family, name), nth))
+            scope = keys.inside(self.scope, segment)
+        else:
+            scope = self.next_key(keys.call(family, name))
         return Frame(self.run, self.site, scope, Nesting(self, f"{keys.escaped(name)}:{keys.nth(scope)}", hidden))
 
     def may_have_run(self) -> bool:

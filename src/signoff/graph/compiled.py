@@ -119,11 +119,14 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
             raise NoCheckpointer("No checkpointer set, so no state is kept. Compile with checkpointer=InMemorySaver().")
         return db
 
-    def _place(self, config: Config) -> dict[str, Any]:
+    def _place(self, config: Config, *others: dict[str, Any]) -> dict[str, Any]:
         given = merge(self.config, config, add_callbacks=False)["configurable"]
         # A node's config names the namespace of a subgraph that it might call; whoever passes it means the thread.
         place = {} if FRAME_KEY in given else {key: given[key] for key in PLACE_KEYS if key in given}
-        return {"thread_id": thread_id_of(given), **place}
+        place = {"thread_id": thread_id_of(given), **place}
+        if takeover := self._database().takeover:
+            takeover.open(self, place["thread_id"], place, *others)
+        return place
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread as it stands, or as it was at the checkpoint that `config` names."""
@@ -136,9 +139,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first. `filter` is matched against their metadata."""
-        place = self._place(config)
+        place = self._place(config, last := dict(before["configurable"]) if before else {})
         reader = snapshots.reader(self, self._database(), place)
-        edge = before and before["configurable"].get("checkpoint_id")
+        edge = last.get("checkpoint_id")
         return islice(reader.history(place.get("checkpoint_id"), edge, filter or {}) if reader else (), limit)
 
     def aget_state_history(

@@ -21,6 +21,7 @@ from signoff.graph.compiler import work_with
 from signoff.graph.renamed import formerly
 from signoff.graph.spec import NodeOptions
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+from signoff.model.takeover import FUNCTION_NAMES
 from signoff.model.text import Duration
 from signoff.storage.encoding.classes import Classes
 
@@ -33,7 +34,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
-_OUTPUT_KEY = "__output__"
+OUTPUT_KEY = "__output__"
 
 
 class TaskFunction(Generic[P, T]):
@@ -42,6 +43,7 @@ class TaskFunction(Generic[P, T]):
     def __init__(self, work: Work) -> None:
         update_wrapper(self, work.source)
         self._work = work
+        FUNCTION_NAMES.add(work.name)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
         return calls.start(asking_frame(f"Task {self._work.name!r}"), self._work, args, kwargs)
@@ -117,12 +119,13 @@ class entrypoint:
     def __call__(self, func: Callable[..., Any]) -> CompiledStateGraph[Any, Any, Any, Any]:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise NotImplementedError("An entrypoint cannot be a generator. Stream with get_stream_writer().")
-        name, output = callables.name_of(func), View(single=_OUTPUT_KEY)
+        name, output = callables.name_of(func), View(single=OUTPUT_KEY)
         if not inspect.signature(func).parameters:
             raise ValueError(f"Entrypoint {name!r} must have a parameter for its input.")
         node = Node(name, work_with(name, func, self._options), View(), to_end=True, to_writes=_as_writes)
+        FUNCTION_NAMES.add(name)
         node.subgraphs = callables.subgraph_finder(func)
-        layout = Layout(dict.fromkeys([_OUTPUT_KEY, PREVIOUS_KEY]))
+        layout = Layout(dict.fromkeys([OUTPUT_KEY, PREVIOUS_KEY]))
         classes = Classes(getattr(func, "__annotations__", {}).values())
         blueprint = Blueprint(
             {name: node}, layout, View(), output, output, output, classes, {}, name, self._context_schema
@@ -132,4 +135,4 @@ class entrypoint:
 
 def _as_writes(result: Any) -> Writes:
     value, save = (result.value, result.save) if isinstance(result, entrypoint.final) else (result, result)
-    return [(_OUTPUT_KEY, value), (PREVIOUS_KEY, save)]
+    return [(OUTPUT_KEY, value), (PREVIOUS_KEY, save)]

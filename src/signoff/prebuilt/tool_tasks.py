@@ -77,6 +77,8 @@ def run_all(
     if frame is None:
         with get_executor_for_config(config) as pool:
             return list(pool.map(make, made))
+    if frame.is_imported:
+        return [make(call) for call in made]
     futures = _start(frame, made, make, None)
     wait(futures)
     return _results(frame, futures)
@@ -92,6 +94,8 @@ async def arun_all(frame: Frame | None, made: Sequence[ToolCall], make: AsyncMak
     limited = partial(_limited, asyncio.Semaphore(limit or len(made)), make)
     if frame is None:
         return await asyncio.gather(*map(limited, made))
+    if frame.is_imported:
+        return [await make(call) for call in made]
     # The run has no loop, or another one, if a sync node has started this loop.
     afn = limited if frame.run.settings.options.loop is loop else None
     futures = _start(frame, made, lambda call: asyncio.run_coroutine_threadsafe(limited(call), loop).result(), afn)

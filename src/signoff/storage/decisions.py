@@ -49,6 +49,8 @@ def completed(reply: Reply, question: StoredQuestion) -> Reply:
 def decide(db: Database, question_id: str, reply: Reply) -> StoredQuestion:
     """Take a reply. It is tried on a copy first, so that no schema is checked while the database is locked."""
     question = db.read(question_lists.resolve, question_id)
+    if db.takeover:
+        db.takeover.check(question.thread_id)
     if question.status == "pending" and rules.overdue(question, db.now()):
         raise rules.closed_error(question)
     reply = completed(reply, question)

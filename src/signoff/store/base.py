@@ -82,6 +82,8 @@ class BaseStore(Handle):
     def __init__(self, db: Database, index: Mapping[str, Any] | None = None) -> None:
         super().__init__(db)
         self._index = None if index is None else Index(index)
+        if db.takeover:
+            db.takeover.bring_items()
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
         row = self._db.read(items.get, items.path_of(namespace), checked_name(str(key), "A key"))

@@ -9,6 +9,7 @@ from typing import Any
 from signoff.constants import ROOT_KEY
 from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
+from signoff.engine.state import Values
 from signoff.engine.tasks import foreign
 from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
@@ -72,9 +73,9 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     foreign.refuse_pause_through(frame)
     _tell_what_changed(frame, question)
     if question.takes_response or question.request or frame.hidden:
-        question.context = _context(frame)
+        question.context = context_in(frame.run.position.values)
     if question.request and frame.nesting is None and requests.is_reviewer(frame.node.name):
-        question.calls = _calls_reviewed(frame, requests.from_stored(question.request))
+        question.calls = calls_reviewed(frame.run.position.values, requests.from_stored(question.request))
     for around in frame.outwards():
         keep_replies(around)
     if frame.pause.elder is None:
@@ -85,22 +86,21 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
 
 
-def _latest_messages(frame: Frame) -> Iterable[Any]:
-    state = frame.run.position.values
+def _latest_messages(state: Values) -> Iterable[Any]:
     messages = state.get("messages", state.get(ROOT_KEY))
     return reversed(messages) if isinstance(messages, list) else ()
 
 
-def _calls_reviewed(frame: Frame, request: requests.Request) -> list[list[str]] | None:
-    message: Any = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
+def calls_reviewed(state: Values, request: requests.Request) -> list[list[str]] | None:
+    message: Any = next((each for each in _latest_messages(state) if getattr(each, "type", None) == "ai"), None)
     ids = requests.calls_in(request, getattr(message, "tool_calls", ()))
     return [[message.id, id] for id in ids] if ids else None
 
 
-def _context(frame: Frame) -> list[str] | None:
+def context_in(state: Values) -> list[str] | None:
     """For a question about a tool call: the person's last message, and what the model said with the call."""
     said: dict[str, str] = {}
-    for message in _latest_messages(frame):
+    for message in _latest_messages(state):
         if (kind := getattr(message, "type", None)) in ("human", "ai"):
             said.setdefault(str(kind), str(message.text)[:_CONTEXT_LENGTH])
             if kind == "human":

@@ -15,6 +15,7 @@ from signoff.model.control import UNSET
 from signoff.model.questions import StoredQuestion
 from signoff.model.terms import NO_TERMS, Approvers, Terms, terms_of
 from signoff.model.text import Duration
+from signoff.model.values import as_json
 from signoff.model.yes_no import TypedNo
 from signoff.storage.encoding import codec
 
@@ -98,10 +99,14 @@ def _still_holds(
         return False
     if codec.same(question.value, encoded):
         return True
+    if frame.is_imported and as_json(codec.loads_plain(question.value)) == as_json(codec.loads_plain(encoded)):
+        return True  # LangGraph kept a tuple as a list, for one.
     # A model that was asked again because of the caller's edit has said something that the caller has not seen.
     foreseen = question.covers_edits and not any(
         (replies := f.attempt.replies) and replies.has_fresh for f in frame.outwards()
     )
+    if foreseen and frame.is_imported and not question.editors:
+        return True  # LangGraph kept its answer, but not its value.
     if foreseen and not terms.policy_for(value).stricter_than(question.policy):
         frame.run.journal.change(question, lambda stored, _: rules.amend(stored, encoded))
         return True

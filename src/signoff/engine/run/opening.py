@@ -71,7 +71,10 @@ def open_thread(
     """Read a call's thread, and make the journal that will claim it."""
     options, name = settings.options, settings.program.name
     watch_models()
-    found: Found = yield io(db, _find, db, thread_id_of(settings.configurable))
+    thread_id = thread_id_of(settings.configurable)
+    if db.takeover:
+        yield io(db, db.takeover.open, settings.program, thread_id, settings.configurable)
+    found: Found = yield io(db, _find, db, thread_id)
     if options.admit is not None:
         yield io(db, options.admit, found)
     thread = found.thread

@@ -12,6 +12,7 @@ from signoff.engine.run.thread import OpenThread
 from signoff.engine.state import Layout, Values, Writes
 from signoff.model.config import stored_entries
 from signoff.model.control import UNSET
+from signoff.model.takeover import UNFOLDED
 from signoff.storage.encoding import codec, deltas, pieces
 from signoff.storage.tables.checkpoints import META, NO_META, NO_TRACE, Checkpoint, Planned, Results, Trace
 
@@ -77,6 +78,9 @@ class Position:
         for key, blob in self.head.blobs.items():
             if key in blueprint.layout.reducers:
                 self.values[key] = codec.loads(bytes(blob), blueprint.classes)
+            elif (name := key.removeprefix(UNFOLDED)) in blueprint.layout.reducers and name not in self.head.blobs:
+                for update in codec.loads(bytes(blob), blueprint.classes):
+                    self.assume([(name, update)])
 
     def take_up_tasks(self, resumed: bool = True) -> None:
         """Get ready to run the stored head's tasks."""

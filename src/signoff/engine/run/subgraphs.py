@@ -32,7 +32,7 @@ class Start(NamedTuple):
     update: Command[Any] | None = None
 
 
-def _digest(encoded: bytes) -> bytes:
+def digest(encoded: bytes) -> bytes:
     return blake2b(encoded, digest_size=12).digest()
 
 
@@ -62,8 +62,8 @@ class SubgraphCall:
             writes = blueprint.layout.writes(input, "the graph's input")
             self._given = {key: value for key, value in blueprint.layout.tracked(writes) if key in blueprint.input.keys}
         encoded = {key: codec.dumps(value, "key", key) for key, value in self._given.items()}
-        self._input = {key: _digest(blob) for key, blob in encoded.items()}
-        self._contents = {key: _digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}
+        self._input = {key: digest(blob) for key, blob in encoded.items()}
+        self._contents = {key: digest(codec.without_made_up_ids(blob)) for key, blob in encoded.items()}
 
     def _ns_of(self, owner: str) -> str:
         ns = self._caller.ns + (f"|{nth}" if (nth := keys.nth(owner)) else "")
@@ -118,7 +118,7 @@ class SubgraphCall:
             if before.get(key) != self._input[key]:
                 if self._layout.reducers[key] is None:
                     update[key] = value
-                elif key in head.blobs and _digest(bytes(head.blobs[key])) == before.get(key):
+                elif key in head.blobs and digest(bytes(head.blobs[key])) == before.get(key):
                     update[key] = Overwrite(value)  # Only while the subgraph has added nothing of its own.
         return Command(update=update) if update else None
 

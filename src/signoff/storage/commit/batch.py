@@ -119,10 +119,10 @@ def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
         params = (*batch.checkpoints[0], seen.thread_id, holder, db.now() + LEASE_MARGIN)
         if db.write_one(_step(db.for_update), params):
             return False
-    return db.write(_write, seen, holder, batch)
+    return db.write(write, seen, holder, batch)
 
 
-def _write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
+def write(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> bool:
     thread_id, number, ending, cancelled = seen.thread_id, batch.number, batch.ending, False
     mine = (number, thread_id, holder)
     # If nothing unusual has happened to the thread, one statement takes, checks or releases the claim.

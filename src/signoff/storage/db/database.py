@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from signoff.errors import StorageError
+from signoff.model.takeover import Takeover
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class Database(ABC):
     token: str
     """Starts the holder's name in every claim made through this object."""
     closed = False
+    takeover: Takeover | None = None
+    """Set if it had LangGraph's tables when it was opened."""
     skew = 0.0
     """Seconds added to the clock, for tests."""
 
@@ -74,8 +77,8 @@ class Database(ABC):
         """Commit one statement that is safe to repeat. Returns the number of rows that it changed."""
 
     @abstractmethod
-    def is_set_up(self, tx: Tx) -> bool:
-        """Whether `signoff_meta` exists."""
+    def has_table(self, tx: Tx, *names: str) -> bool:
+        """Whether any of these tables exists."""
 
     def lock_schema(self, tx: Tx) -> None:  # noqa: B027
         """Keep other processes from migrating until this transaction ends, if the transaction itself does not."""

@@ -277,10 +277,10 @@ class PostgresDatabase(Database):
         pool.check()
         return self._use(work, again=False)
 
-    def is_set_up(self, tx: Tx) -> bool:
+    def has_table(self, tx: Tx, *names: str) -> bool:
         # The catalogue and not to_regclass(), whose cache may not show a table made while this waited for the lock.
-        sql = "SELECT 1 FROM pg_tables WHERE tablename = 'signoff_meta' AND schemaname = ANY (current_schemas(false))"
-        return bool(tx.rows(sql))
+        sql = "SELECT 1 FROM pg_tables WHERE tablename = ANY (?) AND schemaname = ANY (current_schemas(false))"
+        return bool(tx.rows(sql, ([*names],)))
 
     def lock_schema(self, tx: Tx) -> None:
         tx.rows("SELECT pg_advisory_xact_lock(?)", (_SCHEMA_LOCK,))

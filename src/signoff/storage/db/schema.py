@@ -8,6 +8,7 @@ import os
 from functools import cache
 
 from signoff.errors import StorageError
+from signoff.model import takeover
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.tables import questions
 
@@ -40,7 +41,7 @@ def set_meta(tx: Tx, key: str, value: str) -> None:
 
 def version(tx: Tx) -> int:
     """The stored version. One that is newer than this code is refused."""
-    found = int(get_meta(tx, "version") or 0) if tx.db.is_set_up(tx) else 0
+    found = int(get_meta(tx, "version") or 0) if tx.db.has_table(tx, "signoff_meta") else 0
     if found > len(migrations()):
         raise StorageError(
             f"The database {tx.db.location} has schema version {found}, newer than the {len(migrations())} that this "
@@ -49,8 +50,12 @@ def version(tx: Tx) -> int:
     return found
 
 
+def _has_langgraphs(tx: Tx) -> bool:
+    return tx.db.has_table(tx, "writes", "checkpoint_writes", "store_migrations")
+
+
 def require(tx: Tx) -> None:
-    if not version(tx):
+    if not version(tx) and not _has_langgraphs(tx):
         raise StorageError(
             f"The database {tx.db.location} holds no signoff data. It was left untouched. Check its name."
         )
@@ -59,6 +64,8 @@ def require(tx: Tx) -> None:
 def migrate(db: Database) -> None:
     if db.read(version) < len(migrations()):
         db.write(_upgrade)
+    if db.durable and db.read(_has_langgraphs):
+        db.takeover = takeover.takeover_of(db)
 
 
 def _upgrade(tx: Tx) -> None:

@@ -200,8 +200,8 @@ class SqliteDatabase(Database):
             except sqlite3.Error as error:
                 raise self.failure(error) from error
 
-    def is_set_up(self, tx: Tx) -> bool:
-        return bool(tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'signoff_meta'"))
+    def has_table(self, tx: Tx, *names: str) -> bool:
+        return bool(tx.rows(f"SELECT 1 FROM sqlite_master WHERE name IN ({', '.join('?' * len(names))})", names))
 
     def lease(self) -> None:
         if self.durable and self._presence is None:

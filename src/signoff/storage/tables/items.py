@@ -37,13 +37,13 @@ def get(tx: Tx, path: str, key: str) -> Row | None:
     return next(iter(tx.rows(f"SELECT {COLUMNS} FROM signoff_items WHERE {_KEY}", (path, key))), None)
 
 
-def put(tx: Tx, path: str, key: str, value: bytes, vectors: bytes | None) -> None:
-    now = tx.db.now()
+def put(tx: Tx, path: str, key: str, value: bytes, vectors: bytes | None, times: Sequence[float] = ()) -> None:
+    """`times` are when it was made and last changed, if not now."""
     tx.run(
         f"INSERT INTO signoff_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) "
         " ON CONFLICT (/*md5*/(namespace), /*md5*/(key)) DO UPDATE"
         " SET value = excluded.value, updated_at = excluded.updated_at, vectors = excluded.vectors",
-        (path, key, value, now, now, vectors),
+        (path, key, value, *(times or [tx.db.now()] * 2), vectors),
     )
 
 

@@ -14,13 +14,15 @@ from signoff.storage.tables import audit, notices, questions, runs, threads
 
 def remove_rows(tx: Tx, thread_id: str) -> None:
     """Remove a locked thread's rows, all but the audit trail."""
+    if tx.db.takeover:
+        tx.db.takeover.note_deleted(tx, thread_id)
     decisions.close_pending(tx, thread_id, "its thread was deleted", None)
     questions.delete_on(tx, thread_id)
     for table in ("checkpoints", "records", "threads", "served_threads", "runs", "stuck"):
         tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
 
 
-def _delete(tx: Tx, thread_id: str) -> None:
+def delete(tx: Tx, thread_id: str) -> None:
     with suppress(UnknownThread):  # The server may know of a thread that has never run.
         if claims.is_held(tx.db, threads.lock(tx, thread_id)):
             raise threads.busy(thread_id)
@@ -35,14 +37,15 @@ def _make_way(db: Database, thread_id: str) -> None:
 
 def delete_thread(db: Database, thread_id: str) -> None:
     _make_way(db, thread_id)
-    db.write(_delete, thread_id)
+    db.write(delete, thread_id)
 
 
 def _erase(tx: Tx, thread_ids: Sequence[str], actor: str) -> None:
     for thread_id in thread_ids:
-        if runs.find(tx, thread_id) is None and not audit.has_any(tx, thread_id):
+        was_langgraphs = tx.db.takeover and tx.db.takeover.erase(tx, thread_id)
+        if not was_langgraphs and runs.find(tx, thread_id) is None and not audit.has_any(tx, thread_id):
             raise UnknownThread(f"There is no thread {thread_id!r:.80}, nor a trail of one. Nothing was erased.")
-        _delete(tx, thread_id)
+        delete(tx, thread_id)
         # The events go first: that waits for a notifier that is making notices of them.
         audit.delete_on(tx, thread_id, NewEvent("erased", actor, {}))
         notices.delete_on(tx, thread_id)
