@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import audit, demos, deploys, graphs, output, questions, serve, takeover, threads, upkeep, users
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -66,6 +66,7 @@ for _command in (
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
     app.command()(_command)
+app.command("import")(takeover.import_)
 app.add_typer(users.users, name="users")
 
 

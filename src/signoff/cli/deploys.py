@@ -13,6 +13,7 @@ from signoff.cli.graphs import Spec
 from signoff.cli.loading import load_graph, load_graphs, on_database
 from signoff.cli.options import As, Db, Graphs, Json, NoInstall, actor_of, db_flag
 from signoff.cli.output import Refusal, counted
+from signoff.cli.takeover import note_waiting
 from signoff.model.text import checked_name
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def check(
         raise Refusal(f"Graph {min(both)!r} is both given and ignored. Nothing was checked. Leave one of them out.")
     graphs, saver = on_database(loaded, db, create=False)
     with saver:
+        note_waiting(saver)
         faults = list(unresumable(graphs, database_of(saver), ignored))
     commands = [_migrate_command(fault, spec_of, db_flag(db) + " --no-install" * no_install) for fault in faults]
     if as_json:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from signoff.cli import output, parsing, question_text, threads
-from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_inbox
+from signoff.cli.options import As, Db, Json, Limit, actor_of, db_flag, open_db, open_inbox
 from signoff.cli.output import Refusal, clip
 from signoff.cli.question_text import short, span, summary
+from signoff.cli.takeover import note_waiting
 from signoff.constants import MAX_COUNTED
 from signoff.errors import NotAllowed, QuestionEdited
 from signoff.model import values
@@ -93,7 +94,7 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the open questions, oldest first."""
-    from signoff.approvals.threads import wanted
+    from signoff.approvals.threads import ThreadReader, wanted
 
     graph = graph and graph.strip()
     if by_deadline and (decided or failed):
@@ -105,7 +106,9 @@ def inbox(
         return
     actor = actor_of(name, groups) if groups or name is not None else None
     which, after = wanted(actor, thread and thread.strip(), graph, search), after and parsing.folded(after)
-    with open_inbox(db) as (_, reader):
+    with open_db(db) as saver:
+        note_waiting(saver)
+        reader = ThreadReader(saver)
         if decided:
             found = reader.closed_questions(which, limit + 1, after)
         else:

@@ -13,6 +13,7 @@ from signoff.cli.graphs import Context
 from signoff.cli.loading import load_graphs, on_database
 from signoff.cli.options import Db, Json, NoInstall, actor_of, db_flag, open_db
 from signoff.cli.output import Refusal
+from signoff.cli.takeover import note_waiting
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -87,6 +88,7 @@ def serve(
         graphs, saver = on_database(loaded, db)
         names = {spec: [graph.name for graph in found] for spec, found in loaded.items()}
         with saver:
+            note_waiting(saver)
             app = create_app(
                 *graphs,
                 db=saver,

@@ -9,6 +9,7 @@ from signoff.cli import output, parsing
 from signoff.cli.audit import trail_id
 from signoff.cli.options import As, Db, Json, actor_of, open_db
 from signoff.cli.output import Refusal, counted
+from signoff.cli.takeover import note_waiting
 from signoff.model.yes_no import meaning
 
 
@@ -100,6 +101,7 @@ def copy(
         raise Refusal("A copy goes --from a SQLite file --to a postgresql:// URL. Nothing was changed.")
     rows: dict[str, int] = {}
     with open_db(source) as old, open_db(target, create=True) as new, output.progress() as report:
+        note_waiting(old)
         here, there = Upkeep(old), Upkeep(new)
         try:
             for table, done, total in here.copy_to(there):

@@ -31,6 +31,8 @@ Select = Annotated[list[str] | None, Query()]
 def _graph_of(services: Services, thread_id: str) -> Graph | None:
     """None for a thread that has not run."""
     name = thread_named(services, thread_id).graph
+    if name is None and (takeover := database_of(services.saver).takeover):
+        takeover.refuse_waiting(thread_id)
     return None if name is None else graph_named(services, name)
 
 

@@ -32,6 +32,7 @@ _TITLES = {
     "amended": ("info", Phrase("Changed by the edit of the person who answered")),
     "unused": ("warn", Phrase("Answer not used")),
     "migrated": ("info", Phrase("Moved to new code")),
+    "imported": ("info", Phrase("Brought over from LangGraph")),
     "erased": ("bad", Phrase("Erased")),
 }
 _RESUMED = ("", Phrase("Resumed"))
