@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from bench import commits, inbox, publishing, report, speed, workers
+from bench import commits, inbox, publishing, report, speed, takeover, workers
 from bench.probes import ROOT, BenchError, Effort
 from bench.turns import MIN_TURNS, Turns
 
@@ -18,6 +18,8 @@ PARTS: dict[str, Callable[[Effort], report.Table | Turns]] = {
     "pickup": workers.pickup,
     "inbox_sqlite": inbox.on_sqlite,
     "inbox_postgres": inbox.on_postgres,
+    "import_sqlite": takeover.on_sqlite,
+    "import_postgres": takeover.on_postgres,
 }
 GROUPS = {"all": list(PARTS), "speed": list(speed.COMPARISONS)}
 

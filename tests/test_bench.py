@@ -44,10 +44,10 @@ def root(tmp_path):
 
 
 def test_quick_workloads_give_the_right_results_on_both_libraries():
-    ran = bench("approval_agent", "--quick", "fan_out", "inbox_sqlite")
+    ran = bench("approval_agent", "--quick", "fan_out", "inbox_sqlite", "import_sqlite")
     assert ran.returncode == 0, ran.stderr
     rows = [line.split("|")[1].strip() for line in ran.stdout.splitlines() if line.startswith("|")]
-    assert {"approval_agent", "fan_out", "a decision"} <= set(rows)
+    assert {"approval_agent", "fan_out", "a decision", "30 threads"} <= set(rows)
     assert "step" not in rows
 
 

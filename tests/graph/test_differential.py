@@ -6,10 +6,12 @@ SIGNOFF_SEEDS=0:3000 runs other seeds than the usual ones.
 import os
 import random
 from importlib import import_module
+from itertools import chain, islice, repeat
 
 import pytest
 
 from tests.graph import random_graphs
+from tests.takeover.kit import opened
 
 SEEDS = range(*map(int, os.environ.get("SIGNOFF_SEEDS", "0:40").split(":")))
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -32,14 +34,17 @@ def observe(chunks):
     return {"steps": steps, "inner": sorted(inner), "asked": sorted(asked.values()), "paused": paused}, asked
 
 
-def transcript(plan, library, seed):
-    """Run to the end, answering a random part of what is open at each pause."""
-    saver = import_module(f"{library}.checkpoint.memory").InMemorySaver()
-    command = import_module(f"{library}.types").Command
-    ran, rng, given = [], random.Random(seed), INPUT
-    graph = random_graphs.build(plan, library, on_run=ran.append, checkpointer=saver)
-    for _ in range(500):
-        seen, asked = observe(graph.stream(given, THREAD, stream_mode=["updates", "values"], subgraphs=True))
+def in_memory(library):
+    return repeat((library, import_module(f"{library}.checkpoint.memory").InMemorySaver()))
+
+
+def transcript(plan, hosts, seed, **options):
+    """Run to the end, answering a random part of what is open at each pause. Each call takes the next of `hosts`."""
+    ran, rng, given, answers = [], random.Random(seed), INPUT, {}
+    for library, saver in islice(hosts, 500):
+        graph = random_graphs.build(plan, library, on_run=ran.append, checkpointer=saver)
+        given = import_module(f"{library}.types").Command(resume=answers) if answers else given
+        seen, asked = observe(graph.stream(given, THREAD, stream_mode=["updates", "values"], subgraphs=True, **options))
         state = graph.get_state(THREAD)
         # LangGraph goes on listing an answered question whose subgraph has since stopped at a breakpoint.
         assert library == "langgraph" or {question.id for question in state.interrupts} == asked.keys()
@@ -49,15 +54,36 @@ def transcript(plan, library, seed):
         ran.clear()
         chosen = rng.sample(seen["asked"], rng.randint(1, len(asked))) if asked else []
         answers = {id: random_graphs.answer(question) for id, question in asked.items() if question in chosen}
-        given = command(resume=answers) if answers else None
+        given = None
     raise AssertionError("The graph did not end.")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_pauses_streams_and_ends_as_on_langgraph(seed):
     plan = random_graphs.draw(seed)
-    for ours, theirs in zip(transcript(plan, "signoff", seed), transcript(plan, "langgraph", seed), strict=True):
+    both = (transcript(plan, in_memory(library), seed) for library in ("signoff", "langgraph"))
+    for ours, theirs in zip(*both, strict=True):
         assert ours == theirs
+
+
+def history(plan, library, saver):
+    graph = random_graphs.build(plan, library, checkpointer=saver)
+    return [
+        (past.values, past.metadata["step"], [t.name for t in past.tasks]) for past in graph.get_state_history(THREAD)
+    ]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_graph_that_langgraph_paused_goes_on_here_as_it_would_have_there(seed, db_url):
+    plan, durability = random_graphs.draw(seed), "sync" if seed % 3 else "exit"
+    expected = list(transcript(plan, in_memory("langgraph"), seed, durability=durability))
+    calls_before = random.Random(seed).randint(1, max(1, len(expected) - 1))
+    with opened("langgraph", db_url) as old, opened("signoff", db_url) as new:
+        hosts = chain(repeat(("langgraph", old), calls_before), repeat(("signoff", new)))
+        calls = transcript(plan, hosts, seed, durability=durability)
+        before = list(islice(calls, calls_before))
+        assert history(plan, "signoff", new) == history(plan, "langgraph", old)
+        assert [*before, *calls] == expected
 
 
 @pytest.mark.parametrize("seed", SEEDS)
