@@ -4,6 +4,7 @@ import resource
 import sys
 from collections import Counter
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from bench.probes import Effort, Place, expect, fresh, postgres, sqlite_file, timed
@@ -45,6 +46,12 @@ def fill(db: str, count: int) -> None:
                 graph.invoke({"messages": ["Where is my order?"]}, {"configurable": {"thread_id": f"chat-{number}"}})
 
 
+def _peak_memory() -> int:
+    if sys.platform == "linux":  # Its getrusage() would count the process that started this one.
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def bring(db: str, count: int) -> tuple[float, int]:
     """Seconds, and the most memory that the process has held, in bytes."""
     from signoff.integrations.langgraph_tables.bulk import Import
@@ -57,7 +64,7 @@ def bring(db: str, count: int) -> tuple[float, int]:
         expect(totals == {("imported", 1): count}, "every thread comes over with its question")
         state = graph.get_state({"configurable": {"thread_id": "chat-0"}})
         expect(len(state.values["messages"]) == 2 * _TURNS - 1, "a chat keeps its messages")
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, _peak_memory()
 
 
 def _table(title: str, place: Place, effort: Effort) -> Table:
