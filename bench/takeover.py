@@ -54,8 +54,8 @@ def _peak_memory() -> int:
 
 def bring(db: str, count: int) -> tuple[float, int]:
     """Seconds, and the most memory that the process has held, in bytes."""
-    from signoff.integrations.langgraph_tables.bulk import Import
-    from signoff.integrations.langgraph_tables.source import open_source
+    from signoff.storage.langgraph.source import open_source
+    from signoff.takeover.bulk import Import
 
     with open_source(db) as source, open_saver(db) as saver:
         graph, totals = _graph("signoff", saver), Counter[tuple[str, int]]()

@@ -3,21 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from signoff.model import takeover as _takeover
-
 if TYPE_CHECKING:
     from signoff.approvals.approve import approve
-    from signoff.approvals.inbox import Inbox
     from signoff.approvals.once import at_most_once, idempotency_key, once
-    from signoff.approvals.replay import ReplayCache
-    from signoff.interop.hook import install
+    from signoff.inbox.inbox import Inbox
+    from signoff.integrations.hook import install
+    from signoff.langchain.cache import ReplayCache
+    from signoff.model.encoding.codec import register_type
     from signoff.model.people import Actor
-    from signoff.model.questions import Decision, Event, Question
-    from signoff.storage.encoding.codec import register_type
+    from signoff.model.questions import Choice, Decision, Event, Question
     from signoff.worker.worker import Worker
 
 __all__ = [
     "Actor",
+    "Choice",
     "Decision",
     "Event",
     "Inbox",
@@ -35,24 +34,15 @@ __all__ = [
 # Loaded on first use, so that `import signoff.graph` stays quick.
 _HOMES = {
     "approvals.approve": ["approve"],
-    "approvals.inbox": ["Inbox"],
+    "inbox.inbox": ["Inbox"],
     "approvals.once": ["at_most_once", "idempotency_key", "once"],
-    "approvals.replay": ["ReplayCache"],
-    "interop.hook": ["install"],
-    "storage.encoding.codec": ["register_type"],
+    "langchain.cache": ["ReplayCache"],
+    "integrations.hook": ["install"],
+    "model.encoding.codec": ["register_type"],
     "model.people": ["Actor"],
-    "model.questions": ["Decision", "Event", "Question"],
+    "model.questions": ["Choice", "Decision", "Event", "Question"],
     "worker.worker": ["Worker"],
 }
-
-
-def _takeover_of(db: Any) -> _takeover.Takeover:
-    from signoff.integrations.langgraph_tables.takeover import Takeover
-
-    return Takeover(db)
-
-
-_takeover.takeover_of = _takeover_of
 
 if not TYPE_CHECKING:
 

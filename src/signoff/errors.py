@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 __all__ = [
     "AlreadyDecided",
     "EmptyInputError",
+    "ErrorCode",
     "GraphBubbleUp",
     "GraphChanged",
     "GraphDrained",
@@ -17,6 +19,8 @@ __all__ = [
     "InterruptTimeout",
     "InvalidAnswer",
     "InvalidUpdateError",
+    "MayHaveActed",
+    "MissingConfig",
     "NodeError",
     "NodeInterrupt",
     "NodeTimeoutError",
@@ -30,6 +34,7 @@ __all__ = [
     "TakeoverError",
     "ThreadBusy",
     "ThreadCancelled",
+    "UnclearAnswer",
     "UnknownInterruptError",
     "UnknownQuestion",
     "UnknownThread",
@@ -37,6 +42,16 @@ __all__ = [
     "UnstorableValue",
     "is_invalid_resume",
 ]
+
+
+class ErrorCode(Enum):
+    """The codes by which programs written for LangGraph label errors. signoff's own errors carry none."""
+
+    GRAPH_RECURSION_LIMIT = "GRAPH_RECURSION_LIMIT"
+    INVALID_CHAT_HISTORY = "INVALID_CHAT_HISTORY"
+    INVALID_CONCURRENT_GRAPH_UPDATE = "INVALID_CONCURRENT_GRAPH_UPDATE"
+    INVALID_GRAPH_NODE_RETURN_VALUE = "INVALID_GRAPH_NODE_RETURN_VALUE"
+    MULTIPLE_SUBGRAPHS = "MULTIPLE_SUBGRAPHS"
 
 
 class SignoffError(Exception):
@@ -70,6 +85,10 @@ class InvalidAnswer(SignoffError, ValueError):
     """The answer was refused, and the question is still open."""
 
 
+class UnclearAnswer(InvalidAnswer):
+    """A typed text begins with a no. Its writer has to say whether it stops the run or is sent."""
+
+
 class AmbiguousAnswer(InvalidAnswer, RuntimeError):
     """An answer without an id met several open questions."""
 
@@ -96,6 +115,14 @@ class TakeoverError(GraphChanged):
 
 class UnstableQuestion(GraphChanged):
     """A node asks something else each time that it runs, so no answer can be for what it would do."""
+
+
+class MissingConfig(GraphChanged):
+    """A worker's run needs something that the run's caller had, and that was not stored."""
+
+
+class MayHaveActed(SignoffError):
+    """A node was cut short after a decision, and has not said that it is safe to start again."""
 
 
 class InterruptTimeout(SignoffError, TimeoutError):

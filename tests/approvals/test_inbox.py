@@ -65,11 +65,10 @@ def test_an_id_may_be_any_unique_prefix_as_people_type_it(saver, inbox):
     assert len(inbox.pending()) == 16
 
 
-def test_a_vote_is_no_answer_to_a_question_that_asks_for_a_value(saver, inbox):
+def test_a_yes_is_no_answer_to_a_question_that_asks_for_a_value(saver, inbox):
     question = ask(chain(saver, ("node", lambda state: interrupt("Name?", response_schema={"type": "object"}))))
-    for vote in (inbox.approve, inbox.reject):
-        with pytest.raises(InvalidAnswer, match="asks for a value"):
-            vote(question, actor="ana")
+    with pytest.raises(InvalidAnswer, match="Give an answer"):
+        inbox.approve(question, actor="ana")
     first = inbox.answer(question, {"a": 1, "b": 2}, actor="ana")
     assert inbox.answer(question, {"a": 1, "b": 2}, actor="ana") == first
     assert inbox.answer(question, {"b": 2, "a": 1}, actor="ana") == first
@@ -148,18 +147,20 @@ def test_the_trail_tells_who_was_asked_what_who_decided_and_what_ran(saver, inbo
     question = ask(graph)
     edited = inbox.approve(question, actor=Actor("ana", ["finance"]), args=edit, comment="部分退款")
     graph.invoke(Command(resume={"approved": True, "revision": edited.revision}, actor=Actor("ben", ["finance"])), T)
-    asked, _, voted, approved, paid, _ = trail = inbox.audit("t")
+    asked, _, voted, approved, started, paid, _ = trail = inbox.audit("t")
     assert [(event.kind, event.actor, event.question_id) for event in trail] == [
         ("asked", None, question),
         ("edited", "ana", question),
         ("voted", "ana", question),
         ("approved", "ben", question),
+        ("started", None, question),
         ("ran", None, None),
         ("ran", None, question),
     ]
     assert (asked.detail["value"]["args"], asked.detail["policy"]["approvers"]) == (REFUND, ("group:finance",))
     assert (voted.detail["comment"], approved.detail["args"]) == ("部分退款", edit)
     assert (paid.detail["call"], paid.detail["args"]["amount"]) == ("pay", "25")
+    assert started.detail == paid.detail
     assert all(abs((datetime.now(UTC) - event.at).total_seconds()) < 300 for event in trail)
 
 

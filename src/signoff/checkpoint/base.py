@@ -2,18 +2,30 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
+from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NoReturn, TypedDict
 
 from signoff.checkpoint import tuples
 from signoff.checkpoint.tuples import CheckpointTuple
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
+from signoff.storage.db.schema import left_as_it_is as left_as_it_is
+from signoff.storage.langgraph import ledger
 from signoff.storage.upkeep import deleting
 
-__all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple"]
+__all__ = [
+    "BaseCheckpointSaver",
+    "Checkpoint",
+    "CheckpointMetadata",
+    "CheckpointTuple",
+    "PendingWrite",
+    "empty_checkpoint",
+]
 
 Config = Mapping[str, Any]
+PendingWrite = tuple[str, str, Any]
+"""For annotations: a task's id, a key of the state, and what the task wrote to it."""
 
 
 class Checkpoint(TypedDict):
@@ -22,6 +34,13 @@ class Checkpoint(TypedDict):
     id: str
     ts: str
     channel_values: dict[str, Any]
+
+
+def empty_checkpoint() -> Checkpoint:
+    """A checkpoint with a new id and no state. It belongs to no thread."""
+    from uuid import uuid4
+
+    return Checkpoint(id=str(uuid4()), ts=datetime.now(UTC).isoformat(), channel_values={})
 
 
 class CheckpointMetadata(TypedDict, total=False):
@@ -65,6 +84,15 @@ class BaseCheckpointSaver(Handle):
         """Part of LangGraph's saver interface, which code written for it refers to. The engine has no use for it."""
         return (current or 0) + 1
 
+    def put(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused: a checkpoint that no graph made could stand past an approval."""
+        raise NotImplementedError(
+            "signoff's savers are written only by their graphs. Nothing was stored. "
+            "Use graph.update_state(config, values) to make a thread or to change its state."
+        )
+
+    aput = put_writes = aput_writes = put
+
     def delete_thread(self, thread_id: Any) -> None:
         """Remove a thread's state and questions. Its audit trail stays. Raises `ThreadBusy` while it runs."""
         deleting.delete_thread(self._db, str(thread_id))
@@ -74,6 +102,11 @@ class BaseCheckpointSaver(Handle):
 
 def database_of(saver: BaseCheckpointSaver) -> Database:
     return saver._db
+
+
+def count_not_taken_over(saver: BaseCheckpointSaver) -> int:
+    """How many threads only LangGraph's tables have."""
+    return ledger.count_waiting(saver._db)
 
 
 def is_postgres(location: str) -> bool:

@@ -4,10 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from signoff.model import ids
+from signoff.model.encoding import codec
+from signoff.model.encoding.classes import Classes
 from signoff.model.text import moment
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Database
-from signoff.storage.encoding import codec
+from signoff.storage.langgraph import ledger
+from signoff.storage.langgraph.refusals import reading
+from signoff.storage.langgraph.source import through
+from signoff.storage.langgraph.tables import Saved, Tables, is_wiring
+from signoff.storage.langgraph.values import Decoder
 from signoff.storage.tables import checkpoints, threads
 from signoff.storage.tables.checkpoints import META, NEWEST, Checkpoint
 
@@ -56,10 +62,33 @@ def _threads(db: Database, thread_id: Any) -> Iterator[ThreadRow]:
         after = page[-1].thread_id
 
 
+def _langgraphs(
+    db: Database, place: Mapping[str, Any], match: Mapping[str, Any], before: Any
+) -> Iterator[CheckpointTuple]:
+    """Those of the threads that have yet to come over, which a saver cannot bring without their graph."""
+    named, ns = place.get("thread_id"), place.get("checkpoint_ns") or ""
+    for thread_id in ledger.waiting(db) if named is None else [str(named)] * ledger.check(db, str(named)).is_waiting:
+        with reading(f"thread {thread_id!r}"):
+            for saved in reversed(Tables(through(db)).read(thread_id)):
+                is_here = saved.ns == ns and place.get("checkpoint_id") in (None, saved.id)
+                if is_here and (not before or saved.id < before) and match.items() <= saved.metadata.items():
+                    yield _from_saved(thread_id, saved)
+
+
+def _from_saved(thread_id: str, saved: Saved) -> CheckpointTuple:
+    def config(id: str) -> dict[str, Any]:
+        return {"configurable": {"thread_id": thread_id, "checkpoint_ns": saved.ns, "checkpoint_id": id}}
+
+    decoder = Decoder(Classes())
+    values = {channel: decoder.load(blob) for channel, blob in saved.values.items() if not is_wiring(channel)}
+    checkpoint = {"id": saved.id, "ts": moment(saved.at).isoformat(), "channel_values": values}
+    return CheckpointTuple(config(saved.id), checkpoint, saved.metadata, config(saved.parent) if saved.parent else None)
+
+
 def listed(db: Database, place: Mapping[str, Any], match: Mapping[str, Any], before: Any) -> Iterator[CheckpointTuple]:
     """The checkpoints that a `configurable` names; without a thread id, every thread's."""
-    if db.takeover:
-        yield from db.takeover.listed(place, match, before)
+    if db.langgraph:
+        yield from _langgraphs(db, place, match, before)
     for thread in _threads(db, place.get("thread_id")):
         where = (thread.thread_id, thread.nonce)
         for point in points(db, thread, place.get("checkpoint_ns") or "", before):

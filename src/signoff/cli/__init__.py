@@ -3,12 +3,28 @@
 import io
 import sys
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, demos, deploys, graphs, output, questions, serve, takeover, threads, upkeep, users
+from signoff.cli import (
+    audit,
+    deciding,
+    demos,
+    deploys,
+    graphs,
+    output,
+    questions,
+    serve,
+    takeover,
+    threads,
+    upkeep,
+    users,
+)
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -58,15 +74,41 @@ def _signoff(
     """Run agent graphs that stop and wait for a person, and answer their questions."""
 
 
+_ONLY_READ = (
+    questions.inbox,
+    questions.show,
+    threads.threads,
+    threads.history,
+    audit.audit,
+    graphs.draw,
+    deploys.check,
+)
+
+
+def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
+    """Only a command that changes the database upgrades it, even if importing the application opens it."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from signoff.checkpoint.base import left_as_it_is
+
+        only_shows = command is deciding.answers and options["yes"] is None and options["no"] is None
+        with left_as_it_is() if command in _ONLY_READ or only_shows or options.get("dry_run") else nullcontext():
+            command(**options)
+
+    return run
+
+
 for _command in (
     *(demos.demo, graphs.run),
-    *(questions.inbox, questions.show, questions.approve, questions.reject, questions.answer),
+    *(questions.inbox, questions.show),
+    *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
     *(graphs.worker, serve.serve, graphs.draw),
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
-    app.command()(_command)
-app.command("import")(takeover.import_)
+    app.command()(_keeping_the_schema(_command))
+app.command("import")(_keeping_the_schema(takeover.import_))
 app.add_typer(users.users, name="users")
 
 

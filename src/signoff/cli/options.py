@@ -13,9 +13,9 @@ from signoff.cli.output import Refusal
 from signoff.model.people import GROUP, Actor
 
 if TYPE_CHECKING:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
     from signoff.checkpoint.base import BaseCheckpointSaver
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
 
 DEFAULT_DB = "signoff.db"
 
@@ -43,6 +43,10 @@ NoInstall = Annotated[
 ]
 
 As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who is acting; by default your login name.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--group", metavar="NAME", help="A group that this person is in. Repeatable.")
+]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A question's id, or its first digits.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", min=1, max=10**9, help="At most this many rows.")]
 
 
@@ -81,8 +85,8 @@ def open_db(db: str | None, *, create: bool = False) -> "BaseCheckpointSaver":
 
 @contextmanager
 def open_inbox(db: str | None) -> Iterator[tuple["Inbox", "ThreadReader"]]:
-    from signoff.approvals.inbox import Inbox
-    from signoff.approvals.threads import ThreadReader
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
 
     with open_db(db) as saver:
         yield Inbox(saver), ThreadReader(saver)

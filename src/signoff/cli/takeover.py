@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 def note_waiting(saver: BaseCheckpointSaver) -> None:
     """Say, on standard error, if the database has threads that no list shows yet."""
-    from signoff.checkpoint.base import database_of
+    from signoff.checkpoint.base import count_not_taken_over
 
-    if (takeover := database_of(saver).takeover) and (waiting := takeover.count_waiting()):
+    if waiting := count_not_taken_over(saver):
         output.note(
             f"LangGraph's tables hold {counted(waiting, 'thread')} yet to be brought over, with any questions that "
             "wait there. Until then nothing lists, checks or copies them. Run `signoff import SOURCE_DB GRAPH`."
@@ -46,8 +46,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Bring LangGraph's threads and items over: in place, or into --db. After a break, run it again."""
-    from signoff.integrations.langgraph_tables.bulk import Import
-    from signoff.integrations.langgraph_tables.source import open_source
+    from signoff.takeover.bulk import Import, open_source
 
     if _is_absent(source := source.strip()):
         raise Refusal(f"There is no database at {sqlite_file(source)}. Nothing was imported. Check its name.")

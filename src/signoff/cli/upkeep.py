@@ -25,7 +25,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove threads that finished or were cancelled long ago."""
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.threads.upkeep import Upkeep
 
     age, done, trails = parsing.age(older_than, "--older-than"), 0, 0
     with open_db(db) as saver, output.progress() as report:
@@ -65,13 +65,14 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove all of these threads' content for good, their audit trail too."""
-    from signoff.approvals.threads import ThreadReader
-    from signoff.approvals.upkeep import Upkeep
+    from signoff.inbox.inbox import Inbox
+    from signoff.threads.reader import ThreadReader
+    from signoff.threads.upkeep import Upkeep
 
     actor = actor_of(person).name
     with open_db(db) as saver:
         reader = ThreadReader(saver)
-        thread_ids = list(dict.fromkeys(trail_id(reader, given) for given in threads))
+        thread_ids = list(dict.fromkeys(trail_id(Inbox(saver), reader, given) for given in threads))
         what = f"{counted(len(thread_ids), 'thread')} ({', '.join(map(repr, thread_ids))})"
         if not yes and sys.stdin.isatty():
             output.note(f"Erase {what} from {reader.location} as {actor}? This cannot be undone. Type yes or no.")
@@ -93,8 +94,8 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Copy everything from SQLite to PostgreSQL. After a break, run it again."""
-    from signoff.approvals.upkeep import Upkeep
     from signoff.checkpoint.base import is_postgres
+    from signoff.threads.upkeep import Upkeep
 
     source = db if source is None else source
     if not is_postgres(target.strip()) or is_postgres((source or "").strip()):

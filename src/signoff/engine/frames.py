@@ -5,20 +5,29 @@ Neither changes once it is made. What changes is in their parts, each of which h
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple
 
+from signoff.engine import hooks
 from signoff.engine.drivers.effects import Steps
+from signoff.engine.observe.events import Custom, Event
 from signoff.engine.observe.outlet import Outlet
 from signoff.engine.program import Node
 from signoff.engine.run.position import Place, Position
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import OpenThread
 from signoff.engine.tasks.parts import Attempt, Children, Environment, Pause
-from signoff.errors import GraphInterrupt
+from signoff.errors import (
+    GraphChanged,
+    GraphDrained,
+    GraphInterrupt,
+    MayHaveActed,
+    StorageError,
+    ThreadBusy,
+    ThreadCancelled,
+)
 from signoff.model import ids, keys
 from signoff.model.config import FRAME_KEY
 from signoff.model.control import Interrupt
@@ -26,7 +35,6 @@ from signoff.model.takeover import IMPORTED
 from signoff.storage.tables.checkpoints import Checkpoint
 
 CURRENT: ContextVar[Frame | None] = ContextVar("signoff_frame", default=None)
-LANGCHAIN_CONFIG: Final = "langchain_core.runnables.config"
 
 
 class Result(NamedTuple):
@@ -97,9 +105,8 @@ class Run:
         """The nearest run, from this one outwards, that stores checkpoints."""
         return self if self.position.place.saves or self.caller is None else self.caller.run.anchor
 
-    def emit(self, mode: str, data: Any, *, hold: bool = False) -> None:
-        if mode in self.outlet.modes:
-            self.outlet.emit(self.position.place.ns, self.blueprint.state, mode, data, hold)
+    def emit(self, event: Event, *, hold: bool = False) -> None:
+        self.outlet.emit(self.position.place.ns, event, hold)
 
 
 @dataclass(slots=True)
@@ -190,6 +197,24 @@ class Frame:
         self.pause.halt()
         return GraphInterrupt(tuple(interrupts))
 
+    def note_stop(self, error: BaseException) -> None:
+        """An error of a call or subgraph is about to be raised into its code. If it stops the run, it stands."""
+        lost = self.run.journal.stop is not None and isinstance(error, StorageError | ThreadBusy | ThreadCancelled)
+        if lost or isinstance(error, GraphDrained | GraphChanged | MayHaveActed):
+            self.pause.stop_with(error)
+
+    def check_going(self) -> None:
+        """Code that caught its pause, or a stop, and went on gets it again."""
+        if self.pause.stop is not None:
+            raise self.pause.stop
+        if self.pause.halted:
+            raise GraphInterrupt(self.pause.interrupts)
+
+    def keep_replies(self) -> None:
+        """Stage what models and tools have replied to code that is pausing."""
+        if (replies := self.attempt.replies) is not None:
+            self.run.ledger.record(keys.inside(self.scope, keys.REPLIES), replies.record())
+
     def progress(self, heartbeat: bool = False) -> None:
         for frame in self.outwards():
             if frame.env.on_progress is not None:
@@ -202,7 +227,7 @@ class Frame:
     def write(self, chunk: Any) -> None:
         """Send a chunk to the `custom` stream."""
         self.progress()
-        self.run.emit("custom", chunk)
+        self.run.emit(Custom(chunk))
 
     @property
     def task_id(self) -> str:
@@ -228,8 +253,8 @@ class Frame:
 def running(configurable: Mapping[str, Any] | None = None) -> Frame | None:
     """The frame of the calling code; failing that, the one that a config carries."""
     frame = CURRENT.get()
-    if frame is None and (langchain := sys.modules.get(LANGCHAIN_CONFIG)):
-        frame = (langchain.var_child_runnable_config.get() or {}).get("configurable", {}).get(FRAME_KEY)
+    if frame is None and (around := hooks.plugged.config_around()):
+        frame = around.get("configurable", {}).get(FRAME_KEY)
     if configurable is not None and (frame is None or frame.env.ended):
         frame = configurable.get(FRAME_KEY)
     return None if frame is None or frame.env.ended else frame

@@ -15,7 +15,7 @@ from signoff.model.terms import Terms
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
     from signoff.checkpoint.base import BaseCheckpointSaver
-    from signoff.storage.encoding.classes import Classes
+    from signoff.model.encoding.classes import Classes
     from signoff.store.base import BaseStore
 
 
@@ -34,6 +34,8 @@ class Work:
     retry: tuple[RetryPolicy, ...] = ()
     cache: CachePolicy | None = None
     timeout: TimeoutPolicy | None = None
+    parameters: Sequence[str] = ()
+    """The names of its positional parameters, if its arguments are recorded."""
 
     @property
     def cache_space(self) -> tuple[str, ...]:
@@ -98,6 +100,10 @@ class Blueprint:
     """It has joins or deferred nodes."""
     required_keys: Sequence[str] = ()
     """What any of its schemas requires. The keys of a subgraph that is a node have a `|` in front for each level."""
+    module: str = ""
+    """The application's module that built it."""
+    marks: Sequence[str] = ()
+    """The names of the application's functions and tools in it. With `module`, they tell unnamed graphs apart."""
 
 
 class Program:
@@ -111,6 +117,8 @@ class Program:
     config: dict[str, Any] | None
     terms: Terms
     """For the questions in it whose own code names none."""
+    answers: dict[str, dict[str, bytes]]
+    """What Yes and No send, by node."""
     interrupt_before_nodes: frozenset[str]
     interrupt_after_nodes: frozenset[str]
 

@@ -7,16 +7,18 @@ from typing import Any
 
 from signoff.constants import END, ROOT_KEY, START
 from signoff.engine.program import Blueprint, Node, Program, Router, Work
-from signoff.engine.state import Layout, View, refuse_langgraphs
+from signoff.engine.state import Layout, View
 from signoff.graph import callables
+from signoff.graph.provenance import marks_of
 from signoff.graph.spec import GraphSpec, NodeOptions, NodeSpec
+from signoff.langchain.foreign import refuse_value
+from signoff.model.encoding.classes import Classes
 from signoff.model.options import retry_policies, timeout_policy
-from signoff.storage.encoding.classes import Classes
 
 
 def work_with(name: str, action: Any, options: NodeOptions, *, handles_errors: bool = False) -> Work:
     for option in (options.retry_policy, options.cache_policy, options.timeout, *retry_policies(options.retry_policy)):
-        refuse_langgraphs(option, f"the options of {name!r}")
+        refuse_value(option, f"the options of {name!r}")
     work = callables.as_work(name, action, handles_errors=handles_errors)
     work.retry, work.cache = retry_policies(options.retry_policy), options.cache_policy
     work.timeout = timeout_policy(options.timeout)
@@ -88,4 +90,6 @@ def blueprint_of(builder: GraphSpec) -> Blueprint:
     classes = Classes(schema for schema, _ in builder._views)
     waits = bool(joins) or any(node.defer for node in nodes.values())
     context, required = builder.context_schema, _required_keys(state, nodes.values())
-    return Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, context, waits, required)
+    blueprint = Blueprint(nodes, layout, input, output, state, whole, classes, joins, START, context, waits, required)
+    blueprint.module, blueprint.marks = builder._module, marks_of(nodes.values())
+    return blueprint

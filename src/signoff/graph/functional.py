@@ -9,6 +9,7 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from signoff.constants import OUTPUT_KEY
 from signoff.engine.program import Blueprint, Node, Work
 from signoff.engine.questions.asking import asking_frame
 from signoff.engine.state import Layout, View, Writes
@@ -19,11 +20,12 @@ from signoff.graph import callables
 from signoff.graph.compiled import CompiledStateGraph
 from signoff.graph.compiler import work_with
 from signoff.graph.renamed import formerly
+from signoff.graph.signatures import annotations_of, signature_of
 from signoff.graph.spec import NodeOptions
+from signoff.model.encoding.classes import Classes
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
 from signoff.model.takeover import FUNCTION_NAMES
 from signoff.model.text import Duration
-from signoff.storage.encoding.classes import Classes
 
 if TYPE_CHECKING:
     from signoff.cache.base import BaseCache
@@ -34,8 +36,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
-OUTPUT_KEY = "__output__"
-
 
 class TaskFunction(Generic[P, T]):
     """Calling it starts the function beside its caller, and gives a future."""
@@ -44,6 +44,7 @@ class TaskFunction(Generic[P, T]):
         update_wrapper(self, work.source)
         self._work = work
         FUNCTION_NAMES.add(work.name)
+        work.parameters = callables.positional_names(work.source)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
         return calls.start(asking_frame(f"Task {self._work.name!r}"), self._work, args, kwargs)
@@ -120,13 +121,13 @@ class entrypoint:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise NotImplementedError("An entrypoint cannot be a generator. Stream with get_stream_writer().")
         name, output = callables.name_of(func), View(single=OUTPUT_KEY)
-        if not inspect.signature(func).parameters:
+        if not signature_of(func).parameters:
             raise ValueError(f"Entrypoint {name!r} must have a parameter for its input.")
         node = Node(name, work_with(name, func, self._options), View(), to_end=True, to_writes=_as_writes)
         FUNCTION_NAMES.add(name)
         node.subgraphs = callables.subgraph_finder(func)
         layout = Layout(dict.fromkeys([OUTPUT_KEY, PREVIOUS_KEY]))
-        classes = Classes(getattr(func, "__annotations__", {}).values())
+        classes = Classes(annotations_of(func).values())
         blueprint = Blueprint(
             {name: node}, layout, View(), output, output, output, classes, {}, name, self._context_schema
         )

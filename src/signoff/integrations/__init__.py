@@ -1,1 +1,1 @@
-"""Where signoff meets other libraries and what they have stored."""
+"""What exists only so that libraries which import LangGraph run on signoff. `signoff.install()` switches it on."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeVar
 
+from signoff.constants import Interrupt as Interrupt
+from signoff.constants import Send as Send
+from signoff.model.modules import loaded
 from signoff.model.people import Actor, as_actor
 
 if TYPE_CHECKING:
@@ -33,14 +35,6 @@ class Unset(Enum):
 UNSET: Final = Unset.UNSET
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Send:
-    """Run `node` in the next step with `arg` as its input."""
-
-    node: str
-    arg: Any
-
-
 class _Plain:
     """Holds the place of LangChain's marker class until that is loaded."""
 
@@ -62,7 +56,7 @@ class Command(_Plain, Generic[N]):
 
     def __post_init__(self) -> None:
         # A LangChain tool turns any result without its marker class into text. Importing that takes most of a second.
-        if Command.__bases__[0] is _Plain and (tools := sys.modules.get("langchain_core.messages.tool")):
+        if Command.__bases__[0] is _Plain and (tools := loaded("langchain_core.messages.tool")):
             Command.__bases__ = (getattr(tools, "ToolOutputMixin", _Plain), *Command.__bases__[1:])
 
     @property
@@ -79,17 +73,3 @@ class Overwrite:
     """Replace a key's value without calling its reducer."""
 
     value: Any
-
-
-@dataclass(slots=True)
-class Interrupt:
-    """A question as the graph's caller sees it."""
-
-    value: Any
-    id: str = "placeholder-id"
-    response_schema: dict[str, Any] | None = None
-
-    @property
-    def interrupt_id(self) -> str:
-        """LangGraph's older name for `id`."""
-        return self.id

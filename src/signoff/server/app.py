@@ -14,23 +14,24 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from signoff.approvals.inbox import Inbox
-from signoff.approvals.runs import Runs
-from signoff.approvals.threads import ThreadReader
-from signoff.approvals.users import Users
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import NoCheckpointer
 from signoff.graph.compiled import CompiledStateGraph
+from signoff.inbox.inbox import Inbox
+from signoff.inbox.users import Users
 from signoff.model.people import names
 from signoff.model.runtime import RunControl
 from signoff.server import api, monitoring, problems, sdk, web
 from signoff.server.middleware import Guards
 from signoff.server.principals import Proxy
 from signoff.server.sdk.broadcasts import broadcast_of
-from signoff.server.services import Authenticate, Graph, Services, Settings
+from signoff.server.services import Authenticate, Services, Settings
 from signoff.server.tracing import HideLinkSecret
 from signoff.server.turns import write_turns
 from signoff.server.web import refusals
+from signoff.threads.runs import Runs
+from signoff.threads.service import Threads
+from signoff.threads.steering import Graph
 from signoff.worker.worker import Sender, Worker, observed
 
 
@@ -84,10 +85,9 @@ def create_app(
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None, lifespan=lifespan)
     if isinstance(db, str | os.PathLike):
         weakref.finalize(app, saver.close)
-    settings, users = Settings(authenticate, proxy, public_metrics, steerable, sign_in_url), Users(saver)
-    app.state.services = Services(
-        saver, Inbox(saver), ThreadReader(saver), Runs(saver), users, named, context, settings, users.csrf_secret()
-    )
+    settings, users = Settings(authenticate, proxy, public_metrics, sign_in_url), Users(saver)
+    runs = Runs(saver, Threads(saver, named, steerable), context)
+    app.state.services = Services(saver, Inbox(saver), runs.threads, runs, users, named, settings, users.csrf_secret())
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)
     in_turn = Depends(write_turns())

@@ -6,10 +6,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, Literal, TypedDict
 
+from signoff.model.encoding import codec
 from signoff.model.text import checked_name, moment
 from signoff.storage.db.database import Database, Row, Tx
 from signoff.storage.db.handle import Handle, async_twin
-from signoff.storage.encoding import codec
+from signoff.storage.langgraph.items import Items
+from signoff.storage.langgraph.source import through
 from signoff.storage.tables import items
 from signoff.storage.tables.items import Namespace
 from signoff.store.matching import Index, matches, similarity, texts_at
@@ -82,8 +84,8 @@ class BaseStore(Handle):
     def __init__(self, db: Database, index: Mapping[str, Any] | None = None) -> None:
         super().__init__(db)
         self._index = None if index is None else Index(index)
-        if db.takeover:
-            db.takeover.bring_items()
+        if db.langgraph and not db.is_old:
+            Items(through(db)).bring(db)
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
         row = self._db.read(items.get, items.path_of(namespace), checked_name(str(key), "A key"))

@@ -6,7 +6,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Protocol
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, is_postgres, open_saver
@@ -142,6 +142,9 @@ class Worker:
         try:
             for number in numbers:
                 signal.signal(number, on_signal)
+            # A signal that the kernel hands to another thread does not wake this one, where its handler has to run.
+            while not done.done():
+                wait([done], timeout=0.2)
             done.result()
         except BaseException:
             if not done.done():
@@ -177,7 +180,7 @@ def _check_names(graphs: Sequence[Program]) -> None:
             )
     if DEFAULT_GRAPH_NAME in names:
         warnings.warn(
-            "This worker's graph has no name, so it will take up the threads of every unnamed graph in the database. "
-            "Use compile(name=) or create_agent(name=).",
+            "This worker's graph has no name, so it knows its threads only by the module that builds it and by its "
+            "functions and tools. Use compile(name=) or create_agent(name=).",
             stacklevel=3,
         )

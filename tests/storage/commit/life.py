@@ -74,5 +74,7 @@ class Life:
         state = self.graph.get_state(self.config)
         assert (state.values["log"], state.next) == (["drafted", outcome, "paid"], ())
         ran = ["ran"] if outcome == "expired" else ["ran", "ran"]  # The payment's, after the approval's.
-        assert kinds(self.inbox, self.name) == ["asked", "edited", "voted", outcome, *ran]
+        trail = kinds(self.inbox, self.name)
+        assert [kind for kind in trail if kind != "started"] == ["asked", "edited", "voted", outcome, *ran]
+        assert outcome == "expired" or len(self.payments) <= trail.count("started") <= 1 + self.failures
         assert [paid for paid, _ in set(self.payments)] == [amount], "one amount, under one key"

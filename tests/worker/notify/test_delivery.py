@@ -19,7 +19,8 @@ def hook(endpoint, **options):
 
 
 def test_mail_reaches_an_smtp_server_with_a_link_to_the_question(graph, mailbox):
-    with working(graph, notifier=Notifier(Channel(mailbox.url()), public_url="https://example.com/inbox/")):
+    channel = Channel(mailbox.url(), to="group:finance")
+    with working(graph, notifier=Notifier(channel, public_url="https://example.com/inbox/")):
         question = ask(graph, terms={"approvers": ["group:finance"], "message": "Broken on arrival"})
         until(lambda: mailbox.mails)
     (mail,) = mailbox.mails
@@ -56,7 +57,10 @@ def test_a_webhook_verifies_with_the_standard_library(graph, saver, endpoint):
             "node": "review",
             "kind": "approval",
             "open": False,
+            "title": "refund",
             "action": "refund",
+            "actions": [{"name": "refund", "args": {"客户": "张伟"}, "message": None, "decision": "approved"}],
+            "parts": None,
             "value": {"action": "refund", "args": {"客户": "张伟"}, "message": None},
             "approvers": None,
             "requester": None,

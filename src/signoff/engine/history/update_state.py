@@ -1,15 +1,15 @@
 """`update_state`: editing a thread as if nodes had run."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from signoff.checkpoint.tuples import config_of
 from signoff.constants import END, START
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Audience, Run
-from signoff.engine.history import forks, open_calls, rerouting
+from signoff.engine.history import forks, rerouting
 from signoff.engine.history.forks import Lineage
-from signoff.engine.history.updates import NOBODY, applied, as_task, begin, in_order, note_edit, unused_answers
+from signoff.engine.history.updates import NOBODY, applied, as_task, begin, closed, in_order, note_edit, unused_answers
 from signoff.engine.observe.watchers import audience_for
 from signoff.engine.program import Node, Program, subgraph_at
 from signoff.engine.run import breakpoints
@@ -26,18 +26,29 @@ from signoff.engine.tasks.results import node_name
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
 from signoff.model import ids
+from signoff.model.encoding import codec
 from signoff.model.questions import NewEvent
 from signoff.model.snapshots import StateUpdate
 from signoff.model.values import Change, changes, jsonable
 from signoff.storage.commit.batch import Ending, Stale
 from signoff.storage.db.database import Database
-from signoff.storage.encoding import codec
 from signoff.storage.tables import threads
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint, Trace
 
 _INPUT, _COPY = "__input__", "__copy__"
 _NONE = codec.dumps(None)
 _AUDITED_BYTES = 64 << 10
+
+
+class InputEdit(NamedTuple):
+    """An edit after which the same tasks wait, whatever the edges would say."""
+
+    values: Any
+    inputs: Mapping[int, Any]
+    """By a task's index, what takes the place of the input that it was sent."""
+
+
+Supersteps = Sequence[Sequence[StateUpdate]] | InputEdit
 
 
 def _unlisted(tasks: Sequence[Task]) -> list[Written]:
@@ -69,6 +80,13 @@ class _Editor:
         self._present = True
         self._run.journal.pin()
 
+    def edit_inputs(self, given: InputEdit) -> None:
+        _, done = self._take_up()
+        self._position.args |= given.inputs
+        edit, coming = as_task(self._run, NOBODY, given.values), self._position.next_tasks()
+        self._move(applied(self._run, [edit]), _unlisted([*done, edit]), coming, self._position.head.trace, done, True)
+        self._run.journal.pin()
+
     def _leave_all(self, reason: str) -> None:
         leave(self._run.thread, self._position.place.owner, reason)
 
@@ -84,7 +102,7 @@ class _Editor:
         if given is not None:
             raise InvalidUpdateError("as_node=END clears the waiting tasks and takes no values. Nothing changed.")
         _, done = self._take_up()
-        values, replies = open_calls.answered(self._run, self._position.values, None)
+        values, replies = closed(self._run, None)
         self._leave_all("its run was ended by update_state")
         self._position.move(values, [*_unlisted(done), replies], [], NO_TRACE, "update")
 
@@ -180,7 +198,7 @@ class _Editor:
             task.keep_as_applied()
         if stop is not None and coming:
             where = codec.loads(stop.value)["breakpoint"]
-            breakpoints.ask(run, Breakpoint(where, [*stop.path[:-1], coming[0].node], stop.policy))
+            breakpoints.ask(run, Breakpoint(where, [*stop.place.path[:-1], coming[0].node], stop.policy))
 
 
 def _subgraph_run(top: Run, program: Program, audience: Audience, lineage: Lineage) -> Run:
@@ -192,7 +210,7 @@ def _subgraph_run(top: Run, program: Program, audience: Audience, lineage: Linea
     )
 
 
-def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence[Sequence[StateUpdate]]) -> Steps[Any]:
+def _update(top: Run, program: Program, audience: Audience, supersteps: Supersteps) -> Steps[Any]:
     thread, found, actor = top.thread, top.thread.found, top.settings.options.actor
     if found.held:
         yield from turn_away(thread)
@@ -207,6 +225,9 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
     run.position.stand_at(lineage.target if lineage else found.head)
     unused = unused_answers(run)
     editor, before = _Editor(run, not forked and found.thread.status != "cancelled"), run.position.head
+    if isinstance(supersteps, InputEdit):
+        editor.edit_inputs(supersteps)
+        supersteps = ()
     for updates in supersteps:
         yield from editor.superstep(updates)
     note_edit(run, before, actor, unused)
@@ -219,8 +240,11 @@ def _update(top: Run, program: Program, audience: Audience, supersteps: Sequence
 def _changes(before: Checkpoint, after: Checkpoint) -> list[list[Any]]:
     """For the audit trail, each `Change` that an edit made. Of a large value, only its key is named."""
     found: list[Change] = []
-    for key in after.blobs.keys() - {META}:
-        old, new = (bytes(point.blobs.get(key, _NONE)) for point in (before, after))
+    sent = {task.number: task.input for task in before.tasks if before.round == after.round}
+    parts = [(key, before.blobs.get(key, _NONE), blob) for key, blob in after.blobs.items() if key != META]
+    parts += [(f"Send({node})", was, input) for n, node, input in after.tasks if input and (was := sent.get(n))]
+    for key, *blobs in parts:
+        old, new = map(bytes, blobs)
         if old != new and len(old) + len(new) > _AUDITED_BYTES:
             found.append(Change(key, None, None))
         elif old != new:
@@ -242,7 +266,7 @@ def _ending(found: Found, head: Checkpoint, forked: bool) -> Ending:
 
 
 def update_state(
-    program: Program, db: Database, config: Any, supersteps: Sequence[Sequence[StateUpdate]], options: Options
+    program: Program, db: Database, config: Any, supersteps: Supersteps, options: Options
 ) -> Steps[dict[str, Any]]:
     """Apply edits in one transaction, and return the config of the last checkpoint made."""
     if not supersteps:

@@ -4,21 +4,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from signoff.constants import INTERRUPT, ROOT_KEY
+from signoff.engine import hooks
 from signoff.engine.frames import Run
-from signoff.engine.history import open_calls
 from signoff.engine.program import Node
 from signoff.engine.run.position import NextTask, Written
 from signoff.engine.state import Values, View
 from signoff.engine.tasks.results import as_list, checked_targets
 from signoff.engine.tasks.task import Task
 from signoff.errors import InvalidUpdateError
-from signoff.model import keys, rules
+from signoff.model import keys
 from signoff.model.control import UNSET, Command
-from signoff.model.questions import StoredQuestion
+from signoff.model.questions import StoredQuestion, rules
 from signoff.storage.tables.checkpoints import META, NO_TRACE, Checkpoint
 
 NOBODY = Node("the update", None, View())
 """The author of an update that is no node's."""
+
+
+def closed(run: Run, input: Any) -> tuple[Values, Written]:
+    """The state once the head's step has been given up for `input`, and the writes that lead to it."""
+    writes = hooks.plugged.closing_writes(run, run.position.values, input)
+    return run.blueprint.layout.apply(run.position.values, writes), Written(writes)
 
 
 def begin(run: Run, input: Any) -> None:
@@ -26,8 +32,10 @@ def begin(run: Run, input: Any) -> None:
     position = run.position
     # Nodes of a run that is being abandoned must not count at this one's joins: one of them may have been an approval.
     trace = NO_TRACE._replace(joins={} if position.head.tasks else position.head.trace.joins, spare=1)
-    values, replies = open_calls.answered(run, position.values, input)
-    position.move(values, [replies], [NextTask(0, run.blueprint.entry, input)], trace, "input")
+    values, closing = closed(run, input)
+    if not position.place.ns:
+        run.ledger.earlier.clear()
+    position.move(values, [closing], [NextTask(0, run.blueprint.entry, input)], trace, "input")
 
 
 def as_task(run: Run, node: Node, values: Any, number: int = -1) -> Task:
@@ -62,8 +70,8 @@ def unused_answers(run: Run) -> list[StoredQuestion]:
     return [
         question
         for task, question in lasts
-        if question.status == "answered" and question.kind != "approval" and not question.is_recovery
-        if not run.ledger.has_result(task) and (question.kind == "interrupt" or _is_untouched(run, question, asked))
+        if question.status == "answered" and question.subject.rests_on_state
+        if not run.ledger.has_result(task) and (question.subject.is_interrupt or _is_untouched(run, question, asked))
     ]
 
 

@@ -2,35 +2,31 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from signoff.constants import ROOT_KEY
+from signoff.engine import hooks
 from signoff.engine.frames import Frame, Run, current
 from signoff.engine.questions.ledger import as_interrupt, shown_schema
-from signoff.engine.state import Values
-from signoff.engine.tasks import foreign
-from signoff.engine.tasks.models import keep_replies
 from signoff.errors import REFUSED_ANSWER, GraphInterrupt, NodeInterrupt, UnstableQuestion
-from signoff.model import keys, requests
+from signoff.model import keys
 from signoff.model.control import Interrupt
+from signoff.model.encoding import codec
 from signoff.model.people import Policy
-from signoff.model.questions import Context, Kind, StoredQuestion
+from signoff.model.questions import Place, StoredQuestion, Subject
+from signoff.model.questions.input import Answers, Input
 from signoff.model.terms import NO_TERMS, Terms
 from signoff.model.values import Change, as_json, changes
-from signoff.storage.encoding import codec
 
 REPEAT_ADVICE = "A node runs again from its start when it is resumed. Wrap what varies in signoff.once()."
 _MAX_CHANGES = 100
-_CONTEXT_LENGTH = 4000
 
 
 def asking_frame(what: str) -> Frame:
     """The caller's frame. Code that caught its pause and went on gets the pause again."""
     frame = current(what)
-    if frame.pause.halted:
-        raise GraphInterrupt(frame.pause.interrupts)
+    frame.check_going()
     return frame
 
 
@@ -49,35 +45,28 @@ def recall(frame: Frame, key: str) -> StoredQuestion | None:
     return question
 
 
-def new_question(run: Run, key: str, path: list[str], kind: Kind, value: bytes, policy: Policy) -> StoredQuestion:
-    head = run.anchor.position.head
-    return StoredQuestion(
-        id=os.urandom(16).hex(),
-        thread_id=run.thread.id,
-        graph=run.top.settings.program.name,
-        round=run.ledger.round,
-        key=key,
-        status="pending",
-        asked_at=run.journal.now(),
-        kind=kind,
-        path=path,
-        ns=head.ns,
-        checkpoint=head.seq,
-        value=value,
-        policy=policy,
-    )
+def new_question(run: Run, key: str, path: list[str], subject: Subject, value: bytes, policy: Policy) -> StoredQuestion:
+    head, graph = run.anchor.position.head, run.top.settings.program.name
+    place = Place(run.ledger.round, key, path, head.ns, head.seq)
+    return StoredQuestion(os.urandom(16).hex(), run.thread.id, graph, place, subject, value, run.journal.now(), policy)
+
+
+def declared_answers(frame: Frame) -> Answers:
+    """What the policies around a node say that its Yes and No send, the nearest first."""
+    run, node = frame.run, frame.node.name
+    while (answers := run.settings.program.answers.get(node)) is None and run.caller is not None:
+        node, run = f"{run.caller.node.name}|{node}", run.caller.run
+    return answers or {}
 
 
 def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     """Put a new question, with the models' replies that led to it. Returns the pause to raise."""
-    foreign.refuse_pause_through(frame)
+    hooks.plugged.before_question(frame)
     _tell_what_changed(frame, question)
-    if question.takes_response or question.request or frame.hidden:
-        question.context = context_in(frame.run.position.values)
-    if question.request and frame.nesting is None and requests.is_reviewer(frame.node.name):
-        question.calls = calls_reviewed(frame.run.position.values, requests.from_stored(question.request))
+    if question.is_approval or frame.hidden:
+        question.context = hooks.plugged.context_of(frame, question)
     for around in frame.outwards():
-        keep_replies(around)
+        around.keep_replies()
     if frame.pause.elder is None:
         frame.run.ledger.ask(question)
     else:
@@ -86,26 +75,8 @@ def pose(frame: Frame, question: StoredQuestion, value: Any) -> GraphInterrupt:
     return frame.stop_at([Interrupt(value, question.id, shown_schema(question))])
 
 
-def _latest_messages(state: Values) -> Iterable[Any]:
-    messages = state.get("messages", state.get(ROOT_KEY))
-    return reversed(messages) if isinstance(messages, list) else ()
-
-
-def calls_reviewed(state: Values, request: requests.Request) -> list[list[str]] | None:
-    message: Any = next((each for each in _latest_messages(state) if getattr(each, "type", None) == "ai"), None)
-    ids = requests.calls_in(request, getattr(message, "tool_calls", ()))
-    return [[message.id, id] for id in ids] if ids else None
-
-
-def context_in(state: Values) -> list[str] | None:
-    """For a question about a tool call: the person's last message, and what the model said with the call."""
-    said: dict[str, str] = {}
-    for message in _latest_messages(state):
-        if (kind := getattr(message, "type", None)) in ("human", "ai"):
-            said.setdefault(str(kind), str(message.text)[:_CONTEXT_LENGTH])
-            if kind == "human":
-                break
-    return list(Context(said.get("human", ""), said.get("ai", ""))) if any(said.values()) else None
+def shows(question: StoredQuestion, value: Any) -> bool:
+    return codec.same(question.value, codec.dumps_brief(value, "the question"))
 
 
 def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:
@@ -114,23 +85,20 @@ def pause_at(frame: Frame, question: StoredQuestion) -> GraphInterrupt:
 
 def answer_to(frame: Frame, question: StoredQuestion) -> Any:
     """A question's answer; while it has none, pause."""
-    if question.answer is None:
+    if question.subject.answer is None:
         raise pause_at(frame, question)
-    return codec.loads(question.answer, frame.run.blueprint.classes)
+    return codec.loads(question.subject.answer, frame.run.blueprint.classes)
 
 
-def give_back(frame: Frame, question: StoredQuestion, error: Exception, args: Any = None) -> GraphInterrupt:
+def give_back(frame: Frame, question: StoredQuestion, error: Exception) -> GraphInterrupt:
     """Reopen a question whose answer the node's own class refused. The graph's caller gets `error`."""
-    frame.run.ledger.give_back(question, error, args)
+    frame.run.ledger.give_back(question, error)
     error.add_note(REFUSED_ANSWER)
     return pause_at(frame, question)
 
 
 def _shown(question: StoredQuestion) -> Any:
-    value = codec.loads_plain(codec.without_made_up_ids(question.value))
-    if question.kind == "approval":
-        value = {key: value[key] for key in ("action", "args" if value["args"] else "message")}
-    return as_json(value)
+    return as_json(question.subject.compared(codec.loads_plain(codec.without_made_up_ids(question.value))))
 
 
 def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:
@@ -138,9 +106,9 @@ def _tell_what_changed(frame: Frame, question: StoredQuestion) -> None:
     if (old := frame.run.ledger.take_outdated(question)) is None:
         return
     found = list(islice(changes(_shown(old.question), _shown(question)), _MAX_CHANGES)) or old.input_changes
-    if old.by_itself and old.question.unsteady:
+    if old.by_itself and old.question.replaces_unstable:
         raise unstable(frame, found)
-    question.changes, question.unsteady = [list(change) for change in found], old.by_itself
+    question.changes, question.replaces_unstable = [*found], old.by_itself
     question.reason = f"it is asked again because {_fields(found)} changed"
 
 
@@ -178,4 +146,6 @@ def raised_by_hand(frame: Frame, signal: NodeInterrupt | GraphInterrupt) -> Grap
             return pause_at(frame, question)
         frame.run.ledger.void(question, "its node now asks something else")
     policy = terms_in(frame.run).policy_for(value)
-    return pose(frame, new_question(frame.run, key, frame.path, "interrupt", encoded, policy), value)
+    return pose(
+        frame, new_question(frame.run, key, frame.path, Input(declared=declared_answers(frame)), encoded, policy), value
+    )

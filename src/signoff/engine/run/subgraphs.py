@@ -11,11 +11,12 @@ from signoff.engine.program import Program
 from signoff.engine.questions import asking
 from signoff.engine.records import CallRecord
 from signoff.engine.run.position import Place
+from signoff.errors import StorageError
 from signoff.model import ids, keys
 from signoff.model.control import Command, Overwrite
+from signoff.model.encoding import codec
 from signoff.model.questions import StoredQuestion
 from signoff.model.values import Change, as_json, leaves
-from signoff.storage.encoding import codec
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import Checkpoint
 
@@ -38,7 +39,7 @@ def digest(encoded: bytes) -> bytes:
 
 def _went_by(question: StoredQuestion, found: list[Change]) -> bool:
     """Whether a question's answer rests on input that has changed. A mere "Continue?" shows none of it."""
-    if question.is_approval or question.kind != "interrupt" or question.status != "answered":
+    if question.is_approval or not question.subject.is_interrupt or question.status != "answered":
         return question.approved
     if not isinstance(shown := codec.loads_plain(question.value), str) or any(map(str.isdigit, shown)):
         return True
@@ -73,6 +74,13 @@ class SubgraphCall:
         place = self._place._replace(input=self._input, contents=self._contents)
         if not place.saves or not (self._stateful or self._caller.may_have_run()):
             return Start(place)
+        try:
+            return (yield from self._stored_start(place))
+        except StorageError as error:
+            self._caller.pause.stop_with(error)
+            raise
+
+    def _stored_start(self, place: Place) -> Steps[Start]:
         db = self._thread.journal.db
         if (head := (yield io(db, self._own_head))) is None:
             return Start(place, (yield io(db, self._last_call)) if self._stateful else None)
@@ -82,7 +90,7 @@ class SubgraphCall:
         if self._voids_answers(head):
             before = self._thread.read(checkpoints.before_call, self._thread.id, head.ns, head.owner)
             return Start(place, (yield before) if self._stateful else None)
-        # Until somebody has answered, input that differs by itself is ignored, as in LangGraph.
+        # Until somebody has answered, input that differs by itself is ignored.
         return Start(place._replace(input=head.meta.get("input"), contents=head.meta.get("contents")), head, True)
 
     def _head_of(self, owner: str) -> Checkpoint | None:

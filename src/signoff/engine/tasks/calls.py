@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from signoff.engine import records
@@ -10,15 +10,17 @@ from signoff.engine.drivers import sync
 from signoff.engine.drivers.effects import Steps, wait_for
 from signoff.engine.frames import Frame, Run
 from signoff.engine.observe import streams
+from signoff.engine.observe.events import Update
 from signoff.engine.program import Work
-from signoff.engine.questions.settling import settle, settle_pause
-from signoff.engine.records import CallRecord
-from signoff.engine.tasks.attempts import run_cached, watched
+from signoff.engine.questions.settling import check_not_past_a_no, settle, settle_pause
+from signoff.engine.records import CallRecord, Mark
+from signoff.engine.tasks import arguments, recovery, restarts
+from signoff.engine.tasks.attempts import is_fault, run_cached, watched
 from signoff.engine.tasks.children import Child, TaskFuture
 from signoff.errors import GraphInterrupt
 from signoff.model import keys
+from signoff.model.encoding import codec
 from signoff.model.questions import NewEvent
-from signoff.storage.encoding import codec
 
 _ELDER_SECONDS = 0.5
 """How long a call's question waits to be listed after that of the call before it, which may be slow or ask none."""
@@ -45,6 +47,13 @@ def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = 
     yield run.thread.commit()
 
 
+def check_may_start(frame: Frame) -> None:
+    """A call that has raised or asked before is no new work, whatever has been decided since."""
+    ledger = frame.run.ledger
+    if keys.inside(frame.scope, keys.TRIED) not in ledger.records and not ledger.under(frame.scope):
+        check_not_past_a_no(frame.parent)
+
+
 def _stage_held_questions(frame: Frame) -> None:
     for question in frame.pause.release():
         frame.run.ledger.ask(question)
@@ -57,6 +66,7 @@ def execute(
     kwargs: Mapping[str, Any],
     record: CallRecord,
     events: Sequence[NewEvent] = (),
+    on_return: Callable[[], None] = lambda: None,
 ) -> Steps[tuple[Any, bool]]:
     """Make a call in its own frame and commit its result. Also says whether that came from the cache."""
     run, cached = frame.run, False
@@ -68,21 +78,27 @@ def execute(
         return value
 
     try:
-        yield run.thread.check_claim()
+        if frame.attempt.begun is None or run.journal.stop is not None:  # Else its commit has just checked the claim.
+            yield run.thread.check_claim()
         value = yield from watched(frame, work.name, args[0] if len(args) == 1 else args or kwargs, body())
     except GraphInterrupt:
+        recovery.note_known_end(frame)
         settle_pause(frame)
         if frame.pause.held and frame.pause.elder:
             yield from wait_for([frame.pause.elder], _ELDER_SECONDS)
             _stage_held_questions(frame)
         yield run.thread.commit()
         raise
-    except Exception:
+    except Exception as error:
+        if is_fault(frame, error) and run.journal.keeps:
+            run.ledger.record(keys.inside(frame.scope, keys.TRIED), Mark(run.journal.now()))
+        recovery.note_known_end(frame)
         run.ledger.note_outcome(frame.scope, failed=True)
         raise
     finally:
         _stage_held_questions(frame)
         frame.env.end()
+    on_return()
     if run.journal.keeps:
         writes = records.encode_writes(run.blueprint.layout, frame.attempt.sent) or None
         record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"), writes=writes)
@@ -94,18 +110,28 @@ def execute(
 
 
 def _replayed_or_run(frame: Frame, work: Work, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Steps[Any]:
-    if (record := recorded(frame)) is not None:
+    record, fresh = recorded(frame), CallRecord(head=frame.run.anchor.position.head.seq)
+    # Arguments that vary by themselves are the same call's. Those that an edit of the state has changed may not be.
+    if record is not None and (frame.hidden or record.head in (0, fresh.head)):
         return result_of(frame, record)
-    if frame.hidden or not frame.run.outlet.modes:
-        return (yield from execute(frame, work, args, kwargs, CallRecord()))[0]
+    if not frame.hidden and frame.run.journal.keeps:
+        described = arguments.describe(work.parameters, args, kwargs)
+        if record is not None and recovery.result_stands(frame, work.name, record, described):
+            return result_of(frame, record)
+        fresh = fresh._replace(arguments=[*map(list, described)], generation=record.generation + 1 if record else 0)
+        frame.attempt.begin_generation(fresh.generation)
+    check_may_start(frame)
+    restarts.check_tool_call(frame)
+    if frame.hidden or not frame.run.outlet.kinds:
+        return (yield from execute(frame, work, args, kwargs, fresh))[0]
     call_id = f"{frame.task_id}/{keys.within_task(frame.scope)}"
     streams.report_begun(frame, call_id, work.name, (args, dict(kwargs)))
     try:
-        value, cached = yield from execute(frame, work, args, kwargs, CallRecord())
+        value, cached = yield from execute(frame, work, args, kwargs, fresh)
     except Exception as error:
         streams.report_ended(frame, call_id, work.name, {}, error)
         raise
-    streams.report_update(frame.run, work.name, value, cached)
+    frame.run.emit(Update(work.name, value, cached))
     streams.report_ended(frame, call_id, work.name, value, None)
     return value
 

@@ -1,6 +1,7 @@
 """One task of a step: run its node, follow its edges, and keep how far it got."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -14,11 +15,11 @@ from signoff.engine.questions.settling import settle, settle_pause
 from signoff.engine.records import TaskRecord
 from signoff.engine.run.position import Written
 from signoff.engine.state import Values
-from signoff.engine.tasks import handlers
+from signoff.engine.tasks import handlers, restarts
 from signoff.engine.tasks.attempts import is_fault, run_cached, run_work, watched
 from signoff.engine.tasks.results import Target, as_list, read_input, read_result, read_route
 from signoff.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
-from signoff.model import keys
+from signoff.model import keys, messages
 from signoff.model.control import UNSET, Command
 from signoff.model.secrets import without_input
 
@@ -88,6 +89,8 @@ class Task(Written):
             raise
         except BaseException as error:
             self.error = error
+            if not isinstance(error, Exception | ParentCommand):
+                restarts.note_cut(frame.run.thread, frame.run.journal.now())
         finally:
             self.arrival = next(_arrivals)
             frame.env.end()
@@ -116,9 +119,9 @@ class Task(Written):
         run = self.frame.run
         if type(result) is dict and result.get(INTERRUPT):
             raise InvalidUpdateError(
-                f"Node {self.node.name!r} returned the pause of a graph that is LangGraph's or has a thread of its "
-                "own, so nobody would be asked. The step was not committed. Call signoff.install() before LangGraph "
-                "is imported, and call that graph without a thread_id."
+                f"Node {self.node.name!r} returned the pause of a graph that is another engine's or has a thread of "
+                "its own, so nobody would be asked. The step was not committed. Call signoff.install() before other "
+                "imports, and call that graph without a thread_id."
             )
         writes, gotos = read_result(run.blueprint, self.node, result)
         writes = self.frame.attempt.sent + writes
@@ -162,6 +165,10 @@ class Task(Written):
         failed = not (error is None or is_stop(error) or isinstance(error, ParentCommand))
         text = without_input(repr(error)) if failed else None
         if self.writes is not None:
+            if any(messages.without_ids(value) for _, value in self.writes):
+                # A reducer gives messages their ids, and would give the stored ones others at every read.
+                with suppress(Exception):  # The step raises it when it ends.
+                    self.frame.run.position.preview(self.writes)
             try:
                 self.encoded = records.encode_writes(self.frame.run.blueprint.layout, self.writes)
                 gotos, routes = self._encoded_targets()

@@ -4,25 +4,10 @@ import asyncio
 import time
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
-
+from signoff.engine import hooks
 from signoff.engine.frames import Frame
 from signoff.engine.program import Work
 from signoff.errors import NodeTimeoutError
-
-
-class _Progress(BaseCallbackHandler):
-    """Counts what LangChain reports from inside the work as progress."""
-
-    run_inline = True
-
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
-
-    def _beat(self, *_: Any, **__: Any) -> None:
-        self._frame.progress()
-
-    on_llm_new_token = on_llm_start = on_llm_end = on_chain_start = on_chain_end = on_tool_start = on_tool_end = _beat
 
 
 class Timer:
@@ -34,7 +19,7 @@ class Timer:
         self._since = {"run": 0.0, "idle": 0.0}
         frame.env.watch_progress(self._beat)
         if self._policy.idle_timeout is not None and self._policy.refresh_on == "auto" and frame.attempt.number == 1:
-            frame.env.add_handler(_Progress(frame))
+            hooks.plugged.watch_progress(frame)
 
     def _beat(self, heartbeat: bool) -> None:
         if heartbeat or self._policy.refresh_on == "auto":

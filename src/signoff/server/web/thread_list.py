@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
-from signoff.approvals.threads import summary_of
 from signoff.errors import SignoffError
 from signoff.model.threads import Standing
 from signoff.server.api import Name, Offset, Search
@@ -15,6 +14,8 @@ from signoff.server.services import Served, Services
 from signoff.server.web.filters import PAGE_SIZE, Typed
 from signoff.server.web.refusals import Alert, PageRoute, alert_of
 from signoff.server.web.rendering import render
+from signoff.server.web.stuck import advice_on
+from signoff.threads.reader import summary_of
 
 router = APIRouter(route_class=PageRoute)
 
@@ -42,14 +43,14 @@ def _page(
     status = "failed" if path == "/failed" else wanted.status
     found = services.threads.search(wanted.search, status, wanted.graph, PAGE_SIZE + 1, wanted.after)
     page = found[:PAGE_SIZE]
+    summaries = [(each.thread.nonce, summary_of(each)) for each in page]
     return render(
         request,
         "threads.html",
         path=path,
         wanted=wanted,
-        rows=[(each.thread.nonce, summary_of(each)) for each in page],
+        rows=[(nonce, summary, advice_on(services, summary)) for nonce, summary in summaries],
         graphs=sorted({each.thread.graph for each in page}.union(services.graphs)),
-        served=services.graphs,
         onward=wanted.after + PAGE_SIZE if len(found) > PAGE_SIZE else None,
         retried=retried,
     )

@@ -5,12 +5,13 @@ from functools import cache
 from typing import NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
-from signoff.model import rules
-from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.questions import NewEvent, StoredQuestion, rules
+from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import ThreadRow, ThreadStatus
 from signoff.storage.commit.claims import LEASE_MARGIN
 from signoff.storage.db.database import Database, Row, Tx
-from signoff.storage.tables import audit, checkpoints, questions, runs, threads
+from signoff.storage.tables import audit, checkpoints, outcomes, questions, runs, threads
+from signoff.storage.tables.outcomes import Outcome
 from signoff.storage.tables.threads import Failure
 
 Rule = Callable[[StoredQuestion, float], list[NewEvent]]
@@ -44,12 +45,15 @@ class Batch:
         self.changes: list[tuple[str, Rule, int]] = []
         """Rules to apply to questions as they stand in the transaction, each after so many of `events`."""
         self.events: list[Row] = []
+        self.outcomes: list[Outcome] = []
+        self.progress: tuple[int, Progress] | None = None
+        """If it ends a run that followed a decision: the round at which that began, and how it ended."""
         self.ending: Ending | None = None
         self.at = 0.0
         """When it was sealed."""
 
     def has_only_checkpoints(self) -> bool:
-        return not (self.events or self.records or self.dropped or self.changes or self.decided)
+        return not (self.events or self.records or self.dropped or self.changes or self.decided or self.outcomes)
 
 
 def lost(thread_id: str) -> ThreadBusy:
@@ -169,9 +173,14 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
         tx.run("DELETE FROM signoff_records WHERE thread_id = ? AND round = ?", (thread_id, round))
     if batch.decided:
         new = {question.id for question in batch.new}  # An edit may both ask one and change it.
-        questions.update(tx, [question for question in batch.decided if question.id not in new])
+        for question in (each for each in batch.decided if each.id not in new):
+            questions.update(tx, question)
     if batch.new:
         questions.insert(tx, batch.new)
+    if batch.outcomes:
+        outcomes.put(tx, batch.outcomes)
+    if batch.progress:
+        outcomes.end_run(tx, thread_id, *batch.progress)
     told = 0
     for question_id, rule, after in batch.changes:
         if after > told:
@@ -186,7 +195,7 @@ def _write_rows(tx: Tx, thread_id: str, batch: Batch, cancelled: bool) -> None:
 
 def _apply(tx: Tx, question_id: str, rule: Rule) -> None:
     if (question := questions.find(tx, question_id)) and (events := rule(question, tx.db.now())):
-        questions.update(tx, [question])
+        questions.update(tx, question)
         audit.record(tx, question.thread_id, question_id, events)
 
 

@@ -12,14 +12,17 @@ from itertools import chain, count
 
 from signoff.errors import SignoffError, StorageError, ThreadBusy, ThreadCancelled
 from signoff.model.questions import NewEvent, StoredQuestion
+from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import ThreadRow
 from signoff.storage.commit import batch, claims
 from signoff.storage.commit.batch import Batch, Ending, Rule
 from signoff.storage.db.database import Database, T
-from signoff.storage.tables import audit, checkpoints, questions
+from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
+from signoff.storage.tables.outcomes import Outcome
 
 _RECHECK_SECONDS = 0.05
+_PROGRESS: dict[str, Progress] = {"done": "finished", "failed": "failed"}
 
 
 def cancelled(thread_id: str) -> ThreadCancelled:
@@ -44,8 +47,6 @@ class Journal:
     ended = False
     owed = False
     """The run carries a decision, so if it stops short a worker must finish it."""
-    follows_decision = False
-    """The application is told when it finishes."""
     gave_way = False
     sealed_at = 0.0
     """The time of its last batch, which that one leaves on the thread if it releases the claim."""
@@ -80,14 +81,14 @@ class Journal:
     def ask(self, question: StoredQuestion) -> None:
         """Stage a new question. The caller holds `lock`."""
 
+    def outcomes(self, rows: Sequence[Outcome]) -> None:
+        """Stage what has come of decisions."""
+
     def decided(self, question: StoredQuestion, events: list[NewEvent]) -> None:
         """Stage a question that a rule changed before the claim was taken."""
 
     def change(self, question: StoredQuestion, rule: Rule) -> None:
         """Apply a rule to a question here, and again in the transaction, since the inbox may have moved it."""
-
-    def follow_decision(self) -> None:
-        self.follows_decision = True
 
     def owe(self) -> None:
         self.owed = True
@@ -124,7 +125,7 @@ class StoredJournal(Journal):
     keeps, claimed = True, False
 
     def __init__(self, db: Database, thread: ThreadRow, *, lazy: bool, owed: bool, by_worker: bool) -> None:
-        self._by_worker = by_worker
+        self._by_worker, self._follows_decision = by_worker, False
         self.db, self.thread, self.thread_id, self.lazy, self.blocks = db, thread, thread.thread_id, lazy, db.durable
         self.lock, self.now, self.owed = threading.RLock(), db.now, owed or thread.due_at is not None
         self.next_seq = count(((thread.fence + 1) << 32) + 1).__next__
@@ -177,6 +178,11 @@ class StoredJournal(Journal):
         self._open.new.append(question)
         self.audit(question.id, [questions.asked_event(question)])
 
+    def outcomes(self, rows: Sequence[Outcome]) -> None:
+        with self.lock:
+            self._open.outcomes += rows
+            self._follows_decision = self._follows_decision or bool(rows)
+
     def decided(self, question: StoredQuestion, events: list[NewEvent]) -> None:
         assert not self.claimed
         self._open.decided.append(question)
@@ -216,6 +222,8 @@ class StoredJournal(Journal):
             staged, self._open = self._open, Batch(self._open.number + 1)
         staged.ending, staged.at, self.ended = ending, self.now(), ending is not None
         staged.by_worker, self.sealed_at = self._by_worker, staged.at
+        if ending and self._follows_decision and ending.status in _PROGRESS:
+            staged.progress = threads.began(self.thread), _PROGRESS[ending.status]
         self._sealed.append(staged)
 
     def _send(self, staged: Batch) -> None:

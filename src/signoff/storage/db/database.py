@@ -1,18 +1,22 @@
-"""What the store asks of a SQL dialect. Statements are written once, with `?` for parameters.
+"""What the store asks of a SQL dialect. Statements are written once, with `:name` for parameters, or `?` for a few.
 
 `/*md5*/(text)` is the text on SQLite and its digest on PostgreSQL, whose indexes cannot hold long texts.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from signoff.errors import StorageError
-from signoff.model.takeover import Takeover
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = tuple[Any, ...]
+Params = Sequence[Any] | Mapping[str, Any]
+
+
+class Conflict(Exception):
+    """A transaction's guard found the database otherwise than it was read. Nothing of the transaction was written."""
 
 
 class Tx(ABC):
@@ -21,19 +25,29 @@ class Tx(ABC):
     db: "Database"
 
     @abstractmethod
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]: ...
+    def rows(self, sql: str, params: Params = ()) -> list[Row]: ...
+
+    def later(self, sql: str, params: Params = ()) -> Callable[[], list[Row]]:
+        """Begin a query, and return what waits for its rows. Queries that are begun together travel together."""
+        rows = self.rows(sql, params)
+        return lambda: rows
 
     @abstractmethod
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+    def count(self, sql: str, params: Params = ()) -> int:
         """Run a statement and say how many rows it changed."""
 
     @abstractmethod
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def run(self, sql: str, params: Params = ()) -> None:
         """Run a statement. It may travel with the next one, so its error may surface there."""
 
     @abstractmethod
-    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+    def many(self, sql: str, params: Sequence[Params]) -> None:
         """`run` once for each set of parameters."""
+
+    def require(self, sql: str, params: Params = ()) -> None:
+        """Run a statement that must change a row. If it does not, the transaction fails with `Conflict`."""
+        if not self.count(sql, params):
+            raise Conflict
 
     def announce(self, thread_id: str, graph: str) -> None:  # noqa: B027
         """Tell workers, as part of this transaction, that a thread is due. Workers that poll need no telling."""
@@ -55,8 +69,10 @@ class Database(ABC):
     token: str
     """Starts the holder's name in every claim made through this object."""
     closed = False
-    takeover: Takeover | None = None
-    """Set if it had LangGraph's tables when it was opened."""
+    is_old = False
+    """It has an older release's schema, and was opened only to be read."""
+    langgraph: Mapping[str, set[str]] = {}
+    """The columns of LangGraph's tables, if it had any when it was opened."""
     skew = 0.0
     """Seconds added to the clock, for tests."""
 
@@ -73,12 +89,12 @@ class Database(ABC):
         """Call `work` in one transaction, which is on disk when this returns."""
 
     @abstractmethod
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+    def write_one(self, sql: str, params: Params) -> int:
         """Commit one statement that is safe to repeat. Returns the number of rows that it changed."""
 
     @abstractmethod
-    def has_table(self, tx: Tx, *names: str) -> bool:
-        """Whether any of these tables exists."""
+    def is_set_up(self, tx: Tx) -> bool:
+        """Whether `signoff_meta` exists."""
 
     def lock_schema(self, tx: Tx) -> None:  # noqa: B027
         """Keep other processes from migrating until this transaction ends, if the transaction itself does not."""
@@ -102,6 +118,11 @@ class Database(ABC):
     def close(self) -> None: ...
 
     def failure(self, error: BaseException) -> StorageError:
+        if self.is_old and getattr(error, "sqlstate", None) in ("42P01", "42703"):  # No such table or column.
+            return StorageError(
+                f"The database {self.location} has an older release's schema, which lacks what this command reads. It "
+                "was left untouched. Use that release, or upgrade it by starting `signoff worker` or `signoff serve`."
+            )
         return StorageError(
             f"The database {self.location} failed: {str(error).strip()}. Whatever was committed before is kept. "
             "Mend the cause and try again; invoke(None) or a worker carries on an unfinished run."

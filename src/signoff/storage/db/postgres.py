@@ -3,27 +3,33 @@
 Behind a pooler, or on a borrowed pool, it keeps no state in a session, so transaction mode works.
 """
 
+import logging
 import os
+import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Concatenate
 
 from signoff.errors import StorageError, missing_extra
 from signoff.storage.commit import claims
 from signoff.storage.db import jobs, schema
-from signoff.storage.db.database import Database, P, Row, T, Tx
+from signoff.storage.db.database import Database, P, Params, Row, T, Tx
 
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
+
+    from signoff.storage.db.addresses import address_of, location_of
 except ImportError as error:
     raise missing_extra("postgres", error) from error
+
+logger = logging.getLogger("signoff.storage")
 
 LEASE_SECONDS = 15.0
 POOL_SIZE = 10
@@ -49,7 +55,8 @@ _BEGIN = f"BEGIN {_MODE}"
 
 @lru_cache(maxsize=512)
 def _template(sql: str) -> bytes:
-    return sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5").encode()
+    sql = sql.replace("%", "%%").replace("?", "%s").replace("/*md5*/", "md5")
+    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", sql).encode()
 
 
 class _OwnConnection(psycopg.Connection[Any]):
@@ -72,33 +79,41 @@ class _Session(Tx):
         self._pipeline: psycopg.Pipeline | None = None
         self.committing = False
 
-    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
+    def _execute(self, cursor: psycopg.Cursor[Row], sql: str, params: Params) -> psycopg.Cursor[Row]:
         # Results in binary are exact, whatever the server's `extra_float_digits`.
         return cursor.execute(_template(sql), params, prepare=None if self._own else False, binary=True)
 
-    def _change(self, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
-        if self._own and sum(len(param) for param in params if type(param) is bytes) < _KEPT_BYTES:
+    def _change(self, sql: str, params: Params) -> psycopg.Cursor[Row]:
+        if (
+            self._own
+            and sum(
+                len(param)
+                for param in (params.values() if isinstance(params, Mapping) else params)
+                if type(param) is bytes
+            )
+            < _KEPT_BYTES
+        ):
             return self._execute(self._own.cursor_for(sql), sql, params)
         return self._execute(psycopg.Cursor(self.connection), sql, params)
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+    def run(self, sql: str, params: Params = ()) -> None:
         self._change(sql, params)
 
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+    def rows(self, sql: str, params: Params = ()) -> list[Row]:
         return self._execute(psycopg.Cursor(self.connection, row_factory=tuple_row), sql, params).fetchall()
 
-    def count(self, sql: str, params: Sequence[Any] = ()) -> int:
+    def count(self, sql: str, params: Params = ()) -> int:
         cursor = self._change(sql, params)
         if self._pipeline is not None:
             self._pipeline.sync()
         return cursor.rowcount
 
-    def many(self, sql: str, params: Sequence[Sequence[Any]]) -> None:
+    def many(self, sql: str, params: Sequence[Params]) -> None:
         for one in params:
             self.run(sql, one)
 
     def announce(self, thread_id: str, graph: str) -> None:
-        jobs.defer(self.connection, thread_id, graph)
+        jobs.defer(self, thread_id, graph)
 
     def transact(self, work: Callable[[Tx], T]) -> T:
         # psycopg ends a pipeline with a Flush after the Sync. If that comes late, PgBouncer takes it for the start of
@@ -112,36 +127,13 @@ class _Session(Tx):
             self.connection.execute("COMMIT", prepare=False)
         return result
 
-    def commit_one(self, sql: str, params: Sequence[Any]) -> int:
+    def commit_one(self, sql: str, params: Params) -> int:
         return self.count(sql, params) if self._own else self.transact(lambda tx: tx.count(sql, params))
 
 
-def _conninfo(source: Any) -> str:
-    """How to connect to where a URL, connection or pool leads."""
-    if isinstance(source, str):
-        return make_conninfo(source)
-    if isinstance(source, psycopg.BaseConnection):
-        conninfo = make_conninfo(source.info.dsn, password=source.info.password or None)
-        if isinstance(source, psycopg.Connection):
-            with source.transaction(), source.cursor(row_factory=tuple_row) as cursor:
-                cursor.execute("SELECT setting FROM pg_settings WHERE name = 'search_path' AND source = 'session'")
-                for (path,) in cursor:
-                    options = f"{source.info.options} -c search_path={path.replace(', ', ',')}"
-                    conninfo = make_conninfo(conninfo, options=options)
-        return conninfo
-    if isinstance(source, ConnectionPool):
-        with source.connection() as connection:
-            return _conninfo(connection)
-    if isinstance(getattr(source, "conninfo", None), str):
-        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
-        return make_conninfo(source.conninfo, **{k: v for k, v in (source.kwargs or {}).items() if k in known})
-    raise TypeError(f"Give a postgresql:// URL, a psycopg connection or a pool made from a URL, not {type(source)}.")
-
-
-def _location(given: dict[str, Any]) -> str:
-    port, options = given.get("port"), given.get("options")
-    address = f"postgresql://{given.get('host', '')}{f':{port}' if port else ''}/{given.get('dbname', '')}"
-    return f"{address}?options={options}" if options else address
+def _conninfo(address: Callable[[], str]) -> str:
+    options = {"connect_timeout": _CONNECT_SECONDS, **conninfo_to_dict(address()), "client_encoding": "UTF8"}
+    return make_conninfo("", **options)
 
 
 class PostgresDatabase(Database):
@@ -163,12 +155,10 @@ class PostgresDatabase(Database):
     def __init__(self, source: Any, *, create: bool = True) -> None:
         self.location = "at that address"
         try:
-            given = conninfo_to_dict(_conninfo(source))
-            self.conninfo = make_conninfo(
-                "", **{"connect_timeout": _CONNECT_SECONDS, **given, "client_encoding": "UTF8"}
-            )
-            self.location = _location(given)
-            with psycopg.connect(self.conninfo, autocommit=True, prepare_threshold=None) as probe:
+            self.conninfo = partial(_conninfo, address_of(source))
+            """Gives the connection string as it is now."""
+            self.location = location_of(conninfo_to_dict(conninfo := self.conninfo()))
+            with psycopg.connect(conninfo, autocommit=True, prepare_threshold=None) as probe:
                 ((pid,),) = probe.execute("SELECT pg_backend_pid()")
                 self.pooled = pid != probe.info.backend_pid
                 """A pooler such as PgBouncer is in between, so LISTEN would hear nothing."""
@@ -190,7 +180,7 @@ class PostgresDatabase(Database):
             if not create:
                 self.read(schema.require)
             schema.migrate(self)
-            if not self.read(jobs.is_installed):
+            if not self.read(jobs.is_installed) and not self.is_old:
                 self._install_jobs()
         except BaseException:
             self.close()
@@ -242,7 +232,7 @@ class PostgresDatabase(Database):
     def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._use(lambda session: session.transact(lambda tx: work(tx, *args, **kwargs)))
 
-    def write_one(self, sql: str, params: Sequence[Any]) -> int:
+    def write_one(self, sql: str, params: Params) -> int:
         return self._use(lambda session: session.commit_one(sql, params))
 
     def _use(self, work: Callable[[_Session], T], again: bool = True) -> T:
@@ -277,10 +267,10 @@ class PostgresDatabase(Database):
         pool.check()
         return self._use(work, again=False)
 
-    def has_table(self, tx: Tx, *names: str) -> bool:
+    def is_set_up(self, tx: Tx) -> bool:
         # The catalogue and not to_regclass(), whose cache may not show a table made while this waited for the lock.
-        sql = "SELECT 1 FROM pg_tables WHERE tablename = ANY (?) AND schemaname = ANY (current_schemas(false))"
-        return bool(tx.rows(sql, ([*names],)))
+        sql = "SELECT 1 FROM pg_tables WHERE tablename = 'signoff_meta' AND schemaname = ANY (current_schemas(false))"
+        return bool(tx.rows(sql))
 
     def lock_schema(self, tx: Tx) -> None:
         tx.rows("SELECT pg_advisory_xact_lock(?)", (_SCHEMA_LOCK,))
@@ -322,11 +312,11 @@ def _renew(reference: weakref.ref[PostgresDatabase]) -> None:
     while (db := reference()) is not None and not db.closed:
         held = {holder: claim.thread_id for holder, claim in list(claims.local.items()) if holder.startswith(db.token)}
         if held:
-            with (
-                suppress(psycopg.Error),  # A run learns of a lost lease by itself, and this tries again soon.
-                psycopg.connect(db.conninfo, autocommit=True, prepare_threshold=None) as connection,
-            ):
-                _Session(db, connection).commit_one(_RENEW, (db.lease(), [*held.values()], [*held]))
+            try:
+                with psycopg.connect(db.conninfo(), autocommit=True, prepare_threshold=None) as connection:
+                    _Session(db, connection).commit_one(_RENEW, (db.lease(), [*held.values()], [*held]))
+            except Exception as error:  # A run learns of a lost lease by itself, and this tries again soon.
+                logger.warning("Could not renew the leases on %d thread(s) in %s: %s", len(held), db.location, error)
         del db
         time.sleep(_RENEW_SECONDS)
 

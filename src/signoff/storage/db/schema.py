@@ -5,15 +5,28 @@ the dialect's `ddl`; a statement that starts with `{postgres}` is left out on SQ
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from signoff.errors import StorageError
-from signoff.model import takeover
+from signoff.storage.db import upgrades
 from signoff.storage.db.database import Database, Tx
-from signoff.storage.tables import questions
+from signoff.storage.langgraph.source import survey
 
-_QUESTIONS_INDEXED = 5
-"""The last version that added a column or table which is worked out from the questions' bodies."""
+may_upgrade: ContextVar[bool] = ContextVar("signoff_may_upgrade", default=True)
+"""False while a command runs that only reads: the release that uses the database would refuse a newer schema."""
+
+
+@contextmanager
+def left_as_it_is() -> Iterator[None]:
+    """Databases that are opened inside this keep their schema."""
+    token = may_upgrade.set(False)
+    try:
+        yield
+    finally:
+        may_upgrade.reset(token)
 
 
 @cache
@@ -41,7 +54,7 @@ def set_meta(tx: Tx, key: str, value: str) -> None:
 
 def version(tx: Tx) -> int:
     """The stored version. One that is newer than this code is refused."""
-    found = int(get_meta(tx, "version") or 0) if tx.db.has_table(tx, "signoff_meta") else 0
+    found = int(get_meta(tx, "version") or 0) if tx.db.is_set_up(tx) else 0
     if found > len(migrations()):
         raise StorageError(
             f"The database {tx.db.location} has schema version {found}, newer than the {len(migrations())} that this "
@@ -50,22 +63,26 @@ def version(tx: Tx) -> int:
     return found
 
 
-def _has_langgraphs(tx: Tx) -> bool:
-    return tx.db.has_table(tx, "writes", "checkpoint_writes", "store_migrations")
-
-
 def require(tx: Tx) -> None:
-    if not version(tx) and not _has_langgraphs(tx):
+    if not version(tx) and not survey(tx):
         raise StorageError(
             f"The database {tx.db.location} holds no signoff data. It was left untouched. Check its name."
         )
 
 
-def migrate(db: Database) -> None:
-    if db.read(version) < len(migrations()):
+def is_old(tx: Tx) -> bool:
+    return 0 < version(tx) < len(migrations())
+
+
+def migrate(db: Database, *, is_copy: bool = False) -> None:
+    if (found := db.read(version)) == len(migrations()):
+        db.is_old = False
+    elif found and not (is_copy or may_upgrade.get()):
+        db.is_old = True
+    else:
         db.write(_upgrade)
-    if db.durable and db.read(_has_langgraphs):
-        db.takeover = takeover.takeover_of(db)
+    if db.durable:
+        db.langgraph = db.read(survey)
 
 
 def _upgrade(tx: Tx) -> None:
@@ -75,6 +92,6 @@ def _upgrade(tx: Tx) -> None:
     for statement in [meta, *(statement for migration in migrations()[done:] for statement in migration)]:
         if not (sql := statement.format_map(tx.db.ddl).strip()).startswith("--"):
             tx.run(sql)
-    if 0 < done < _QUESTIONS_INDEXED:
-        questions.index_all(tx)
+    if 0 < done < 6:
+        upgrades.to_schema_6(tx)
     set_meta(tx, "version", str(len(migrations())))

@@ -6,11 +6,13 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from signoff.errors import UnknownQuestion
-from signoff.model import rules
 from signoff.model.people import Actor, principals
-from signoff.model.questions import Role, StoredQuestion
+from signoff.model.questions import StoredQuestion, rules
+from signoff.model.questions.bodies import from_body
+from signoff.model.questions.views import Role
+from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Row, Tx
-from signoff.storage.tables import question_index, questions
+from signoff.storage.tables import question_index, questions, threads
 from signoff.storage.tables.question_index import requester, voter
 
 
@@ -18,18 +20,32 @@ def unknown(question_id: str) -> UnknownQuestion:
     return UnknownQuestion(f"There is no question {question_id!r:.80}. Nothing was changed. Check the id in the inbox.")
 
 
-def resolve(tx: Tx, prefix: str) -> StoredQuestion:
+class Found(NamedTuple):
+    question: StoredQuestion
+    body: bytes
+    thread: ThreadRow
+
+
+def find(tx: Tx, prefix: str) -> Found:
     """The one question whose id is, or starts with, `prefix`."""
     prefix = str(prefix).strip().lower()
     if not prefix or prefix.strip("0123456789abcdef"):
         raise unknown(prefix)
-    found = questions.select(tx, "id >= ? AND id <= ? ORDER BY id LIMIT 5", prefix, prefix.ljust(32, "f"))
-    if len(found) > 1:
-        ids = ", ".join(question.id for question in found)
+    rows = tx.rows(
+        f"SELECT id, body, t.* FROM signoff_questions q JOIN (SELECT {threads.COLUMNS} FROM signoff_threads) t"
+        " ON t.thread_id = q.thread_id WHERE id >= ? AND id <= ? ORDER BY id LIMIT 5",
+        (prefix, prefix.ljust(32, "f")),
+    )
+    if len(rows) > 1:
+        ids = ", ".join(row[0] for row in rows)
         raise UnknownQuestion(f"Several questions start with {prefix!r}: {ids}. Nothing was changed. Give more digits.")
-    if not found:
+    if not rows:
         raise unknown(prefix)
-    return found[0]
+    return Found(from_body(rows[0][1]), rows[0][1], ThreadRow._make(rows[0][2:]))
+
+
+def resolve(tx: Tx, prefix: str) -> StoredQuestion:
+    return find(tx, prefix).question
 
 
 class Wanted(NamedTuple):
@@ -41,6 +57,11 @@ class Wanted(NamedTuple):
     search: str | None = None
     role: Role = "decider"
     """With an actor, for open questions: those that wait for them, that they have voted on, or that they asked for."""
+    since: float | None = None
+    until: float | None = None
+    """For closed questions: when they closed, in seconds since the epoch, up to but not including `until`."""
+    decided_by: str | None = None
+    """For closed questions: somebody whose vote or answer stood at the end, or who cancelled them."""
 
 
 class _Source(NamedTuple):
@@ -117,7 +138,11 @@ def _is_wanted(question: StoredQuestion, wanted: Wanted, now: float) -> bool:
         return actor.name == question.policy.requester or rules.is_approver(question, actor, now)
     if wanted.role == "decider":
         return rules.waits_for(question, actor, now)
-    is_theirs = rules.has_voted(question, actor) if wanted.role == "voter" else actor.name == question.policy.requester
+    is_theirs = (
+        question.last_vote(actor.name) is not None
+        if wanted.role == "voter"
+        else actor.name == question.policy.requester
+    )
     return is_theirs and rules.may_see(question, actor, now)
 
 
@@ -128,7 +153,7 @@ def _paged(
     found: list[StoredQuestion] = []
     while len(found) < limit:
         rows = _scan(tx, wanted, sources, where, (*edge, *params), order, limit)
-        asked = (questions.from_body(row[-1]) for row in rows)
+        asked = (from_body(row[-1]) for row in rows)
         found += [question for question in asked if _is_wanted(question, wanted, tx.db.now())]
         if len(rows) < limit:
             break
@@ -160,7 +185,7 @@ def pending(tx: Tx, wanted: Wanted, limit: int, after: str | None, by_deadline: 
 
 def count_pending(tx: Tx, wanted: Wanted, most: int) -> int:
     """How many questions `pending` has, counting no further than `most`."""
-    if wanted.role != "decider":
+    if wanted.role != "decider" or wanted.thread_id is not None:  # A thread's index says nothing of who may see them.
         return len(pending(tx, wanted, most, None))
     now, actor = tx.db.now(), wanted.actor
     own = _by_principal("audience", [voter(actor.name), requester(actor.name)] if actor else ())
@@ -169,9 +194,28 @@ def count_pending(tx: Tx, wanted: Wanted, most: int) -> int:
     return min(most, len({*rows} - theirs))
 
 
+# The trail has no index by question, so each event is found by its thread.
+_DECIDED_BY = """EXISTS (
+    SELECT 1 FROM signoff_events e
+    WHERE e.thread_id = q.thread_id AND e.question_id = q.id AND lower(e.actor) = lower(?) AND (
+        q.status = 'answered' AND e.kind IN ('voted', 'approved', 'rejected', 'answered', 'replaced')
+        OR q.status = 'cancelled' AND e.kind = 'cancelled'
+    ) AND NOT EXISTS (
+        SELECT 1 FROM signoff_events later
+        WHERE later.thread_id = e.thread_id AND later.n > e.n AND later.question_id = e.question_id
+        AND later.kind IN ('edited', 'reopened', 'replaced')
+    )
+)"""
+
+
 def closed(tx: Tx, wanted: Wanted, limit: int, after: str | None) -> list[StoredQuestion]:
     """Questions that have ended, latest first; with an actor, those that were open to them or that they asked for."""
     number, _, closed_at = _position(tx, after) if after else (0, None, None)
     edge = (tx.db.now() + 1e9 if closed_at is None else closed_at, number)
-    where = "({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL"
-    return _paged(tx, wanted, _closed_sources(wanted), where, edge, "{t}.closed_at DESC, {t}.n DESC", limit)
+    if wanted.until is not None:
+        edge = min(edge, (wanted.until, 0))
+    terms = {"{t}.closed_at >= ?": wanted.since, _DECIDED_BY: wanted.decided_by}
+    terms = {term: value for term, value in terms.items() if value is not None}
+    where = " AND ".join(["({t}.closed_at, {t}.n) < (?, ?) AND {t}.closed_at IS NOT NULL", *terms])
+    order = "{t}.closed_at DESC, {t}.n DESC"
+    return _paged(tx, wanted, _closed_sources(wanted), where, edge, order, limit, *terms.values())

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from signoff.model.questions.bodies import from_body
 from signoff.storage.db.database import Tx
-from signoff.storage.tables import questions
 
 RECENT_SECONDS = 86_400
 RECENT_ROWS = 10_000
@@ -18,7 +18,7 @@ def backlog(tx: Tx) -> dict[str, tuple[int, float]]:
         " JOIN signoff_questions q ON q.n = oldest",
         (now,),
     )
-    return {graph: (count, max(0.0, now - questions.from_body(body).asked_at)) for graph, count, body in rows}
+    return {graph: (count, max(0.0, now - from_body(body).asked_at)) for graph, count, body in rows}
 
 
 def recent_waits(tx: Tx) -> dict[str, list[float]]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from signoff.errors import ThreadBusy, UnknownThread
+from signoff.model.encoding import codec
+from signoff.model.encoding.fields import as_map, from_stored
 from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Tx
-from signoff.storage.encoding import codec
 
 COLUMNS = ", ".join(ThreadRow._fields)
 _FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
@@ -27,11 +28,11 @@ class Failure(NamedTuple):
     """The file, line and function of the user's code where it came from."""
 
     def encoded(self) -> bytes:
-        return codec.pack(list(self))
+        return codec.pack(as_map(self))
 
 
 def failure_of(thread: ThreadRow) -> Failure | None:
-    return None if thread.failure is None else Failure(*codec.unpack(thread.failure))
+    return None if thread.failure is None else from_stored(Failure, codec.unpack(thread.failure))
 
 
 def replaceable_answers(thread: ThreadRow) -> list[str]:
@@ -59,6 +60,20 @@ def settings_of(thread: ThreadRow) -> dict[str, Any]:
     return {} if thread.settings is None else dict(codec.unpack(thread.settings))
 
 
+def began(thread: ThreadRow) -> int:
+    """The round from which its latest run's steps count."""
+    return int(settings_of(thread).get("began", 0))
+
+
+def endings(thread: ThreadRow) -> list[list[Any]]:
+    """How its latest runs ended, oldest first: the number at which each began, its status and its error."""
+    settings = settings_of(thread)
+    if not thread.fence or thread.due_at is not None or thread.status not in ("done", "failed", "cancelled"):
+        return list(settings.get("ended", []))
+    failure = failure_of(thread) if thread.status == "failed" else None
+    return [*settings.get("ended", []), [settings.get("began", 0), thread.status, failure and failure.error]]
+
+
 def find(tx: Tx, thread_id: str) -> ThreadRow | None:
     rows = tx.rows(_FIND, (thread_id,))
     return ThreadRow._make(rows[0]) if rows else None
@@ -82,6 +97,19 @@ def touch(tx: Tx, thread_id: str) -> None:
     """Record a change made without the claim."""
     sql = "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = ? WHERE thread_id = ?"
     tx.run(sql, (tx.db.now(), thread_id))
+
+
+def lock_if_as_seen(tx: Tx, seen: ThreadRow) -> None:
+    """Lock a thread, and fail the transaction if it has begun or ended a run since it was read."""
+    tx.require(
+        "UPDATE signoff_threads SET stamp = stamp + 1, updated_at = :now WHERE thread_id = :thread_id"
+        " AND nonce = :nonce AND fence = :fence AND status = :status AND (due_at IS NULL) = :is_at_rest",
+        seen._asdict() | {"now": tx.db.now(), "is_at_rest": seen.due_at is None},
+    )
+
+
+def mark_done(tx: Tx, thread_id: str) -> None:
+    tx.run("UPDATE signoff_threads SET status = 'done' WHERE thread_id = ?", (thread_id,))
 
 
 def mark_cancelled(tx: Tx, thread_id: str) -> None:
@@ -149,8 +177,9 @@ def ids_of(tx: Tx, graphs: Sequence[str], after: str, limit: int) -> list[str]:
 def move(tx: Tx, thread: ThreadRow, graph: str, settings: dict[str, Any], failure: Failure | None) -> None:
     """Hand a locked thread to other code. A holder that has stalled loses it, and workers look at it again."""
     tx.run(
-        "UPDATE signoff_threads SET graph = ?, settings = ?, failure = ?, holder = NULL, lease_until = NULL,"
-        " stamp = stamp + 1 WHERE thread_id = ?",
+        "UPDATE signoff_threads SET graph = ?, settings = ?, failure = ?, lease_until = NULL,"
+        # The thread still shows that its run died, under a holder that is nobody.
+        " holder = CASE WHEN holder IS NOT NULL THEN 'gone:0' END, stamp = stamp + 1 WHERE thread_id = ?",
         (graph, codec.pack(settings), failure and failure.encoded(), thread.thread_id),
     )
     tx.run("DELETE FROM signoff_stuck WHERE thread_id = ?", (thread.thread_id,))

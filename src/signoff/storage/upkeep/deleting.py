@@ -4,21 +4,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from signoff.errors import UnknownThread
+from signoff.errors import StorageError, UnknownThread
 from signoff.model.questions import NewEvent
 from signoff.storage import decisions
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
+from signoff.storage.langgraph import ledger
 from signoff.storage.tables import audit, notices, questions, runs, threads
 
 
 def remove_rows(tx: Tx, thread_id: str) -> None:
     """Remove a locked thread's rows, all but the audit trail."""
-    if tx.db.takeover:
-        tx.db.takeover.note_deleted(tx, thread_id)
+    ledger.note_deleted(tx, thread_id)
     decisions.close_pending(tx, thread_id, "its thread was deleted", None)
     questions.delete_on(tx, thread_id)
-    for table in ("checkpoints", "records", "threads", "served_threads", "runs", "stuck"):
+    for table in ("checkpoints", "records", "threads", "served_threads", "runs", "stuck", "outcomes", "thread_search"):
         tx.run(f"DELETE FROM signoff_{table} WHERE thread_id = ?", (thread_id,))
 
 
@@ -42,12 +42,12 @@ def delete_thread(db: Database, thread_id: str) -> None:
 
 def _erase(tx: Tx, thread_ids: Sequence[str], actor: str) -> None:
     for thread_id in thread_ids:
-        was_langgraphs = tx.db.takeover and tx.db.takeover.erase(tx, thread_id)
+        was_langgraphs = ledger.erase(tx, thread_id)
         if not was_langgraphs and runs.find(tx, thread_id) is None and not audit.has_any(tx, thread_id):
             raise UnknownThread(f"There is no thread {thread_id!r:.80}, nor a trail of one. Nothing was erased.")
         delete(tx, thread_id)
         # The events go first: that waits for a notifier that is making notices of them.
-        audit.delete_on(tx, thread_id, NewEvent("erased", actor, {}))
+        audit.delete_on(tx, thread_id, NewEvent("erasing", actor, {}))
         notices.delete_on(tx, thread_id)
 
 
@@ -56,4 +56,11 @@ def erase(db: Database, thread_ids: Sequence[str], actor: str) -> None:
     for thread_id in thread_ids:
         _make_way(db, thread_id)
     db.write(_erase, sorted(set(thread_ids)), actor)
-    db.wipe_free_space()
+    try:
+        db.wipe_free_space()
+        db.write(audit.finish_erasing, thread_ids)
+    except StorageError as error:
+        raise StorageError(
+            f"The threads are deleted, but copies of their content may remain in the file, so they are not erased yet. "
+            f"Mend the cause and erase them again. {error}"
+        ) from error
