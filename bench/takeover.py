@@ -2,6 +2,7 @@
 
 import resource
 import sys
+import time
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -52,28 +53,30 @@ def _peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def bring(db: str, count: int) -> tuple[float, int]:
-    """Seconds, and the most memory that the process has held, in bytes."""
+def bring(db: str, count: int) -> tuple[float, float, int]:
+    """Seconds, the process's CPU seconds, and the most memory that the process has held, in bytes."""
     from signoff.storage.langgraph.source import open_source
     from signoff.takeover.bulk import Import
 
     with open_source(db) as source, open_saver(db) as saver:
         graph, totals = _graph("signoff", saver), Counter[tuple[str, int]]()
         outcomes = Import(source, saver).threads([graph])
+        started = time.process_time()
         seconds = timed(totals.update, ((outcome.status, outcome.questions) for outcome in outcomes))
+        cpu = time.process_time() - started
         expect(totals == {("imported", 1): count}, "every thread comes over with its question")
         state = graph.get_state({"configurable": {"thread_id": "chat-0"}})
         expect(len(state.values["messages"]) == 2 * _TURNS - 1, "a chat keeps its messages")
-    return seconds, _peak_memory()
+    return seconds, cpu, _peak_memory()
 
 
 def _table(title: str, place: Place, effort: Effort) -> Table:
-    table = Table(title, "time", "a thread", "peak memory")
+    table = Table(title, "time", "CPU time", "peak memory")
     for count in (effort.size(1000, 3), effort.size(10_000, 30)):
         with place() as db:
             fresh(fill, db, count)
-            seconds, memory = fresh(bring, db, count)
-        table.add(f"{count:,} threads", duration(seconds), duration(seconds / count), f"{memory / 1e6:.0f} MB")
+            seconds, cpu, memory = fresh(bring, db, count)
+        table.add(f"{count:,} threads", duration(seconds), duration(cpu), f"{memory / 1e6:.0f} MB")
     return table
 
 

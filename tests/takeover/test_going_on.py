@@ -17,8 +17,8 @@ import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.tools import tool
 
-from signoff import Inbox, Worker
-from signoff.errors import AlreadyDecided
+from signoff import Choice, Inbox, Worker
+from signoff.errors import AlreadyDecided, InvalidAnswer
 from tests.takeover.kit import State, T, chain, langgraphs_rows, sql, writes_table
 
 
@@ -188,6 +188,59 @@ def test_one_of_langchains_review_requests_comes_over_as_an_approval(on):
         graph.get_state(T)
         assert Inbox(graph.checkpointer).approve(question.id, actor="ana").actions[0].name == "refund"
         assert graph.invoke(None, T)["out"] == {"decisions": [{"type": "approve"}]}
+
+
+def test_a_waiting_review_is_bound_to_its_calls_so_each_is_decided_and_reported_by_itself(on):
+    paid = []
+
+    @tool
+    def refund(amount: int) -> str:
+        """Refund an order."""
+        paid.append(amount)
+        return "refunded"
+
+    def build(lib, saver):
+        def review(state):
+            asked = [{"name": call["name"], "args": call["args"]} for call in state["messages"][-1].tool_calls]
+            configs = [{"action_name": "refund", "allowed_decisions": ["approve", "edit", "reject"]}]
+            lib.interrupt({"action_requests": asked, "review_configs": configs})
+
+        builder = lib.StateGraph(lib.MessagesState).add_sequence([review, ("tools", lib.ToolNode([refund]))])
+        return builder.add_edge(lib.START, "review").compile(saver)
+
+    calls = [{"id": f"call-{amount}", "name": "refund", "args": {"amount": amount}} for amount in (5, 7)]
+    with on("langgraph", build) as (graph, _):
+        (old,) = graph.invoke({"messages": ["Refund both.", AIMessage("", tool_calls=calls)]}, T)["__interrupt__"]
+    with on("signoff", build) as (graph, _):
+        graph.get_state(T)
+        inbox = Inbox(graph.checkpointer)
+        assert "Refund both." in inbox.get(old.id).context
+        with pytest.raises(InvalidAnswer):
+            inbox.decide(old.id, [Choice("approve", args={"amount": "all"}), Choice("reject")], actor="ana")
+        inbox.decide(old.id, [Choice("approve"), Choice("reject")], actor="ana")
+        graph.invoke(None, T)
+        assert [action.outcome for action in inbox.get(old.id).view.actions] == ["carried_out", "not_carried_out"]
+    assert paid == [5]
+
+
+def test_an_old_question_takes_the_declared_yes_and_an_earlier_runs_answer_keeps_its_outcome(on):
+    def build(lib, saver):
+        def review(state):
+            return {"log": [lib.interrupt("ok?")]}
+
+        builder = lib.StateGraph(State).add_node("inner", chain(lib, review).compile())
+        return builder.add_edge(lib.START, "inner").compile(saver)
+
+    with on("langgraph", build) as (graph, lib):
+        for given in ({}, lib.Command(resume="first"), {}):
+            graph.invoke(given, T)
+    with on("signoff", build) as (graph, _):
+        graph, inbox = graph.with_policy(answers={"inner|review": {"yes": "go"}}), Inbox(graph.checkpointer)
+        (question,) = graph.get_state(T).interrupts
+        (earlier,) = inbox.decided()
+        inbox.approve(question.id, actor="ana")
+        assert graph.invoke(None, T)["log"][-1] == "go"
+        assert [inbox.get(id).view.outcome for id in (earlier.id, question.id)] == ["went_on", "finished"]
 
 
 def test_a_subgraph_that_keeps_its_state_remembers_and_resumes(on):

@@ -27,6 +27,7 @@ from signoff.storage.langgraph.tables import Saved
 from signoff.storage.langgraph.values import Decoder, Unreadable
 from signoff.storage.tables import checkpoints
 from signoff.storage.tables.checkpoints import META, Checkpoint
+from signoff.storage.tables.outcomes import Outcome
 from signoff.storage.tables.threads import Failure
 from signoff.store import base as _store  # noqa: F401 - A state may hold its items, and a class is never imported.
 from signoff.takeover import ids
@@ -124,7 +125,9 @@ class Conversion:
             raise Unreadable("it has no checkpoint of its top-level graph")
         head = top[-1]
         self._batch.ending, self._batch.at = self._ending(self._points[head.id][0]), self._history[-1].at
-        settings = {"configurable": _user_metadata(head), "began": self._began(head), **about_code(self._root)}
+        began = self._began(head)
+        self._batch.progress = (began, "failed") if self._batch.ending.failure else None
+        settings = {"configurable": _user_metadata(head), "began": began, **about_code(self._root)}
         places = {
             str(id): [point.ns, own_ids.checkpoint_id(self._thread.nonce, point.seq)]
             for id, (point, _) in self._points.items()
@@ -223,7 +226,9 @@ class Conversion:
     def _ask(self, asked: Asked, call: _Call, point: Checkpoint) -> None:
         blueprint, declared = call.program.blueprint if call.program else None, call.answers.get(asked.path[-1], {})
         asker = Asker(blueprint, call.terms, declared, partial(self._values, point))
-        self._batch.new.append(stored_question(asked, asker, self._thread, point, self._now))
+        self._batch.new.append(question := stored_question(asked, asker, self._thread, point, self._now))
+        if question.is_decided:  # LangGraph stores an answer with the task that has taken it.
+            self._batch.outcomes.append(Outcome.of(question, point.at, progress="went_on"))
 
     def _values(self, point: Checkpoint) -> Values:
         return {key: codec.loads(blob, self._decoder.classes) for key, blob in point.blobs.items() if key != META}
