@@ -158,7 +158,7 @@ def test_a_run_costs_one_statement_more_with_langgraphs_tables_and_none_without(
             graph.invoke({}, T)
             monkeypatch.setattr(db, "read", lambda *args, read=db.read: made.append(args[0].__module__) or read(*args))
             graph.invoke({}, T)
-            return sum("langgraph_tables" in module for module in made)
+            return sum("storage.langgraph" in module for module in made)
 
     assert reads() == 0
     with on("langgraph", shop.notes):
