@@ -9,6 +9,7 @@ import decimal
 import enum
 import re
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypedDict
 
@@ -171,6 +172,47 @@ def test_a_tool_goes_on_in_an_agent_of_its_own_that_the_graph_does_not_name(on, 
         assert asked(graph) == [["Ana", "draft"]]
         assert driver.invoke(graph, lib.Command(resume="yes"), T)["messages"][-1].content == "Ana draft yes"
     assert ran == ["draft"]
+
+
+@pytest.mark.parametrize("in_subgraph", [False, True])
+def test_a_no_reaches_the_tool_that_asked_on_langgraph(on, in_subgraph):
+    def build(lib, saver):
+        @tool
+        def pay() -> str:
+            """Ask before paying."""
+            return "paid" if lib.interrupt("Pay?") == "yes" else "not paid"
+
+        builder = lib.StateGraph(lib.MessagesState).add_node("tools", lib.ToolNode([pay])).add_edge(lib.START, "tools")
+        if in_subgraph:
+            builder = lib.StateGraph(lib.MessagesState).add_node("agent", builder.compile())
+            builder.add_edge(lib.START, "agent")
+        return builder.compile(saver)
+
+    with on("langgraph", build) as (graph, _):
+        graph.invoke({"messages": [AIMessage("", tool_calls=[{"id": "a", "name": "pay", "args": {}}])]}, T)
+    with on("signoff", build) as (graph, lib):
+        assert graph.invoke(lib.Command(resume="no"), T)["messages"][-1].content == "not paid"
+
+
+def test_a_no_is_reached_past_a_task_that_failed_on_langgraph(on):
+    def build(lib, saver):
+        @lib.task
+        def look_up():
+            raise LookupError
+
+        def review(state):
+            with suppress(LookupError):
+                look_up().result()
+            return {"out": lib.interrupt("Pay anyway?")}
+
+        return chain(lib, review).compile(saver)
+
+    with on("langgraph", build) as (graph, _):
+        with suppress(LookupError):
+            graph.invoke({}, T)
+        assert asked(graph) == ["Pay anyway?"]
+    with on("signoff", build) as (graph, lib):
+        assert graph.invoke(lib.Command(resume="no"), T)["out"] == "no"
 
 
 def test_one_of_langchains_review_requests_comes_over_as_an_approval(on):

@@ -349,11 +349,11 @@ class _ToolCall(_Call):
     def under_way(self, input: Any) -> Iterator[list[Any]]:
         """Put the tool's result in the list."""
         frame, output, outer = self._frame, list[Any](), PASSED.get()
-        # A tool that had begun before the pause may be what asks. Schema 5 has no record of which had.
+        # A tool that had begun before the pause may be what asks. Schema 5 and LangGraph have no record of which had.
         may_be_new = frame.run.ledger.follows_decision and threads.settings_of(frame.run.thread.found.thread).get(
             "began"
         )
-        if may_be_new and self._replies.is_new(self._request):
+        if may_be_new and not frame.is_imported and self._replies.is_new(self._request):
             check_not_past_a_no(frame)
         passed: list[tuple[Any, str]] = []
         token, marked, sent = PASSED.set(passed), _in_tool.set((frame, id(input))), len(frame.attempt.sent)

@@ -75,7 +75,7 @@ class Replies:
         self._requests: list[Request] = []
         self._lock, self._committed_before = threading.Lock(), len(committed)
         self._committed = len(committed)
-        self.has_fresh = False
+        self.has_fresh = self.has_asked_model = False
 
     def drop_unless(self, stands: Callable[[bytes], bool]) -> None:
         """For a retry: a model's reply from before the pause may be why the code failed, and is asked for afresh."""
@@ -90,6 +90,7 @@ class Replies:
                 self._unused.remove(place)
                 request.body, request.is_committed = self._stored[place].body, place < self._committed_before
             self.has_fresh |= request.body is None
+            self.has_asked_model |= request.body is None and request.method != TOOL
             for other in self._requests if request.body is None else ():
                 if other.callee is not request.callee and (not other.ended or other.thread != request.thread):
                     other.raced = request.raced = True

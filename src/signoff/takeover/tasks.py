@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-from signoff.engine.records import CallRecord, EncodedTargets, FailureRecord, Record, TaskRecord
+from signoff.engine.records import CallRecord, EncodedTargets, FailureRecord, Mark, Record, TaskRecord
 from signoff.model import ids as own_ids
 from signoff.model import keys
 from signoff.model.control import Interrupt
@@ -76,16 +76,18 @@ class Progress:
                 routes.append([(send := decoder.load(write.value)).node, codec.dumps(send.arg)])
         return TaskRecord(state_writes(decoder, self.last.writes), [], routes, bool(self.last.prefix))
 
-    def records(self, decoder: Decoder) -> Iterator[tuple[str, Record]]:
+    def records(self, decoder: Decoder, at: float) -> Iterator[tuple[str, Record]]:
         if not self.prefix and (record := self.record(decoder)):
             yield self.scope, record
         if self.is_finished:
             return
+        if not keys.is_task(self.scope) and self.find(ERROR):
+            yield keys.inside(self.scope, keys.TRIED), Mark(at)
         if self.last is not self and (failed := self.find(ERROR)):
             failure = FailureRecord("builtins:Exception", str(decoder.load(failed.value)))
             yield keys.inside(self.scope, keys.HANDLING), failure
         for each in self.inside:
-            yield from each.records(decoder)
+            yield from each.records(decoder, at)
 
 
 def interrupts_in(decoder: Decoder, writes: Iterable[Write]) -> list[Interrupt]:

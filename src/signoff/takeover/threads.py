@@ -195,7 +195,7 @@ class Conversion:
                 self._add_breakpoint(call, point)
         for task in tasks.all:
             self._add_task(saved, task, _Caller(task, call, point, live))
-            for key, kept in () if saved.id in self._ended else task.records(self._decoder):
+            for key, kept in () if saved.id in self._ended else task.records(self._decoder, saved.at):
                 self._batch.records[keys.top_round(key), key] = records.encode(kept)
 
     def _parent_of(self, saved: Saved) -> tuple[Checkpoint | None, list[Progress]]:

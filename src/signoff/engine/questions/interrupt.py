@@ -87,10 +87,10 @@ def _still_holds(
     if frame.is_imported and as_json(codec.loads_plain(question.value)) == as_json(codec.loads_plain(encoded)):
         return True  # LangGraph kept a tuple as a list, for one.
     # A model that was asked again because of the caller's edit has said something that the caller has not seen.
-    foreseen = question.answered_by_editor and not any(
-        (replies := f.attempt.replies) and replies.has_fresh for f in frame.outwards()
-    )
-    if foreseen and frame.is_imported and not question.editors:
+    replies = [each.attempt.replies for each in frame.outwards() if each.attempt.replies]
+    foreseen = question.answered_by_editor and not any(each.has_fresh for each in replies)
+    was_not_kept = frame.is_imported and question.answered_by_editor and not question.editors
+    if was_not_kept and not any(each.has_asked_model for each in replies):
         return True  # LangGraph kept its answer, but not its value.
     if foreseen and not terms.policy_for(value).stricter_than(question.policy):
         frame.run.journal.change(question, lambda stored, _: rules.amend(stored, encoded))

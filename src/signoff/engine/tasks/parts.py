@@ -24,6 +24,8 @@ class Replies(Protocol):
 
     has_fresh: bool
     """Some of it is new, and nobody may have seen it."""
+    has_asked_model: bool
+    """Some of what is new is a model's."""
 
     def record(self) -> RepliesRecord: ...
 
