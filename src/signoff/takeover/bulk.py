@@ -8,8 +8,7 @@ from signoff.checkpoint.base import BaseCheckpointSaver, database_of
 from signoff.engine.program import Program
 from signoff.errors import TakeoverError, ThreadBusy, UnknownThread
 from signoff.model.text import checked_name
-from signoff.storage.commit.batch import Stale
-from signoff.storage.db.database import Tx
+from signoff.storage.db.database import Conflict, Tx
 from signoff.storage.langgraph import ledger
 from signoff.storage.langgraph.items import Items
 from signoff.storage.langgraph.refusals import diverged, reading
@@ -100,7 +99,7 @@ class Import:
             converted = Conversion(thread_id, history, _graph_of(history, graphs), self._now()).run()
         try:
             is_new = not self._db or self._db.write(_replace if replaces else store, converted, str(version))
-        except Stale:
+        except Conflict:
             is_new = False
         waiting = sum(question.status == "pending" for question in converted.batch.new)
         return Outcome(thread_id, "imported", waiting) if is_new else Outcome(thread_id, "present")

@@ -5,8 +5,7 @@ from typing import Any
 
 from signoff.engine.program import Program
 from signoff.langchain.plugin import LangChain
-from signoff.storage.commit.batch import Stale
-from signoff.storage.db.database import Database
+from signoff.storage.db.database import Conflict, Database
 from signoff.storage.langgraph import ledger
 from signoff.storage.langgraph.refusals import reading
 from signoff.storage.langgraph.source import through
@@ -22,7 +21,7 @@ class WithTakeover(LangChain):
             # The version was read first, so whatever LangGraph writes meanwhile shows as a change.
             with reading(f"thread {thread_id!r}"):
                 converted = Conversion(thread_id, Tables(through(db)).read(thread_id), program, db.now()).run()
-            with suppress(Stale):
+            with suppress(Conflict):
                 db.write(store, converted, str(standing.theirs))
         for place in places if standing.is_waiting or standing.taken else ():
             if (old := place.get("checkpoint_id")) and (new := db.read(ledger.places, thread_id).get(str(old))):

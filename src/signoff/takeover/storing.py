@@ -28,5 +28,5 @@ def store(tx: Tx, converted: Converted, version: str) -> bool:
                 thread.thread_id, question.id, [questions.asked_event(question)], question.asked_at
             )
             rows.events.insert(0, (*row[:-1], None))
-    batch.write(tx, thread, "", rows)
+    batch.write_as_usual(tx, thread, "", rows)
     return True

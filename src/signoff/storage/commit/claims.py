@@ -22,6 +22,9 @@ class Claim(Protocol):
     def give_way(self) -> bool:
         """Release the thread if nobody is running it; say whether it is now free."""
 
+    def send_behind(self) -> None:
+        """Commit the steps that its run has not waited for."""
+
     def cancel(self) -> None:
         """Start nothing more: the thread was cancelled."""
 
@@ -64,6 +67,13 @@ def make_way(thread: ThreadRow, *, streams: bool = True) -> bool:
     """Ask a holder in this process to let go, if its run has ended or its stream lies unread. Says whether it did."""
     claim = local.get(thread.holder or "")
     return claim is not None and (streams or claim.ended) and claim.give_way()
+
+
+def catch_up(db: Database, thread: ThreadRow) -> bool:
+    """Have a run in this process store the steps that it has streamed. Says whether there is such a run."""
+    if (claim := local.get(thread.holder or "") if db.is_remote else None) is not None:
+        claim.send_behind()
+    return claim is not None
 
 
 def renew(tx: Tx, thread_id: str, holder: str) -> bool:

@@ -167,9 +167,9 @@ def _first(tx: Tx, thread_id: str, ns: str, where: str, *params: Any) -> Checkpo
     return _first_later(tx, thread_id, ns, where, *params)()
 
 
-def head_later(tx: Tx, thread_id: str) -> Callable[[], Checkpoint | None]:
-    """A thread's newest top-level checkpoint."""
-    return _first_later(tx, thread_id, "", "ORDER BY seq DESC")
+def head_later(tx: Tx, thread_id: str, ns: str = "") -> Callable[[], Checkpoint | None]:
+    """A namespace's newest checkpoint."""
+    return _first_later(tx, thread_id, ns, "ORDER BY seq DESC")
 
 
 def latest(tx: Tx, thread_id: str, ns: str, skips: Sequence[Sequence[int]] = ()) -> Checkpoint | None:

@@ -12,6 +12,7 @@ from signoff.storage.tables import question_index
 ANYBODY, NAMED, OPERATORS = range(3)
 """Who may decide a question, as its `restricted` column says."""
 
+
 _INSERT = (
     "INSERT INTO signoff_questions"
     " (id, thread_id, graph, round, restricted, asked_at, status, deadline, alarm_at, closed_at, body) VALUES"

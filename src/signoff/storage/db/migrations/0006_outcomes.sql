@@ -39,3 +39,7 @@ CREATE TABLE signoff_imported_threads (thread_id TEXT PRIMARY KEY, version TEXT 
 
 -- The same for the store's items, by a digest of namespace and key.
 CREATE TABLE signoff_imported_items (digest TEXT PRIMARY KEY, version TEXT NOT NULL) {clustered};
+
+-- A transaction is sent whole, so its guard has to fail it in the server.
+{postgres} CREATE OR REPLACE FUNCTION signoff_require(changed BIGINT) RETURNS BOOLEAN LANGUAGE plpgsql AS $$ BEGIN
+    IF changed = 0 THEN RAISE 'signoff: a row has changed since it was read' USING ERRCODE = 'SG001'; END IF; RETURN true; END $$;
