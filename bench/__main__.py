@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from bench import commits, inbox, publishing, report, search, speed, workers
+from bench import commits, inbox, publishing, report, search, speed, takeover, workers
 from bench.probes import ROOT, BenchError, Effort
 from bench.turns import MIN_TURNS, Turns
 
@@ -19,6 +19,8 @@ PARTS: dict[str, Callable[[Effort], report.Table | Turns]] = {
     "thread_search": search.thread_search,
     "inbox_sqlite": inbox.on_sqlite,
     "inbox_postgres": inbox.on_postgres,
+    "import_sqlite": takeover.on_sqlite,
+    "import_postgres": takeover.on_postgres,
 }
 GROUPS = {"all": list(PARTS), "speed": list(speed.COMPARISONS)}
 

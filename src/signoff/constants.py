@@ -56,3 +56,7 @@ class Interrupt:
     def interrupt_id(self) -> str:
         """LangGraph's older name for `id`."""
         return self.id
+
+
+OUTPUT_KEY = "__output__"
+"""Holds what an entrypoint returned."""

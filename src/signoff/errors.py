@@ -34,6 +34,7 @@ __all__ = [
     "QuestionExpired",
     "SignoffError",
     "StorageError",
+    "TakeoverError",
     "ThreadBusy",
     "ThreadCancelled",
     "UnclearAnswer",
@@ -126,6 +127,10 @@ class ThreadCancelled(SignoffError):
 
 class GraphChanged(SignoffError):
     """This code cannot carry on what the thread has stored."""
+
+
+class TakeoverError(GraphChanged):
+    """A thread in LangGraph's tables cannot be read, or LangGraph has written to it since it was taken over."""
 
 
 class UnstableQuestion(GraphChanged):

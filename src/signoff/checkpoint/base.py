@@ -11,6 +11,7 @@ from signoff.checkpoint.tuples import CheckpointTuple
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import Handle, async_twin, each_off_loop
 from signoff.storage.db.schema import left_as_it_is as left_as_it_is
+from signoff.storage.langgraph import ledger
 from signoff.storage.upkeep import deleting
 
 __all__ = [
@@ -101,6 +102,11 @@ class BaseCheckpointSaver(Handle):
 
 def database_of(saver: BaseCheckpointSaver) -> Database:
     return saver._db
+
+
+def count_not_taken_over(saver: BaseCheckpointSaver) -> int:
+    """How many threads only LangGraph's tables have."""
+    return ledger.count_waiting(saver._db)
 
 
 def is_postgres(location: str) -> bool:

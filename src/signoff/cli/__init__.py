@@ -11,7 +11,20 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, deciding, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import (
+    audit,
+    deciding,
+    demos,
+    deploys,
+    graphs,
+    output,
+    questions,
+    serve,
+    takeover,
+    threads,
+    upkeep,
+    users,
+)
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -95,6 +108,7 @@ for _command in (
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
     app.command()(_keeping_the_schema(_command))
+app.command("import")(_keeping_the_schema(takeover.import_))
 app.add_typer(users.users, name="users")
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from signoff.cli import output, parsing, question_text, threads
-from signoff.cli.options import Db, Groups, Id, Json, Limit, actor_of, db_flag, open_inbox
+from signoff.cli.options import Db, Groups, Id, Json, Limit, actor_of, db_flag, open_db, open_inbox
 from signoff.cli.output import Refusal, clip
 from signoff.cli.question_text import short, span, summary
+from signoff.cli.takeover import note_waiting
 from signoff.constants import MAX_COUNTED
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """List the open questions, oldest first."""
+    from signoff.inbox.inbox import Inbox
     from signoff.inbox.listing import wanted
 
     graph = graph and graph.strip()
@@ -80,7 +82,9 @@ def inbox(
         return
     actor = actor_of(name, groups) if groups or name is not None else None
     which, after = wanted(actor, thread and thread.strip(), graph, search), after and parsing.folded(after)
-    with open_inbox(db) as (opened, _):
+    with open_db(db) as saver:
+        note_waiting(saver)
+        opened = Inbox(saver)
         if decided:
             found = opened.closed_questions(which, None, limit + 1, after)
         else:

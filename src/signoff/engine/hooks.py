@@ -44,6 +44,9 @@ class Hooks:
     def before_stored_run(self) -> None:
         """A run with a checkpointer is about to begin."""
 
+    def take_over(self, db: Any, program: Any, thread_id: str, *places: dict[str, Any]) -> None:
+        """Bring a thread over if only LangGraph has it. A place that names a checkpoint by its old id gets the new."""
+
     def subject_of(self, frame: Frame, value: Any, schema: Any, typed: bool) -> Subject | None:
         """What an `interrupt()` is about, if its value has one of the library's forms."""
         return None

@@ -25,7 +25,6 @@ from signoff.errors import NoCheckpointer
 from signoff.graph import calling
 from signoff.graph.calling import Breakpoints, CallOptions
 from signoff.graph.spec import ContextT, InputT, OutputT, StateT
-from signoff.langchain.plugin import LangChain
 from signoff.model.config import FRAME_KEY, PLACE_KEYS, thread_id_of
 from signoff.model.modules import loaded
 from signoff.model.people import Actor
@@ -35,6 +34,7 @@ from signoff.model.terms import NO_TERMS, Approvers, Names, terms_of
 from signoff.model.text import Duration, checked_name
 from signoff.storage.db.database import Database
 from signoff.storage.db.handle import each_off_loop, off_loop
+from signoff.takeover.plugin import WithTakeover
 
 if TYPE_CHECKING:
     from langchain_core.runnables.graph import Graph
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 Config = Mapping[str, Any]
 
-hooks.plug(LangChain())
+hooks.plug(WithTakeover())
 
 
 def _running_loop() -> Any:
@@ -125,11 +125,13 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
             raise NoCheckpointer("No checkpointer set, so no state is kept. Compile with checkpointer=InMemorySaver().")
         return db
 
-    def _place(self, config: Config) -> dict[str, Any]:
+    def _place(self, config: Config, *others: dict[str, Any]) -> dict[str, Any]:
         given = merge(self.config, config, add_callbacks=False)["configurable"]
         # A node's config names the namespace of a subgraph that it might call; whoever passes it means the thread.
         place = {} if FRAME_KEY in given else {key: given[key] for key in PLACE_KEYS if key in given}
-        return {"thread_id": thread_id_of(given), **place}
+        place = {"thread_id": thread_id_of(given), **place}
+        hooks.plugged.take_over(self._database(), self, place["thread_id"], place, *others)
+        return place
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread as it stands, or as it was at the checkpoint that `config` names."""
@@ -142,9 +144,9 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         self, config: Config, *, filter: Config | None = None, before: Config | None = None, limit: int | None = None
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first. `filter` is matched against their metadata."""
-        place = self._place(config)
+        place = self._place(config, last := dict(before["configurable"]) if before else {})
         found = snapshots.reader(self, self._database(), place)
-        edge = before and before["configurable"].get("checkpoint_id")
+        edge = last.get("checkpoint_id")
         return islice(found[0].history(place.get("checkpoint_id"), edge, filter or {}) if found else (), limit)
 
     def aget_state_history(

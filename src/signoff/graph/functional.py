@@ -9,6 +9,7 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from signoff.constants import OUTPUT_KEY
 from signoff.engine.program import Blueprint, Node, Work
 from signoff.engine.questions.asking import asking_frame
 from signoff.engine.state import Layout, View, Writes
@@ -23,6 +24,7 @@ from signoff.graph.signatures import annotations_of, signature_of
 from signoff.graph.spec import NodeOptions
 from signoff.model.encoding.classes import Classes
 from signoff.model.options import CachePolicy, RetryPolicy, TimeoutPolicy
+from signoff.model.takeover import FUNCTION_NAMES
 from signoff.model.text import Duration
 
 if TYPE_CHECKING:
@@ -34,8 +36,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
-_OUTPUT_KEY = "__output__"
-
 
 class TaskFunction(Generic[P, T]):
     """Calling it starts the function beside its caller, and gives a future."""
@@ -43,6 +43,7 @@ class TaskFunction(Generic[P, T]):
     def __init__(self, work: Work) -> None:
         update_wrapper(self, work.source)
         self._work = work
+        FUNCTION_NAMES.add(work.name)
         work.parameters = callables.positional_names(work.source)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
@@ -119,12 +120,13 @@ class entrypoint:
     def __call__(self, func: Callable[..., Any]) -> CompiledStateGraph[Any, Any, Any, Any]:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise NotImplementedError("An entrypoint cannot be a generator. Stream with get_stream_writer().")
-        name, output = callables.name_of(func), View(single=_OUTPUT_KEY)
+        name, output = callables.name_of(func), View(single=OUTPUT_KEY)
         if not signature_of(func).parameters:
             raise ValueError(f"Entrypoint {name!r} must have a parameter for its input.")
         node = Node(name, work_with(name, func, self._options), View(), to_end=True, to_writes=_as_writes)
+        FUNCTION_NAMES.add(name)
         node.subgraphs = callables.subgraph_finder(func)
-        layout = Layout(dict.fromkeys([_OUTPUT_KEY, PREVIOUS_KEY]))
+        layout = Layout(dict.fromkeys([OUTPUT_KEY, PREVIOUS_KEY]))
         classes = Classes(annotations_of(func).values())
         blueprint = Blueprint(
             {name: node}, layout, View(), output, output, output, classes, {}, name, self._context_schema
@@ -134,4 +136,4 @@ class entrypoint:
 
 def _as_writes(result: Any) -> Writes:
     value, save = (result.value, result.save) if isinstance(result, entrypoint.final) else (result, result)
-    return [(_OUTPUT_KEY, value), (PREVIOUS_KEY, save)]
+    return [(OUTPUT_KEY, value), (PREVIOUS_KEY, save)]

@@ -25,6 +25,7 @@ from signoff.model.text import Duration, checked_name, seconds
 from signoff.model.threads import ThreadOutcome, ThreadRow
 from signoff.storage import decisions
 from signoff.storage.db.handle import async_twin, off_loop
+from signoff.storage.langgraph import ledger
 from signoff.storage.tables import answers, audit, question_lists, threads
 from signoff.storage.tables.question_lists import Wanted
 from signoff.storage.upkeep import deleting
@@ -149,6 +150,7 @@ class Inbox(Requester):
         def take(question: StoredQuestion, thread: ThreadRow) -> list[NewEvent]:
             nonlocal is_new
             listing.check_visible(question, actor, now := db.now())
+            ledger.check(db, question.thread_id)
             is_new = rules.overdue(question, now) or not rules.repeats(question, reply)
             return (
                 rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id)) if is_new else []

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from signoff.constants import ROOT_KEY
 from signoff.engine.frames import Frame, Run
+from signoff.engine.program import Blueprint
 from signoff.engine.questions import asking
+from signoff.engine.state import Values
 from signoff.errors import InvalidAnswer
 from signoff.langchain.tools import reviewed_in, schema_of, tools_in
 from signoff.model import keys
@@ -49,8 +51,7 @@ def _request(question: StoredQuestion | None) -> Actions | None:
     return question.subject if question and isinstance(question.subject, Actions) and question.subject.request else None
 
 
-def _latest_messages(frame: Frame) -> Iterable[Any]:
-    state = frame.run.position.values
+def _latest_messages(state: Values) -> Iterable[Any]:
     messages = state.get("messages", state.get(ROOT_KEY))
     return reversed(messages) if isinstance(messages, list) else ()
 
@@ -66,9 +67,9 @@ def is_unreached(frame: Frame, question: StoredQuestion) -> bool:
     return keys.parent(question.key) == frame.scope and keys.last(question.key) not in frame.attempt.visited
 
 
-def _calls(frame: Frame, actions: Sequence[Action], call_id: str | None = None) -> list[list[str]] | None:
+def _calls(state: Values, actions: Sequence[Action], call_id: str | None = None) -> list[list[str]] | None:
     """The ids of the message and call that each action is about, if all are about one of the model's latest."""
-    message: Any = next((each for each in _latest_messages(frame) if getattr(each, "type", None) == "ai"), None)
+    message: Any = next((each for each in _latest_messages(state) if getattr(each, "type", None) == "ai"), None)
     left, found = [call for call in getattr(message, "tool_calls", ()) if call_id in (None, call["id"])], []
     for action in actions:  # A request for several has no ids.
         alike = (
@@ -82,9 +83,13 @@ def _calls(frame: Frame, actions: Sequence[Action], call_id: str | None = None) 
 
 
 def context_of(frame: Frame, question: StoredQuestion) -> Context | None:
+    return context_in(frame.run.position.values) if frame.hidden or _request(question) else None
+
+
+def context_in(state: Values) -> Context | None:
     """The person's last message, and what the model said with the call."""
     said: dict[str, str] = {}
-    for message in _latest_messages(frame) if frame.hidden or _request(question) else ():
+    for message in _latest_messages(state):
         if (kind := getattr(message, "type", None)) in ("human", "ai"):
             said.setdefault(str(kind), str(message.text)[:CONTEXT_LENGTH])
             if kind == "human":
@@ -93,15 +98,22 @@ def context_of(frame: Frame, question: StoredQuestion) -> Context | None:
 
 
 def subject_of(frame: Frame, value: Any, schema: Any, typed: bool) -> Actions | None:
+    run = frame.run
+    return request_in(run.blueprint, run.position.values, value, schema, typed, is_nested=frame.nesting is not None)
+
+
+def request_in(
+    blueprint: Blueprint | None, state: Values, value: Any, schema: Any, typed: bool, *, is_nested: bool
+) -> Actions | None:
     """A request is bound to its calls if the graph has a tool node for them, and an edit has to fit the tool."""
     if (request := requests.actions_in(value, schema)) is None:
         return None
-    (form, actions), tools = request, tools_in(frame.run.blueprint)
-    if tools and (frame.nesting is None or form == "call"):
-        calls = _calls(frame, actions, value.get("tool_call_id") if form == "call" else None)
+    (form, actions), tools = request, tools_in(blueprint) if blueprint else {}
+    if tools and (not is_nested or form == "call"):
+        calls = _calls(state, actions, value.get("tool_call_id") if form == "call" else None)
         for action, call in zip(actions, calls or (), strict=False):
             action.call = call
-    reviewed = [*reviewed_in(frame.run.blueprint)] if tools else []
+    reviewed = [*reviewed_in(blueprint)] if blueprint and tools else []
     for action in (each for each in actions if "edit" in each.verbs and each.name in tools):
         declared = [action.schema, *(terms.get("args_schema") for name, terms in reviewed if name == action.name)]
         action.schema = _edit_schema(tools[action.name], [each for each in declared if isinstance(each, dict)])
@@ -113,7 +125,9 @@ def subject_of(frame: Frame, value: Any, schema: Any, typed: bool) -> Actions | 
 
 def _places(frame: Frame, subject: Actions, value: Any) -> list[int] | None:
     """Where each action of the request that the code now makes is among a question's, if all of them are."""
-    if (request := requests.actions_in(value)) is None or (calls := _calls(frame, request[1])) is None:
+    if (request := requests.actions_in(value)) is None or (
+        calls := _calls(frame.run.position.values, request[1])
+    ) is None:
         return None
     asked = [(action.call, action.name, action.args) for action in subject.actions]
     wanted = [(call, action.name, action.args) for call, action in zip(calls, request[1], strict=True)]
@@ -126,7 +140,9 @@ def recall(frame: Frame, key: str, asked: StoredQuestion | None, value: Any) -> 
         if asking.shows(asked, value) or _places(frame, subject, value):
             return key, asked, True
         is_plain_yes = all(each.decision == "approve" and each.edit is None for each in subject.actions)
-        if is_plain_yes or _calls(frame, subject.actions) != [each.call for each in subject.actions]:
+        if is_plain_yes or _calls(frame.run.position.values, subject.actions) != [
+            each.call for each in subject.actions
+        ]:
             break
         asked = asking.recall(frame, key := frame.next_key(keys.INTERRUPT))
     if asked is None and frame.hidden and frame.attempt.has_made_call:  # A wrapper is trying the same call again.

@@ -20,6 +20,7 @@ from signoff.model.people import Actor
 from signoff.model.secrets import without_secrets
 from signoff.model.snapshots import StateSnapshot, StateUpdate
 from signoff.storage import decisions
+from signoff.storage.langgraph import ledger
 from signoff.storage.tables import runs
 from signoff.storage.tables.runs import Labels, Listed
 from signoff.threads import steering
@@ -82,6 +83,7 @@ class Threads(ThreadReader):
     def _graph_to_read(self, actor: Actor, thread_id: str) -> Graph | None:
         """None for a thread that has not run."""
         as_operator(actor, "read a thread")
+        ledger.refuse_waiting(self._db, thread_id)
         name = self.labelled(thread_id).graph
         return None if name is None else self.graph_named(name)
 

@@ -14,6 +14,13 @@ from signoff.storage.tables import threads
 _ENDINGS_KEPT = 4
 
 
+def about_code(program: Program, keys: Any = None) -> dict[str, Any]:
+    """The `keys` that a run began with let `signoff check` tell one that newer code has added from an unwritten one."""
+    blueprint = program.blueprint
+    source = {"source": [blueprint.module, blueprint.marks]} if program.name == DEFAULT_GRAPH_NAME else {}
+    return {**source, "keys": blueprint.required_keys if keys is None else keys}
+
+
 def for_workers(settings: Settings, thread: ThreadRow, continuing: bool) -> bytes:
     """What a worker needs to carry on as this caller would. A call that is `continuing` adds to the earlier ones."""
     options, config, before = settings.options, settings.config, threads.settings_of(thread)
@@ -34,10 +41,7 @@ def for_workers(settings: Settings, thread: ThreadRow, continuing: bool) -> byte
         kept["async"] = True
     if settings.store is not None or "store" in known:
         kept["store"] = True
-    if program.name == DEFAULT_GRAPH_NAME:
-        kept["source"] = [program.blueprint.module, program.blueprint.marks]
-    # So that `signoff check` can tell a key that newer code has added from one that no node has written yet.
-    kept["keys"] = known.get("keys", program.blueprint.required_keys)
+    kept |= about_code(program, known.get("keys"))
     kept["began"] = known.get("began", 0) if continuing and thread.fence else (thread.fence + 1) << 32
     if ended := before.get("ended", []) if continuing else threads.endings(thread)[-_ENDINGS_KEPT:]:
         kept["ended"] = ended

@@ -68,6 +68,9 @@ def open_thread(
     """Read a call's thread, and make the journal that will claim it."""
     options, name = settings.options, settings.program.name
     hooks.plugged.before_stored_run()
+    if db.langgraph:
+        place = settings.configurable
+        yield io(db, hooks.plugged.take_over, db, settings.program, thread_id_of(place), place)
     found: Found = yield io(db, _find, db, thread_id_of(settings.configurable), continuing)
     if options.admit is not None:
         yield io(db, options.admit, found)

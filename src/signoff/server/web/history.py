@@ -36,6 +36,7 @@ _TITLES = DECISIONS | {
     "amended": Badge("info", Phrase("Changed by the edit of the person who answered")),
     "unused": Badge("warn", Phrase("Answer not used")),
     "migrated": Badge("info", Phrase("Moved to new code")),
+    "imported": Badge("info", Phrase("Brought over from LangGraph")),
     "erasing": Badge("warn", Phrase("Erasing began")),
     "erased": Badge("bad", Phrase("Erased")),
 }

@@ -118,13 +118,13 @@ def send(db: Database, seen: ThreadRow, holder: str, batch: Batch) -> bool:
         if db.write_one(_step(db.for_update), params):
             return False
     try:
-        db.write(_write_as_usual, seen, holder, batch)
+        db.write(write_as_usual, seen, holder, batch)
     except Conflict:
         return db.write(_write_with_care, seen, holder, batch)
     return False
 
 
-def _write_as_usual(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> None:
+def write_as_usual(tx: Tx, seen: ThreadRow, holder: str, batch: Batch) -> None:
     """The first statement fails it if anything has happened to the thread, so nothing has to be read."""
     if batch.number == 1:
         guard = _CLAIM if seen.fence else _INSERT_THREAD

@@ -78,6 +78,8 @@ class Database(ABC):
     closed = False
     is_old = False
     """It has an older release's schema, and was opened only to be read."""
+    langgraph: Mapping[str, set[str]] = {}
+    """The columns of LangGraph's tables, if it had any when it was opened."""
     skew = 0.0
     """Seconds added to the clock, for tests."""
 

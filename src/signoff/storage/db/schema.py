@@ -13,6 +13,7 @@ from functools import cache
 from signoff.errors import StorageError
 from signoff.storage.db import upgrades
 from signoff.storage.db.database import Database, Tx
+from signoff.storage.langgraph.source import survey
 
 may_upgrade: ContextVar[bool] = ContextVar("signoff_may_upgrade", default=True)
 """False while a command runs that only reads: the release that uses the database would refuse a newer schema."""
@@ -63,7 +64,7 @@ def version(tx: Tx) -> int:
 
 
 def require(tx: Tx) -> None:
-    if not version(tx):
+    if not version(tx) and not survey(tx):
         raise StorageError(
             f"The database {tx.db.location} holds no signoff data. It was left untouched. Check its name."
         )
@@ -80,6 +81,8 @@ def migrate(db: Database, *, is_copy: bool = False) -> None:
         db.is_old = True
     else:
         db.write(_upgrade)
+    if db.durable:
+        db.langgraph = db.read(survey)
 
 
 def _upgrade(tx: Tx) -> None:

@@ -33,6 +33,13 @@ CREATE INDEX signoff_thread_search_current ON signoff_thread_search (thread_id, 
 UPDATE signoff_search SET text = replace(replace(replace(replace(replace(replace(replace(replace(
     text, '‘', ''''), '’', ''''), 'ʼ', ''''), '“', '"'), '”', '"'), '‐', '-'), '–', '-'), '—', '-');
 
+-- The threads that came from LangGraph's tables. A row outlasts its thread, so that a deleted one does not come back.
+-- `version` is that of LangGraph's rows at the time. `checkpoints` maps their ids to the ones that they have here.
+CREATE TABLE signoff_imported_threads (thread_id TEXT PRIMARY KEY, version TEXT NOT NULL, checkpoints BYTEA);
+
+-- The same for the store's items, by a digest of namespace and key.
+CREATE TABLE signoff_imported_items (digest TEXT PRIMARY KEY, version TEXT NOT NULL) {clustered};
+
 -- A transaction is sent whole, so its guard has to fail it in the server.
 {postgres} CREATE OR REPLACE FUNCTION signoff_require(changed BIGINT) RETURNS BOOLEAN LANGUAGE plpgsql AS $$ BEGIN
     IF changed = 0 THEN RAISE 'signoff: a row has changed since it was read' USING ERRCODE = 'SG001'; END IF; RETURN true; END $$;
