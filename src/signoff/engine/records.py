@@ -84,6 +84,8 @@ _BY_SEGMENT: dict[str, type[Record]] = {
     keys.HANDLING: FailureRecord,
     keys.REPLIES: RepliesRecord,
     keys.BEGUN: BegunRecord,
+    keys.WRAPPED: BegunRecord,
+    keys.ACTED: Mark,
     keys.KEYED: Mark,
     keys.AWAITED: Mark,
     keys.TRIED: Mark,

@@ -17,8 +17,9 @@ from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, running
 from signoff.engine.questions.settling import check_not_past_a_no
 from signoff.engine.records import RepliesRecord
+from signoff.engine.tasks import restarts
 from signoff.engine.tasks.parts import PASSED
-from signoff.errors import GraphChanged, UnstorableValue
+from signoff.errors import GraphChanged, SignoffError, UnstorableValue
 from signoff.langchain import listeners
 from signoff.langchain.replies import TOOL, Replies, Request
 from signoff.model import keys
@@ -346,7 +347,14 @@ class _ToolCall(_Call):
         return output
 
     def confirm(self) -> Steps[None]:
-        return self._frame.run.thread.confirm()
+        """Nothing acts before the steps that led to it are stored. A tool that had begun before may be what asks."""
+        try:
+            if self._frame.run.ledger.follows_yes and self._replies.is_new(self._request):
+                yield from restarts.note_act(self._frame)
+            yield from self._frame.run.thread.confirm()
+        except SignoffError as error:
+            self._frame.note_stop(error)
+            raise
 
     @contextmanager
     def under_way(self, input: Any) -> Iterator[list[Any]]:

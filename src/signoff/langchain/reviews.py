@@ -109,7 +109,7 @@ def request_in(
     if (request := requests.actions_in(value, schema)) is None:
         return None
     (form, actions), tools = request, tools_in(blueprint) if blueprint else {}
-    if tools and (not is_nested or form == "call"):
+    if any(action.name in tools for action in actions) and (not is_nested or form == "call"):
         calls = _calls(state, actions, value.get("tool_call_id") if form == "call" else None)
         for action, call in zip(actions, calls or (), strict=False):
             action.call = call

@@ -1,8 +1,10 @@
 """Dates and times of day in a prompt, which are all that may differ between two calls that get the same reply."""
 
 import re
+import time
 from functools import cache
 
+_CLOCK_SECONDS = 3600
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
     r"|Nov(?:ember)?|Dec(?:ember)?)\b\.?"
@@ -19,7 +21,7 @@ _FORMS = (
     r"(?:[上下中]午\s*)?(?:2[0-3]|[01]?\d)[:：][0-5]?\d(?:[:：][0-5]\d(?:\.\d+)?)?(?:\s*[AaPp][Mm]\b)?",
     r"(?:[上下中]午\s*)?\d\d?\s*[点时]\s*\d\d?\s*分(?:\s*\d\d?\s*秒)?",
     r"datetime\.(?:datetime|date|time)\([\d, ]+",
-    r"(?:1[4-9]|2[01])\d{8}(?:\.\d+|(?:\d{3}){1,3})?",  # Unix times, from seconds to nanoseconds.
+    r"(?P<unix>\d{10})(?:\.\d+|(?:\d{3}){1,3})?",  # From seconds to nanoseconds.
 )
 
 
@@ -28,5 +30,10 @@ def _pattern() -> re.Pattern[str]:
     return re.compile(rf"(?<![\d.])(?:{'|'.join(_FORMS)})(?:(?<=T)|(?!\d))")
 
 
+def _blank(found: re.Match[str]) -> str:
+    """A number is a Unix time only if it is about now. Otherwise it may be an order's."""
+    return found[0] if found["unix"] and abs(int(found["unix"]) - time.time()) > _CLOCK_SECONDS else "\0"
+
+
 def without_times(text: str) -> str:
-    return _pattern().sub("\0", text)
+    return _pattern().sub(_blank, text)

@@ -34,6 +34,10 @@ REPLIES: Final = "replies"
 
 BEGUN: Final = "begun"
 """A call that acts on a decision has begun."""
+WRAPPED: Final = "wrapped"
+"""An approved tool call is with a wrapper, which may make it by itself."""
+ACTED: Final = "acted"
+"""After a yes, a node has called a tool directly."""
 KEYED: Final = "keyed"
 """The code has taken its idempotency key."""
 AWAITED: Final = "awaited"
@@ -43,9 +47,9 @@ TRIED: Final = "tried"
 CUT: Final = "cut"
 """A top-level step was cut short while its tasks ran."""
 
-Doubt = Literal["unsure", "died", "changed"]
-"""Why a person is asked about a call: it left no result, it was cut short, or it has other arguments now."""
-DOUBTS: Final[tuple[Doubt, ...]] = ("unsure", "died", "changed")
+Doubt = Literal["unsure", "died", "wrapped", "changed"]
+"""Why a person is asked about a call: it left no result, it or its wrapper was cut short, or it has changed."""
+DOUBTS: Final[tuple[Doubt, ...]] = ("unsure", "died", "wrapped", "changed")
 
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/|:#>\0"})
 

@@ -8,7 +8,18 @@ from typing import Any
 MASK = "**********"
 SECRET_TYPES = ("SecretStr", "SecretBytes")
 _ENDINGS = (
-    *("apikey", "secretkey", "accesskey", "privatekey", "token", "secret", "password", "passphrase", "authorization"),
+    *(
+        "apikey",
+        "apikeys",
+        "secretkey",
+        "accesskey",
+        "privatekey",
+        "token",
+        "secret",
+        "password",
+        "passphrase",
+        "authorization",
+    ),
     *("密码", "密钥", "口令", "令牌"),
 )
 _QUOTED_LENGTH = 4
@@ -54,7 +65,12 @@ def masked_by_name(value: Any, is_named: bool = False) -> Any:
         return {key: masked_by_name(item, is_named or is_secret_name(key)) for key, item in value.items()}
     if type(value) is list:
         return [masked_by_name(item, is_named) for item in value]
-    return MASK if is_named and isinstance(value, str) and value else value
+    return MASK if is_named and _is_written(value) else value
+
+
+def _is_written(value: Any) -> bool:
+    """Whether it could be a credential: some text, or a number with the digits of a PIN."""
+    return (type(value) is int and 1000 <= value < 10**30) or (isinstance(value, str) and value != "")
 
 
 def _secrets_in(value: Any, is_named: bool = False) -> Iterator[str]:
@@ -64,8 +80,8 @@ def _secrets_in(value: Any, is_named: bool = False) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secrets_in(item, is_named)
-    elif is_named and isinstance(value, str) and value and value != MASK:
-        yield value
+    elif is_named and _is_written(value) and value != MASK:
+        yield str(value)
 
 
 def masked_everywhere(value: Any, beside: Any = None) -> Any:
@@ -83,7 +99,9 @@ def masked_everywhere(value: Any, beside: Any = None) -> Any:
             return {key: scrub(item, is_named or is_secret_name(key)) for key, item in part.items()}
         if isinstance(part, list | tuple):
             return [scrub(item, is_named) for item in part]
-        return (MASK if is_named and part else quoted.sub(MASK, part)) if isinstance(part, str) else part
+        if is_named and _is_written(part):
+            return MASK
+        return quoted.sub(MASK, part) if isinstance(part, str) else part
 
     return scrub(value, False)
 

@@ -23,8 +23,8 @@ from signoff.engine.runtime import Runtime
 from signoff.engine.tasks import recovery
 from signoff.engine.tasks.attempts import is_fault
 from signoff.engine.tasks.injection import runtime_of
-from signoff.engine.tasks.recovery import Allowance
-from signoff.errors import NoCheckpointer, SignoffError
+from signoff.engine.tasks.recovery import Allowance, Happened
+from signoff.errors import GraphBubbleUp, NoCheckpointer, SignoffError
 from signoff.langchain.reviews import Review, is_unreached, reviews_of
 from signoff.model import keys
 from signoff.model.config import FRAME_KEY
@@ -114,29 +114,57 @@ class Call:
     def make(self) -> list[Any]:
         """The reply, and the arguments that an approver put in the place of the model's, if any."""
         wrap, request = self._box.wrap, self._request
-        sync.drive(self._check_claim())
-
-        try:
-            reply = wrap(request, self._execute) if wrap else self._execute(request)
-        except Exception as error:
-            reply = self._handled(error, request.tool_call)
+        if (reply := sync.drive(self._enter())) is None:
+            try:
+                with self._leaving():
+                    reply = wrap(request, self._execute) if wrap else self._execute(request)
+            except Exception as error:
+                reply = self._handled(error, request.tool_call)
         return self._outcome(reply)
 
     async def amake(self) -> list[Any]:
         wrap, request = self._box.awrap, self._request
         if wrap is None and self._box.wrap is not None:
             return await run_in_executor(None, self.make)
-        await aio.drive(self._check_claim())
-        try:
-            reply = await (wrap(request, self._aexecute) if wrap else self._aexecute(request))
-        except Exception as error:
-            reply = self._handled(error, request.tool_call)
+        if (reply := await aio.drive(self._enter())) is None:
+            try:
+                with self._leaving():
+                    reply = await (wrap(request, self._aexecute) if wrap else self._aexecute(request))
+            except Exception as error:
+                reply = self._handled(error, request.tool_call)
         return self._outcome(reply)
 
-    def _check_claim(self) -> Steps[None]:
-        """A wrapper may act by itself. Without one, a reviewed call is not made before `_begin` has committed."""
-        if self._frame is not None and (self._box.wrap or self._box.awrap or not self._reviews):
-            yield self._frame.run.thread.check_claim()
+    def _enter(self) -> Steps[Any]:
+        """Wait for the database before a wrapper, which may act by itself. Gives a reply if the call has been made."""
+        frame, call, is_wrapped = self._frame, self._request.tool_call, self._box.wrap or self._box.awrap
+        if frame is None or (self._reviews and not is_wrapped):  # Then `_begin` commits before anything is done.
+            return None
+        if self._reviews and all(review.decision for review in self._reviews):
+            allowed_by = [Allowance(review.question, review.place) for review in self._reviews]
+            shown = {"action": call["name"], "args": frame.run.ledger.masked(jsonable(call["args"]))}
+            if happened := (yield from recovery.enter_wrapper(frame, call["name"], shown["args"], allowed_by)):
+                return self._confirmed(allowed_by, shown, happened)
+            if frame.run.journal.stop is None:
+                return None
+            recovery.leave_wrapper(frame)
+        yield frame.run.thread.check_claim()
+        return None
+
+    @contextmanager
+    def _leaving(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, GraphBubbleUp):
+            if self._frame is not None:
+                recovery.leave_wrapper(self._frame)
+            raise
+
+    def _confirmed(self, allowed_by: list[Allowance], shown: dict[str, Any], happened: Happened) -> ToolMessage:
+        self._note_end(allowed_by, shown | {"confirmed": True})
+        text = "This call was cut short, and a person has confirmed that it took effect."
+        if happened.result is not None:
+            text += f" Its result: {json.dumps(jsonable(happened.result), ensure_ascii=False)}"
+        return ToolMessage(text, name=shown["action"], tool_call_id=self._request.tool_call["id"])
 
     def _edited(self, request: ToolCallRequest, review: Review) -> ToolCallRequest:
         """A reviewer's edit holds even if the code that asked for it no longer does."""
@@ -179,7 +207,7 @@ class Call:
         def end(reply: Any) -> Reply:
             valid = checked(reply, ready.call, self._turn.key)
             failed = error_in(valid, ready.call, self._turn.key)
-            self._note_end(ready, {"error": f"{failed.text!s:.500}"} if failed else {})
+            self._note_end(ready.allowed_by, ready.shown | ({"error": f"{failed.text!s:.500}"} if failed else {}))
             return valid
 
         token = GUARDS.set((*GUARDS.get(), self._box.rules) if self._box.rules else GUARDS.get())
@@ -187,20 +215,18 @@ class Call:
             yield end
         except Exception as error:
             if self._frame is not None and self._frame.pause.stop is None:
-                self._note_end(ready, {"error": f"{error_text(error):.500}"})
+                self._note_end(ready.allowed_by, ready.shown | {"error": f"{error_text(error):.500}"})
             raise
         finally:
             GUARDS.reset(token)
             if self._frame is not None:
                 self._frame.attempt.note_call_made()
 
-    def _note_end(self, ready: _Ready, how: dict[str, Any]) -> None:
+    def _note_end(self, allowed_by: list[Allowance], how: dict[str, Any]) -> None:
         if (frame := self._frame) is not None:
-            recovery.end(frame, ready.allowed_by, how.get("error"))
-            for question, _ in ready.allowed_by:
-                frame.run.journal.audit(
-                    question.id, [NewEvent("ran", None, {"node": frame.node.name, **ready.shown, **how})]
-                )
+            recovery.end(frame, allowed_by, how.get("error"))
+            for question, _ in allowed_by:
+                frame.run.journal.audit(question.id, [NewEvent("ran", None, {"node": frame.node.name, **how})])
 
     def _tool(self, request: ToolCallRequest) -> BaseTool | None:
         """A wrapper may have put in a tool of its own, or another tool's name."""
@@ -213,6 +239,8 @@ class Call:
         """The tool and its input, or the message that stands in for a call that is not to be made."""
         if (frame := self._frame) is not None:
             frame.check_going()
+            recovery.leave_wrapper(frame)
+
         if request.tool_call["args"] is not self._first_args and not self._verdicts:
             self._edit = None  # The middleware that asked has put in the edit itself, and tells the model.
         for review in self._reviews:
@@ -255,14 +283,7 @@ class Call:
         ready = ready._replace(shown={"action": ready.tool.name, "args": shown})
         frame.begin_effect()
         if happened := recovery.check_last_attempt(frame, ready.tool.name, shown, ready.allowed_by):
-            self._note_end(ready, {"confirmed": True})
-            result = (
-                ""
-                if happened.result is None
-                else f" Its result: {json.dumps(jsonable(happened.result), ensure_ascii=False)}"
-            )
-            text = f"This call was cut short, and a person has confirmed that it took effect.{result}"
-            return ToolMessage(text, name=ready.tool.name, tool_call_id=ready.call["id"])
+            return self._confirmed(ready.allowed_by, ready.shown, happened)
         try:
             yield from recovery.begin(frame, ready.shown, ready.allowed_by)
             if frame.run.journal.stop is not None:

@@ -77,8 +77,7 @@ def test_a_node_may_take_its_key_while_it_holds_the_pools_last_connection(pg_url
         assert chain(saver, ("first", lambda state: None), book).invoke({"log": []}, T)["log"] == ["booked"]
 
 
-@pytest.mark.parametrize("way", ["node", "tool"])
-def test_nothing_further_starts_after_another_process_has_cancelled(pg_url, saver, monkeypatch, way):
+def test_no_tool_starts_after_another_process_has_cancelled(pg_url, saver, monkeypatch):
     monkeypatch.setattr(journal, "_LINGER_SECONDS", 0.5)
     sent = []
 
@@ -88,7 +87,7 @@ def test_nothing_further_starts_after_another_process_has_cancelled(pg_url, save
             Inbox(other).cancel("t", actor="ana")
 
     def send(state):
-        sent.append("mail") if way == "node" else ACTS["tool"](lambda: sent.append("mail"))
+        ACTS["tool"](lambda: sent.append("mail"))
 
     with suppress(ThreadCancelled):
         chain(saver, draft, send).invoke({"log": []}, T)

@@ -59,9 +59,11 @@ class OpenThread:
                 raise journal.stop
 
     def confirm(self) -> Steps[None]:
-        """Wait for the commits that the run has left behind."""
+        """Wait for the commits that the run has left behind, and raise if one of them has stopped it."""
         if self.journal.is_behind():
             yield self.commit()
+        if self.journal.stop is not None:
+            raise self.journal.stop
 
     def check_claim(self) -> Call:
         """Raise unless the run still holds the thread and it has not been cancelled. It confirms, too."""

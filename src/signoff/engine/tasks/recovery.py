@@ -130,6 +130,25 @@ def check_last_attempt(
     return None
 
 
+def enter_wrapper(frame: Frame, name: str, args: Any, allowed_by: Sequence[Allowance]) -> Steps[Happened | None]:
+    """Commit that an approved call goes to a wrapper, which may make it by itself. If it died there before, ask."""
+    ledger, key = frame.run.ledger, keys.inside(frame.scope, keys.WRAPPED)
+    last = ledger.find(key, BegunRecord) or BegunRecord(0, False)
+    in_doubt = last.is_open and not restarts.took_key(frame)
+    if in_doubt and (happened := did_it_happen(frame, keys.doubt("wrapped", last.generation), name, args, allowed_by)):
+        return happened
+    ledger.record(key, BegunRecord(last.generation + in_doubt, True))
+    yield frame.run.thread.commit()
+    return None
+
+
+def leave_wrapper(frame: Frame) -> None:
+    """The wrapper has handed the call on, or has raised."""
+    ledger, key = frame.run.ledger, keys.inside(frame.scope, keys.WRAPPED)
+    if (last := ledger.find(key, BegunRecord)) and last.is_open:
+        ledger.record(key, BegunRecord(last.generation, False))
+
+
 def approval_behind(caller: Frame) -> list[Allowance]:
     """The `approve()` that a call carries out, if the code that leads to it has passed just one."""
     passed = next(filter(None, (frame.attempt.take_approvals() for frame in caller.outwards())), None)

@@ -37,6 +37,14 @@ def note_key(frame: Frame) -> Steps[None]:
         yield run.thread.commit()
 
 
+def note_act(frame: Frame) -> Steps[None]:
+    """Commit that a node, after a yes, itself calls something that acts and whose end nobody records."""
+    run, key = frame.run, keys.inside(frame.scope, keys.ACTED)
+    if run.ledger.follows_yes and keys.is_task(frame.scope) and key not in run.ledger.records:
+        run.ledger.record(key, Mark(run.journal.now()))
+        yield run.thread.commit()
+
+
 def _has_own_key(frame: Frame) -> bool:
     """Whether the code, or its node or a call between them, has taken a key."""
     around = (each for each in frame.outwards() if each.run is frame.run)
@@ -62,6 +70,8 @@ def _may_have_acted(frame: Frame) -> bool:
     own = [each for each in ledger.under(frame.scope) if keys.parent(each.key) == frame.scope and not each.is_withdrawn]
     if any(each.closed_at is None or each.closed_at > cut.at for each in own):
         return False  # It was waiting at the time.
+    if (acted := ledger.find(keys.inside(frame.scope, keys.ACTED), Mark)) is not None and acted.at <= cut.at:
+        return True
     return any(each.subject.hides_who_acts(each) and (each.closed_at or 0) <= cut.at for each in ledger.decisions())
 
 

@@ -308,15 +308,15 @@ class StoredJournal(Journal):
         try:
             if self._patiently(batch.send, self.db, self.thread, self._holder, staged):
                 self.cancel()
-        except StorageError:
+        except (ThreadBusy, batch.Stale) as error:
+            self.stop = error if isinstance(error, ThreadBusy) else None
+            self._forget()
+            raise
+        except BaseException:  # The database has failed, or Ctrl-C has come in the middle of the commit.
             if staged.number == 1:
                 self._doubt_claim()
             if self.ended:
                 self._retry_later()
-            raise
-        except (ThreadBusy, batch.Stale) as error:
-            self.stop = error if isinstance(error, ThreadBusy) else None
-            self._forget()
             raise
 
     def _patiently(self, work: Callable[..., T], *args: object) -> T:
@@ -394,6 +394,8 @@ class StoredJournal(Journal):
     def confirm(self) -> None:
         if self._unsaved or self.is_behind():
             self.flush()
+        if self.stop is not None:
+            raise self.stop
 
     def read(self, query: Callable[..., T], *args: Any) -> T:
         if self._sealed:

@@ -22,7 +22,7 @@ try:
     import psycopg
     from psycopg.adapt import Transformer
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
-    from psycopg_pool import ConnectionPool
+    from psycopg_pool import ConnectionPool, PoolTimeout
 
     from signoff.storage.db import pipeline
     from signoff.storage.db.addresses import address_of, location_of
@@ -38,6 +38,8 @@ POOL_SIZE = 10
 _RENEW_SECONDS = 3.0
 _CLOCK_SECONDS = 2.0
 _CONNECT_SECONDS = 5
+_BORROW_SECONDS = 2.0
+
 _MAX_QUEUED = 1000
 _GUARD_FAILED = "SG001"
 """The SQLSTATE with which `signoff_require` fails a transaction."""
@@ -193,7 +195,7 @@ class PostgresDatabase(Database):
             )
         self._borrowed = source if isinstance(source, ConnectionPool) else None
         self._offset, self._synced_at = 0.0, float("-inf")
-        self._pool: ConnectionPool[Any] | None = self._borrowed
+        self._pool: ConnectionPool[Any] | None = None
         self._end: Callable[[], object] = lambda: None
         self._begin_process()
         _open.add(self)
@@ -212,7 +214,7 @@ class PostgresDatabase(Database):
 
     def after_fork(self) -> None:
         """The child has none of a pool's threads and no right to its sockets, so it opens its own when it needs one."""
-        _inherited.append(self._pool)
+        _inherited.extend([self._pool, self._borrowed])
         self._pool = self._borrowed = None
         self._begin_process()
 
@@ -262,10 +264,18 @@ class PostgresDatabase(Database):
     def write_one(self, sql: str, params: Params) -> int:
         return self._use(lambda session: session.commit_one(sql, params))
 
-    def _use(self, work: Callable[[_Session], T], again: bool = True) -> T:
+    def _connect(self) -> tuple[ConnectionPool[Any], psycopg.Connection[Any]]:
+        """Nodes may hold all of a borrowed pool's connections while they wait for their own commits."""
+        if (pool := self._borrowed) is not None:
+            with suppress(PoolTimeout):
+                return pool, pool.getconn(_BORROW_SECONDS)
         pool = self._pool or self._own_pool()
+        return pool, pool.getconn(2 * _CONNECT_SECONDS)
+
+    def _use(self, work: Callable[[_Session], T], again: bool = True) -> T:
         try:
-            connection = pool.getconn(2 * _CONNECT_SECONDS)
+            pool, connection = self._connect()
+
         except psycopg.Error as error:
             raise self.failure(error) from error
         was_autocommit = connection.autocommit
