@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import audit, deciding, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import ask, audit, deciding, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -87,7 +87,7 @@ def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in (
-    *(demos.demo, graphs.run),
+    *(demos.demo, graphs.run, ask.ask),
     *(questions.inbox, questions.show),
     *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),

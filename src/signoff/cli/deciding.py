@@ -46,6 +46,8 @@ def _report(question: Question) -> None:
         output.say(f"Its node gets {output.dumps(question.answer)}.")
     if view.decision == "stopped":
         output.say(f"Thread {question.thread_id!r} is cancelled.")
+    elif not question.node:
+        output.say(f"That is stored, for {question.policy.requester}, who asked.")
     else:
         output.say(
             f"That is stored, for a worker of graph {question.graph!r} to carry on thread {question.thread_id!r}."

@@ -205,7 +205,8 @@ def details(question: Question, now: datetime) -> Iterator[Field]:
     view = question.view
     yield "Id", [question.id]
     yield "Status", [decision(question, view) + (f" ({question.reason})" if question.reason else "")]
-    yield "Thread", [f"{question.thread_id} (graph {question.graph}, node {question.node})"]
+    origin = f"graph {question.graph}, node {question.node}" if question.node else f"source {question.graph}"
+    yield "Thread", [f"{question.thread_id} ({origin})"]
     yield "Asked", [f"{when(question.asked_at)} ({span(now - question.asked_at)} ago)"]
     yield from subject(question)
     if "answer" in view.verbs:

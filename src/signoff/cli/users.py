@@ -19,25 +19,29 @@ def add(
     name: Name,
     group: Annotated[list[str] | None, typer.Option("--group", metavar="GROUP", help="Repeatable.")] = None,
     role: Annotated[
-        str, typer.Option("--role", metavar="approver|operator", help="An operator also starts runs and reads threads.")
+        str,
+        typer.Option(
+            "--role", metavar="ROLE", help="approver; operator, who also runs threads; or requester, who only asks."
+        ),
     ] = "approver",
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Add a user, and print their API key on the last line. It is not shown again."""
-    from signoff.inbox.users import User, Users
+    from signoff.inbox.users import ROLES, User, Users
 
-    if (role := parsing.folded(role)) not in ("approver", "operator"):
-        raise Refusal(f"--role takes approver or operator, not {role!r:.80}. Nobody was added.")
+    if (known := next((each for each in ROLES if each == parsing.folded(role)), None)) is None:
+        raise Refusal(f"--role takes {' or '.join(ROLES)}, not {role!r:.80}. Nobody was added.")
     actor = actor_of(name, group)
-    user = User(actor.name, "operator" if role == "operator" else "approver", tuple(actor.groups))
+    user = User(actor.name, known, tuple(actor.groups))
     with open_db(db, create=True) as saver:
         key = Users(saver).add(user)
     if as_json:
         output.print_json({"name": user.name, "role": user.role, "groups": user.groups, "key": key})
     else:
         within = f" in {', '.join(user.groups)}" if user.groups else ""
-        output.say(f"Added {user.name}, an {user.role}{within}. Their key is shown only now:", key)
+        article = "a" if known == "requester" else "an"
+        output.say(f"Added {user.name}, {article} {user.role}{within}. Their key is shown only now:", key)
 
 
 @users.command("list")

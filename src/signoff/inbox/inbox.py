@@ -18,7 +18,7 @@ from signoff.inbox.listing import wanted
 from signoff.inbox.requester import Requester
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, as_actor
-from signoff.model.questions import Choice, Event, NewEvent, Question, Reply, StoredQuestion, rules
+from signoff.model.questions import Choice, Event, NewEvent, Question, Reply, StoredQuestion, requesting, rules
 from signoff.model.questions.input import answers_of
 from signoff.model.questions.showing import shown
 from signoff.model.text import Duration, checked_name, seconds
@@ -150,9 +150,12 @@ class Inbox(Requester):
             nonlocal is_new
             listing.check_visible(question, actor, now := db.now())
             is_new = rules.overdue(question, now) or not rules.repeats(question, reply)
-            return (
-                rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id)) if is_new else []
-            )
+            if not is_new:
+                return []
+            events = rules.decide(question, reply, now, replace=threads.may_replace(thread, question.id))
+            if reply.verb != "reject":
+                requesting.check_edit(question)
+            return events
 
         question = decisions.move(db, listing.whole_id(id, actor), take).question
         return shown(question, db.now(), actor=actor) if is_new else self.get(question.id, actor=actor)

@@ -71,7 +71,7 @@ class Requester:
     """A part of `Inbox`. Where `actor` may be left out, giving it limits the call to that actor's own requests."""
 
     def __init__(self, db: Database) -> None:
-        self._db, self._lookout = db, Lookout(db)
+        self._db, self.watching = db, Lookout(db).watching
 
     def ask(
         self,
@@ -90,6 +90,11 @@ class Requester:
         """
         checked, now = request_terms(terms, actor), self._db.now()
         arguments = arguments_of(args, checked.policy.editable)
+        if arguments.typed:
+            raise TypeError(
+                "args takes a mapping here, since a model's class could not check an edit or be given back. "
+                "Nothing was asked. Give dict(model)."
+            )
         wanted = requesting.new_request(action, arguments, terms.get("message"), checked, source, key, now)
         if (stored := requests.ask(self._db, wanted)) is wanted:
             return shown(wanted, now)
@@ -116,7 +121,7 @@ class Requester:
         while (question := self._request(id, actor, "see")).status == "pending":
             if left() == 0:
                 raise still_open(question.id)
-            with self._lookout.watching(question.id) as closed:
+            with self.watching(question.id) as closed:
                 futures.wait([closed], left())
         return requesting.decision_on(question)
 
@@ -128,16 +133,28 @@ class Requester:
         while (question := await off_loop(self._db, self._request, id, actor, "see")).status == "pending":
             if left() == 0:
                 raise still_open(question.id)
-            with self._lookout.watching(question.id) as closed:
+            with self.watching(question.id) as closed:
                 await asyncio.wait([asyncio.wrap_future(closed)], timeout=left())
         return requesting.decision_on(question)
+
+    def follow(self, id: str, actor: Actor) -> tuple[Question, Decision | None]:
+        """A request as it now stands, with its decision if it has closed."""
+        question = self._request(id, actor, "see")
+        if question.status == "pending":
+            return shown(question, self._db.now(), actor=actor), None
+        return self._db.read(listing.show, [question], actor)[0], requesting.decision_on(question)
 
     def begin(self, id: str, *, actor: Actor | str | None = None) -> Decision:
         """Use a request's yes, and act on the `args` that this returns. It succeeds once.
 
         Raises `NotApproved` without a yes, and `AlreadyBegun` from then on.
         """
-        return self._db.write(requests.begin, self._request(id, actor, "act"))
+        question = self._request(id, actor, "act")
+        decision = None if question.status == "pending" else requesting.decision_on(question)
+        if decision is None or not decision:
+            raise requesting.not_approved(question, decision)
+        self._db.write(requests.begin, question, decision)
+        return decision
 
     def report(self, id: str, *, error: str | BaseException | None = None, actor: Actor | str | None = None) -> None:
         """Say that what was begun is carried out, or with `error` that it failed. Until then it is unconfirmed."""
@@ -166,3 +183,4 @@ class Requester:
         return Guard(self, action, actor, key, source, terms)
 
     aask, abegin, areport, awithdraw = async_twin(ask), async_twin(begin), async_twin(report), async_twin(withdraw)
+    afollow = async_twin(follow)

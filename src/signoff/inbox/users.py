@@ -3,14 +3,16 @@
 import threading
 import time
 import unicodedata
+from typing import get_args
 
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.inbox.access import Access, reads, writes
 from signoff.storage.tables import users
 from signoff.storage.tables.users import KEY_PREFIX, LIFETIMES, Kind, Role, User, digest
 
-__all__ = ["KEY_PREFIX", "LIFETIMES", "Role", "User", "Users", "digest", "tidy"]
+__all__ = ["KEY_PREFIX", "LIFETIMES", "ROLES", "Role", "User", "Users", "digest", "tidy"]
 
+ROLES: tuple[Role, ...] = get_args(Role)
 _SECOND_CLICK_SECONDS = 30
 
 

@@ -26,6 +26,8 @@ class Actor:
     groups: Sequence[str] = ()
     is_operator: bool = field(default=True, kw_only=True, compare=False, repr=False)
     """Whoever can open the database is one. The server says otherwise of those who only approve."""
+    only_asks: bool = field(default=False, kw_only=True, compare=False, repr=False)
+    """It has the role `requester`, and is no question's approver."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", checked_name(self.name, "An actor's name").strip())

@@ -9,6 +9,7 @@ from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from signoff.constants import MAX_COMMENT_LENGTH, MAX_COUNTED
+from signoff.inbox import users
 from signoff.inbox.listing import wanted
 from signoff.model.questions import Choice, Event, Question, Reply
 from signoff.model.questions.input import answers_of
@@ -18,7 +19,7 @@ from signoff.model.questions.views import Role
 from signoff.model.search import MAX_SEARCH_LENGTH
 from signoff.model.text import checked_name
 from signoff.model.threads import Standing
-from signoff.server.auth import Operator, SignedIn, csrf_token
+from signoff.server.auth import AnyRole, Operator, SignedIn, csrf_token
 from signoff.server.problems import Json, Problem
 from signoff.server.services import Served
 from signoff.threads.reader import summary_of
@@ -109,7 +110,7 @@ class AuditFilter(Strict):
 class Me(BaseModel):
     name: str
     groups: list[str]
-    role: Literal["approver", "operator"]
+    role: users.Role
     csrf_token: str | None
 
 
@@ -159,17 +160,22 @@ _CAUSES = {
     503: "The database cannot be reached",
 }
 
-router = APIRouter(
-    prefix="/api",
-    tags=["Inbox"],
-    responses={status: {"model": Refusal, "description": cause} for status, cause in _CAUSES.items()},
-    # These only describe the credentials in the OpenAPI document.
-    dependencies=[Depends(APIKeyHeader(name="x-api-key", auto_error=False)), Depends(HTTPBearer(auto_error=False))],
-)
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/api",
+        tags=[tag],
+        responses={status: {"model": Refusal, "description": cause} for status, cause in _CAUSES.items()},
+        # These only describe the credentials in the OpenAPI document.
+        dependencies=[Depends(APIKeyHeader(name="x-api-key", auto_error=False)), Depends(HTTPBearer(auto_error=False))],
+    )
+
+
+router = new_router("Inbox")
 
 
 @router.get("/me")
-async def me(request: Request, who: SignedIn) -> Me:
+async def me(request: Request, who: AnyRole) -> Me:
     """Whom the credentials stand for."""
     token = csrf_token(request, who) if who.needs_csrf else None
     return Me(name=who.name, groups=list(who.groups), role=who.role, csrf_token=token)
@@ -196,12 +202,6 @@ def list_questions(who: SignedIn, services: Served, terms: Annotated[QuestionFil
             "fates": {} if is_open else {each.id: each.view.outcome for each in page if each.view.outcome},
         }
     )
-
-
-@router.get("/questions/{id}", response_model=Question)
-def get_question(id: str, who: SignedIn, services: Served) -> Json:
-    """A question. Its `view` says what to show, and which verbs the caller has."""
-    return Json(services.inbox.get(id, actor=who.actor))
 
 
 @router.post("/questions/{id}/approve", response_model=Question)
@@ -242,7 +242,7 @@ def stop(id: str, who: SignedIn, services: Served, body: Remark | None = None) -
 def declare(id: str, who: SignedIn, services: Served, body: Declaration) -> Json:
     """Say what Yes and No send to this question's node, for its waiting and later questions. For operators."""
     services.inbox.declare_at(id, body.model_dump(exclude_unset=True), actor=who.actor)
-    return get_question(id, who, services)
+    return Json(services.inbox.get(id, actor=who.actor))
 
 
 @router.get("/questions/{id}/audit", response_model=EventPage)

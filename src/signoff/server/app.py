@@ -21,7 +21,7 @@ from signoff.inbox.inbox import Inbox
 from signoff.inbox.users import Users
 from signoff.model.people import names
 from signoff.model.runtime import RunControl
-from signoff.server import api, monitoring, problems, sdk, web
+from signoff.server import api, monitoring, problems, requests, sdk, web
 from signoff.server.middleware import Guards
 from signoff.server.principals import Proxy
 from signoff.server.sdk.broadcasts import broadcast_of
@@ -91,7 +91,7 @@ def create_app(
     for kind in problems.REFUSALS:
         app.add_exception_handler(kind, refusals.refuse)
     in_turn = Depends(write_turns())
-    for part in (api, monitoring, sdk, web):
+    for part in (api, requests, monitoring, sdk, web):
         app.include_router(part.router, dependencies=[in_turn])
     app.add_middleware(Guards, hosts=None if allowed_hosts is None else names(allowed_hosts, "A host"))
     if origins:

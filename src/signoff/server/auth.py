@@ -1,5 +1,6 @@
 """Signing in. A route takes `who: SignedIn` or `who: Operator`, and acts as `who.actor` and as nobody else.
 
+Only the routes that take `who: AnyRole` are open to the role `requester`.
 Those dependencies also refuse an unsafe request that rests on a cookie or a proxy and lacks `csrf_token(request, who)`
 in the form field `csrf` or the header `x-csrf-token`, so no route checks that for itself.
 """
@@ -86,7 +87,7 @@ async def _attempt(request: Request, kind: str, secret: str, look_up: Callable[[
     return found
 
 
-async def signed_in(request: Request) -> Principal:
+async def any_role(request: Request) -> Principal:
     if (who := await identify(request)) is None:
         own = services_of(request).settings.authenticate is not None
         how = "Sign in first." if own else "Send a key in `x-api-key` or as a bearer token, or sign in."
@@ -94,6 +95,21 @@ async def signed_in(request: Request) -> Principal:
     request.state.signoff_principal = who
     if who.needs_csrf and request.method not in ("GET", "HEAD", "OPTIONS"):
         await _check_csrf(request, who)
+    return who
+
+
+AnyRole = Annotated[Principal, Depends(any_role)]
+
+
+def _refuse_requester(name: str, role: str) -> None:
+    if role == "requester":
+        detail = f"{name} is a requester, who may only ask and follow their own questions. Nothing was changed."
+        raise Problem(403, "OnlyRequester", detail)
+
+
+async def signed_in(request: Request) -> Principal:
+    who = await any_role(request)
+    _refuse_requester(who.name, who.role)
     return who
 
 
@@ -141,6 +157,8 @@ async def sign_in(
         raise Problem(404, "NotFound", "This application has a sign-in of its own. Use that.")
     if is_cross_site(request):
         raise Problem(403, "WrongCsrfToken", "That form was sent from another site. Open the sign-in page here.")
+    if user := await run_in_threadpool(services.users.holder, kind, secret):
+        _refuse_requester(user.name, user.role)
     session = await _attempt(request, kind, secret, partial(services.users.open_session, kind, secret, page))
     response.set_cookie(
         session_cookie(request),

@@ -6,14 +6,14 @@ from ipaddress import ip_address, ip_network
 
 from fastapi import Request
 
-from signoff.inbox.users import Role
+from signoff.inbox.users import ROLES, Role, User
 from signoff.model.people import Actor, names
 from signoff.server.problems import Problem
 
 
 @dataclass(frozen=True)
 class Principal:
-    """Somebody who is signed in. An operator also starts runs and reads threads.
+    """Somebody who is signed in. An operator also starts runs and reads threads, and a requester only asks.
 
     `needs_csrf` is for credentials that a browser sends by itself, such as a cookie: a request that changes
     something must then carry the CSRF token. Turn it off for a token that the client puts in a header.
@@ -26,15 +26,15 @@ class Principal:
     needs_csrf: bool = True
 
     def __post_init__(self) -> None:
-        if self.role not in ("approver", "operator"):
-            raise ValueError(f"role takes 'approver' or 'operator', not {self.role!r}.")
+        if self.role not in ROLES:
+            raise ValueError(f"role takes {' or '.join(map(repr, ROLES))}, not {self.role!r}.")
         actor = Actor(self.name, self.groups)
         object.__setattr__(self, "name", actor.name)
         object.__setattr__(self, "groups", actor.groups)
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.name, self.groups, is_operator=self.is_operator)
+        return User(self.name, self.role, tuple(self.groups)).actor
 
     @property
     def is_operator(self) -> bool:

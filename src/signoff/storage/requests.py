@@ -48,18 +48,14 @@ def _begun(question: StoredQuestion, advice: str) -> AlreadyBegun:
     return AlreadyBegun(f"The request {question.id} has been acted on, or is being. Nothing was changed. {advice}")
 
 
-def begin(tx: Tx, seen: StoredQuestion) -> Decision:
+def begin(tx: Tx, seen: StoredQuestion, yes: Decision) -> None:
     question, facts = _locked(tx, seen)
-    decision = None if question.status == "pending" else requesting.decision_on(question)
-    if decision and facts.progress == "never_resumed":
-        decision = Decision(False, "cancelled", decision.args, comment="it was withdrawn")
-    if decision is None or not decision:
-        raise requesting.not_approved(question, decision)
+    if facts.progress == "never_resumed":
+        raise requesting.not_approved(question, Decision(False, "cancelled", yes.args, comment="it was withdrawn"))
     if facts.attempts:
         raise _begun(question, "One yes allows one attempt: check how that went, and to try again use another key.")
     outcomes.put(tx, [Outcome.of(question, tx.db.now(), action=0)])
     audit.record(tx, question.thread_id, question.id, [_event("started", question)])
-    return decision
 
 
 def report(tx: Tx, seen: StoredQuestion, error: str | None) -> None:

@@ -104,6 +104,7 @@ class ThreadReader(Access):
 
     next_alarm, oldest_due, schema_version = reads(stats.next_alarm), reads(stats.oldest_due), reads(schema.version)
     settings_of, may_replace = staticmethod(threads.settings_of), staticmethod(threads.may_replace)
+    holds_request = staticmethod(threads.holds_request)
 
     def get(self, thread_id: str) -> ThreadRow:
         """The refusal does not name the database, so a server may pass it on."""

@@ -68,6 +68,11 @@ def open_thread(
     options, name = settings.options, settings.program.name
     hooks.plugged.before_stored_run()
     found: Found = yield io(db, _find, db, thread_id_of(settings.configurable), continuing)
+    if threads.holds_request(found.thread):
+        raise ThreadBusy(
+            f"Thread {found.thread.thread_id!r} holds the request of a program that is no graph, so no graph can run "
+            "on it. Nothing was changed. Decide its question in the inbox, or use another thread id."
+        )
     if options.admit is not None:
         yield io(db, options.admit, found)
     thread = found.thread

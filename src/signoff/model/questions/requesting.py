@@ -4,13 +4,14 @@ import os
 from hashlib import sha256
 from typing import Any, cast
 
-from signoff.errors import KeyInUse, NotApproved
+from signoff.errors import STILL_OPEN, GraphChanged, InvalidAnswer, KeyInUse, NotApproved
 from signoff.model.arguments import Arguments
 from signoff.model.edits import typed_like
 from signoff.model.encoding import codec
 from signoff.model.questions.actions import Actions
 from signoff.model.questions.records import Caller, StoredQuestion
 from signoff.model.questions.views import Decision
+from signoff.model.secrets import without_input
 from signoff.model.terms import Terms
 from signoff.model.text import checked_name
 
@@ -48,6 +49,17 @@ def check_is_same(wanted: StoredQuestion, stored: StoredQuestion | None) -> Stor
     else:
         return stored
     raise KeyInUse(f"The key {wanted.key!r:.80} already stands for {other}. Nothing was asked. Use another key.")
+
+
+def check_edit(question: StoredQuestion) -> None:
+    """Refuse an edit that fits the schema and not the types asked about, since no node is there to hand it back."""
+    if isinstance(question.origin, Caller) and (edit := question.subject.actions[0].edit) is not None:
+        try:
+            typed_like(codec.loads(question.value)["args"], edit)
+        except GraphChanged:
+            return  # Only its requester has the class. If the edit does not fit that, `begin` raises.
+        except ValueError as error:
+            raise InvalidAnswer(f"The edited arguments do not fit: {without_input(str(error))} {STILL_OPEN}") from None
 
 
 def decision_on(question: StoredQuestion) -> Decision:

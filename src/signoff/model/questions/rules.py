@@ -12,7 +12,7 @@ from signoff.constants import MAX_COMMENT_LENGTH
 from signoff.errors import STILL_OPEN, AlreadyDecided, InvalidAnswer, NotAllowed, QuestionExpired, SignoffError
 from signoff.model.encoding import codec
 from signoff.model.people import Actor, principals, same_person
-from signoff.model.questions.records import NewEvent, Place, Refusal, StoredQuestion
+from signoff.model.questions.records import Caller, NewEvent, Place, Refusal, StoredQuestion
 from signoff.model.questions.replies import Reply
 from signoff.model.text import moment
 
@@ -23,7 +23,7 @@ def overdue(question: StoredQuestion, now: float) -> bool:
 
 def is_approver(question: StoredQuestion, actor: Actor, now: float) -> bool:
     """Whether the policy names this actor by now, or did when the question closed."""
-    if question.for_operators:
+    if question.for_operators or actor.only_asks:
         return actor.is_operator
     approvers = question.policy.approvers_after((question.closed_at or now) - question.asked_at)
     return approvers is None or not set(approvers).isdisjoint(principals(actor))
@@ -70,17 +70,18 @@ def alarms(question: StoredQuestion) -> dict[str, float]:
 
 def closed_error(question: StoredQuestion) -> SignoffError:
     """Why a question that is closed, or past its deadline, takes no answer."""
+    has_run = not isinstance(question.origin, Caller)
     if question.status in ("pending", "expired"):
         then = "The run goes on along its timeout path" if question.subject.is_interrupt else "Its thread is cancelled"
         return QuestionExpired(
             f"Question {question.id} expired at {moment(question.deadline or 0):%Y-%m-%d %H:%M:%S} UTC, so your answer "
-            f"was not saved. {then} by a worker or invoke(None)."
+            "was not saved." + f" {then} by a worker or invoke(None)." * has_run
         )
     if question.status == "answered":
         who = " and ".join(question.deciders) or "an unnamed caller"
         return AlreadyDecided(
             f"{who} already {question.outcome or 'answered'} question {question.id}. That decision stands and yours "
-            "was not saved. If its run has not finished, a worker or invoke(None) finishes it."
+            "was not saved." + " If its run has not finished, a worker or invoke(None) finishes it." * has_run
         )
     return AlreadyDecided(
         f"Question {question.id} was {question.status} ({question.reason}), so your answer was not saved. "

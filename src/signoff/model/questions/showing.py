@@ -71,7 +71,7 @@ def shown(
         reason=question.reason,
         closed_at=None if question.closed_at is None else moment(question.closed_at),
         view=view,
-        path=tuple(question.place.path),
+        path=tuple(filter(None, question.place.path)),
         changes=tuple(question.changes),
         takes_yes_or_no=len(view.answers or ()) == 2,
         for_operators=question.for_operators,

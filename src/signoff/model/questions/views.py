@@ -113,6 +113,7 @@ class Question:
     thread_id: str
     graph: str
     node: str
+    """Empty for a request, which no graph asked. Its `graph` is its source."""
     kind: Kind
     value: Any
     status: Status

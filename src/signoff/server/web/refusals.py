@@ -20,6 +20,7 @@ _WORDS = {
     "WrongLink": Phrase("That link has been used or has run out. Sign in with a key, or ask for a new link."),
     "TooManyAttempts": Phrase("There were too many failed sign-ins. Wait a minute and try again."),
     "WrongCsrfToken": Phrase("That form is out of date or from another site. Nothing was changed. Reload the page."),
+    "OnlyRequester": Phrase("This key is for a program that asks. It opens no pages."),
     "EarlierSession": Phrase("Your session had ended, so nothing was sent. Check what you typed, and send it again."),
     "NotFound": Phrase("There is no such page. Check the address."),
     "NotOperator": Phrase("This page is for operators. Nothing was changed."),

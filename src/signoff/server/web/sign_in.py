@@ -54,7 +54,7 @@ async def sign_in(request: Request, posted: Posted) -> Response:
 async def sign_out(request: Request, posted: Posted) -> Response:
     """Whoever signs in next goes on to `next`, so a link that was opened as the wrong person is not lost."""
     if await auth.identify(request):  # A session that has ended has no CSRF token to check.
-        await auth.signed_in(request)
+        await auth.any_role(request)
     onward = _local(posted.get("next", ""))
     response = see(request, "/sign-in", next=None if onward == "/" else onward)
     await auth.sign_out(request, response)

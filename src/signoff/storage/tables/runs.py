@@ -13,7 +13,8 @@ from signoff.storage.tables import threads
 
 Labels = dict[str, Any]
 
-# Every thread: those that have run, by whatever means, and those that were only made.
+# Every thread: those that have run, by whatever means, and those that were only made. Its one parameter
+# leaves out the threads of requests, which never run.
 _ALL = """(
 SELECT t.thread_id, coalesce(s.created_at, t.created_at) AS created_at,
     CASE WHEN s.updated_at > t.updated_at THEN s.updated_at ELSE t.updated_at END AS updated_at,
@@ -21,6 +22,7 @@ SELECT t.thread_id, coalesce(s.created_at, t.created_at) AS created_at,
         WHEN t.status = 'failed' THEN 'error' ELSE 'idle' END AS status,
     t.graph, s.metadata, t.updated_at AS state_updated_at
 FROM signoff_threads t LEFT JOIN signoff_served_threads s ON s.thread_id = t.thread_id
+WHERE t.settings IS NULL OR t.settings <> ?
 UNION ALL
 SELECT thread_id, created_at, updated_at, 'idle', NULL, metadata, created_at FROM signoff_served_threads s
 WHERE NOT EXISTS (SELECT 1 FROM signoff_threads t WHERE t.thread_id = s.thread_id)
@@ -48,7 +50,7 @@ def _listed(row: Row) -> Listed:
 
 
 def find(tx: Tx, thread_id: str) -> Listed | None:
-    return next(map(_listed, tx.rows(f"{_SELECT} WHERE thread_id = ?", (thread_id,))), None)
+    return next(map(_listed, tx.rows(f"{_SELECT} WHERE thread_id = ?", (threads.OF_REQUEST, thread_id))), None)
 
 
 def create(tx: Tx, thread_id: str, metadata: Labels) -> bool:
@@ -97,7 +99,7 @@ def search(
     sql += f" ORDER BY {_ORDERS[order]} {'DESC' if newest else 'ASC'}, thread_id LIMIT ?"
     size = page.stop
     while True:
-        rows = tx.rows(sql, (*params, size))
+        rows = tx.rows(sql, (threads.OF_REQUEST, *params, size))
         matches = (thread for thread in map(_listed, rows) if contains(thread.metadata, metadata))
         found = list(islice(matches, page.start, page.stop))
         if len(found) == len(page) or len(rows) < size:

@@ -11,7 +11,7 @@ from signoff.model.threads import ThreadRow
 from signoff.storage.db.database import Tx
 
 COLUMNS = ", ".join(ThreadRow._fields)
-_OF_REQUEST = codec.pack({"request": True})
+OF_REQUEST = codec.pack({"request": True})
 _FIND = f"SELECT {COLUMNS} FROM signoff_threads WHERE thread_id = ?"
 
 
@@ -120,14 +120,14 @@ def insert_for_request(tx: Tx, thread_id: str, source: str) -> None:
         "INSERT INTO signoff_threads (thread_id, graph, nonce, status, fence, stamp, batch, woken, crashes, settings,"
         " created_at, updated_at) VALUES (:thread_id, :source, :nonce, 'paused', 1, 0, 1, 0, 0, :settings, :now, :now)"
         " ON CONFLICT DO NOTHING",
-        {"thread_id": thread_id, "source": source, "nonce": os.urandom(5).hex(), "settings": _OF_REQUEST}
+        {"thread_id": thread_id, "source": source, "nonce": os.urandom(5).hex(), "settings": OF_REQUEST}
         | {"now": tx.db.now()},
     )
 
 
 def holds_request(thread: ThreadRow) -> bool:
     """Whether it belongs to a program that is no graph."""
-    return thread.settings == _OF_REQUEST
+    return thread.settings == OF_REQUEST
 
 
 def mark_done(tx: Tx, thread_id: str) -> None:

@@ -6,10 +6,11 @@ import secrets
 from typing import Literal, NamedTuple
 
 from signoff.errors import SignoffError
+from signoff.model.people import Actor
 from signoff.storage.db.database import Row, Tx
 from signoff.storage.db.schema import get_meta
 
-Role = Literal["approver", "operator"]
+Role = Literal["approver", "operator", "requester"]
 Kind = Literal["key", "session", "link"]
 
 KEY_PREFIX = "signoff_"
@@ -22,6 +23,10 @@ class User(NamedTuple):
     role: Role
     groups: tuple[str, ...] = ()
     created_at: float = 0.0
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.name, self.groups, is_operator=self.role == "operator", only_asks=self.role == "requester")
 
 
 def digest(secret: str) -> str:

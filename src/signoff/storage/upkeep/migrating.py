@@ -129,7 +129,7 @@ class _Move:
 
 def _migrate(tx: Tx, plan: Plan, thread_id: str, actor: str, dry_run: bool) -> Outcome:
     found = threads.select(tx, f"thread_id = ?{'' if dry_run else tx.db.for_update}", thread_id)
-    if not found or found[0].graph not in (plan.graph, *plan.old_graphs):
+    if not found or found[0].graph not in (plan.graph, *plan.old_graphs) or threads.holds_request(found[0]):
         return "unchanged"
     if claims.is_held(tx.db, found[0]):
         return "running"

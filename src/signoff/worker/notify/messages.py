@@ -62,7 +62,7 @@ def _facts(t: Language, kind: str, data: dict[str, Any]) -> Iterator[tuple[str, 
         yield t("Approvers"), ", ".join(question["approvers"] or ()) or None
         if question["deadline"]:
             yield t("Deadline"), f"{datetime.fromisoformat(question['deadline']):%Y-%m-%d %H:%M} UTC"
-    yield t("Graph"), data["graph"]
+    yield t("Source") if question.get("node") == "" else t("Graph"), data["graph"]
     yield t("Thread"), data["thread_id"]
 
 

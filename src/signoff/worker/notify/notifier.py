@@ -5,7 +5,6 @@ import threading
 import time
 
 from signoff.errors import StorageError
-from signoff.model.people import Actor
 from signoff.model.text import Duration, moment, seconds
 from signoff.storage.db.database import Database, Tx
 from signoff.storage.tables import audit, notices, users
@@ -85,7 +84,7 @@ class Notifier:
 
     def _fan_out(self, tx: Tx, since: float) -> int:
         rows, now, start = notices.take_unsent(tx, _BATCH), tx.db.now(), moment(since)
-        people = {u.name: Actor(u.name, u.groups, is_operator=u.role == "operator") for u in users.everyone(tx)}
+        people = {u.name: u.actor for u in users.everyone(tx)}
         for row in rows:
             if (event := audit.as_event(row)).at < moment(since - _START_UP_SECONDS):
                 continue
