@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from bench import commits, inbox, publishing, report, speed, workers
+from bench import asking, commits, inbox, publishing, report, speed, workers
 from bench.probes import ROOT, BenchError, Effort
 from bench.turns import MIN_TURNS, Turns
 
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Effort], report.Table | Turns]] = {
     "in_flight": workers.in_flight,
     "fleet": workers.fleet,
     "pickup": workers.pickup,
+    "asking": asking.over_http,
     "inbox_sqlite": inbox.on_sqlite,
     "inbox_postgres": inbox.on_postgres,
 }

@@ -24,6 +24,7 @@ from typer.main import get_command
 
 from signoff import Inbox
 from signoff.cli import app
+from tests.server.running import until
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])
@@ -111,6 +112,19 @@ def test_the_sdks_examples_run_against_the_server_that_their_page_starts(tmp_pat
             followed = client.stdout.read()
             assert client.wait() == 0
     assert "values {'amount': 80, 'approved': True}" in followed and "'outcome': 'success'" in followed
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_script_that_asks_over_http_pays_the_edited_amount(tmp_path):
+    page = ROOT / "docs/any-agent.md"
+    add_user, serve = examples(page, "sh")[0].splitlines()
+    env = {"SIGNOFF_API_KEY": json.loads(run_command(add_user + " --json", tmp_path))["key"], "no_proxy": "*"}
+    with started(["-m", *serve.split(), "--port", "0", "--json"], tmp_path) as server:
+        script = examples(page, "bash")[0].replace("http://127.0.0.1:8000", json.loads(server.stdout.readline())["url"])
+        paying = subprocess.Popen(["bash", "-c", script], env=os.environ | env, stdout=subprocess.PIPE)
+        with Inbox(tmp_path / "signoff.db") as inbox:
+            id = inbox.approve(until(inbox.pending)[0].id, actor="ana", args={"amount": 300}).id
+            assert (paying.communicate()[0], inbox.get(id).view.outcome) == (b"paying 300\n", "carried_out")
 
 
 AROUND_THE_AGENT = """

@@ -27,10 +27,12 @@ signoff.errors: AlreadyDecided EmptyInputError GraphBubbleUp GraphChanged GraphD
     NotAllowed ParentCommand QuestionChanged QuestionEdited QuestionExpired SignoffError StorageError ThreadBusy
     ThreadCancelled UnknownInterruptError UnknownQuestion UnknownThread UnstableQuestion UnstorableValue
     ErrorCode MayHaveActed MissingConfig UnclearAnswer is_invalid_resume
+    AlreadyBegun KeyInUse NotApproved
 signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages
 signoff.graph.state: CompiledStateGraph StateGraph
+signoff.integrations.remote: RemoteInbox
 signoff.managed: IsLastStep RemainingSteps
 signoff.managed.is_last_step: IsLastStep RemainingSteps
 signoff.prebuilt: InjectedState InjectedStore ToolApproval ToolNode ToolRuntime create_react_agent tools_condition

@@ -4,10 +4,11 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
-from pydantic import SecretStr
+from pydantic import SecretStr, create_model
 
 from signoff import Actor, Inbox
 from signoff.errors import AlreadyBegun, InvalidAnswer, KeyInUse, NotAllowed, NotApproved, SignoffError, UnknownQuestion
@@ -171,3 +172,16 @@ def test_terms_that_cannot_be_kept_are_refused_by_name(inbox):
     with pytest.raises(ValueError, match="editable"):
         inbox.ask("pay", key="k", actor="cron", editable=True, approvers=lambda _: "ana")
     assert inbox.pending() == []
+
+
+def test_an_edit_that_could_not_be_given_back_in_its_type_is_refused_and_can_be_mended(inbox):
+    id = inbox.ask("send", {"at": datetime(2030, 1, 5)}, key="k", actor="cron", editable=True).id
+    with pytest.raises(InvalidAnswer, match="still open"):
+        inbox.approve(id, actor="ana", args={"at": "tomorrow"})
+    inbox.approve(id, actor="ana", args={"at": "2030-01-06T00:00"})
+    assert inbox.begin(id).args == {"at": datetime(2030, 1, 6)}
+
+
+def test_a_model_is_refused_since_its_secrets_would_come_back_masked(inbox):
+    with pytest.raises(TypeError, match="mapping"):
+        inbox.ask("log in", create_model("Login", password=SecretStr)(password="s3cret"), key="k", actor="cron")

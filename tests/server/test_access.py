@@ -15,6 +15,7 @@ OPEN = (200, 200, 200, 200)
 SIGNED_IN = (401, 200, 200, 200)
 READERS = (401, 404, 200, 200)
 DECIDERS = (401, 404, 200, 403)
+NO_REQUEST = (401, 404, 409, 409)
 
 
 def operators(status=200):
@@ -67,6 +68,10 @@ TABLE = {
     "GET /api/me": (SIGNED_IN, None),
     "GET /api/questions": (SIGNED_IN, searching),
     "GET /api/questions/{id}": (READERS, None),
+    "POST /api/questions": (SIGNED_IN, body(action="pay", key="k")),
+    "POST /api/questions/{id}/begin": (NO_REQUEST, None),
+    "POST /api/questions/{id}/report": (NO_REQUEST, None),
+    "POST /api/questions/{id}/withdraw": (NO_REQUEST, None),
     "GET /api/questions/{id}/audit": (READERS, None),
     "POST /api/questions/{id}/approve": (DECIDERS, None),
     "POST /api/questions/{id}/reject": (DECIDERS, None),
@@ -128,6 +133,15 @@ def test_the_table_has_every_route(site):
     assert routes_of(site.app.routes) == set(TABLE)
 
 
+# A requester, even one in the group "finance", gets 403 from every other route.
+FOR_REQUESTERS = {
+    **dict.fromkeys(["GET /static/{file}", "GET /openapi.json", "GET /healthz", "GET /api/me"], 200),
+    **{"GET /sign-in": 303, "POST /sign-in": 401, "POST /sign-out": 303},
+    **{"POST /api/questions": 200, "GET /api/questions/{id}": 404},
+    **{f"POST /api/questions/{{id}}/{verb}": 404 for verb in ("begin", "report", "withdraw")},
+}
+
+
 def paused(site, operator):
     """A question from a run that was started over HTTP, and what fills a route's gaps."""
     thread = operator.post("/threads", json={}).json()["thread_id"]
@@ -136,6 +150,19 @@ def paused(site, operator):
     checkpoint = operator.get(f"/threads/{thread}/state").json()["checkpoint"]["checkpoint_id"]
     gaps = {"thread_id": thread, "run_id": run["run_id"], "checkpoint_id": checkpoint, "assistant_id": "refund"}
     return question, gaps | {"id": question.id, "question_id": question.id, "file": "inbox.css"}
+
+
+def test_a_requester_reaches_nothing_but_its_own_requests(site):
+    site.add_user("cron", "requester", ["finance"])
+    (question, gaps), client, found = paused(site, site.client("operator")), site.client("cron"), {}
+    for route, (_, request) in TABLE.items():
+        method, template = route.split()
+        path = re.sub(r"{(\w+)}", lambda gap: gaps.get(gap[1], "x"), template)
+        reply = client.request(method, path, **(request(question) if request else {}))
+        found[route] = reply.status_code
+        assert SECRET not in reply.text, route
+    assert found == dict.fromkeys(TABLE, 403) | FOR_REQUESTERS
+    assert site.inbox.get(question.id).status == "pending"
 
 
 def test_each_route_lets_in_only_those_whom_it_should(site):

@@ -20,6 +20,8 @@ from signoff.model.questions import Decision, Question
 from signoff.model.terms import RequestTerms, request_terms
 from signoff.model.text import Duration, checked_name, seconds
 
+__all__ = ["RemoteInbox"]
+
 PATIENCE_SECONDS = 60
 """How long a call other than `wait` goes on trying a server that has answered before."""
 

@@ -14,7 +14,7 @@ from signoff.engine.run import handover
 from signoff.engine.run.settings import Settings
 from signoff.engine.run.thread import Found, OpenThread, new_thread
 from signoff.engine.tasks import restarts
-from signoff.errors import ThreadBusy
+from signoff.errors import SignoffError, ThreadBusy
 from signoff.model import keys
 from signoff.model.config import thread_id_of
 from signoff.model.questions import StoredQuestion
@@ -68,7 +68,7 @@ def open_thread(
     hooks.plugged.before_stored_run()
     found: Found = yield io(db, _find, db, thread_id_of(settings.configurable), continuing)
     if threads.holds_request(found.thread):
-        raise ThreadBusy(
+        raise SignoffError(
             f"Thread {found.thread.thread_id!r} holds the request of a program that is no graph, so no graph can run "
             "on it. Nothing was changed. Decide its question in the inbox, or use another thread id."
         )

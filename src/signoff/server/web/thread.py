@@ -116,6 +116,7 @@ def _page(request: Request, services: Services, visit: Visit, problem: Problem |
         summary=summary,
         advice=advice_on(services, summary),
         picture=lay_out(coming, _path(steps)) if graph is None else _whole(graph, coming),
+        is_request=services.threads.holds_request(thread),
         has_code=graph is not None,
         current=[summary.failed_node] if summary.failed_node in current else current,
         visited={name for step in steps for name in step.ran}.union(finished),
