@@ -136,8 +136,11 @@ def test_the_table_has_every_route(site):
 # A requester, even one in the group "finance", gets 403 from every other route.
 FOR_REQUESTERS = {
     **dict.fromkeys(["GET /static/{file}", "GET /openapi.json", "GET /healthz", "GET /api/me"], 200),
-    **{"GET /sign-in": 303, "POST /sign-in": 401, "POST /sign-out": 303},
-    **{"POST /api/questions": 200, "GET /api/questions/{id}": 404},
+    "GET /sign-in": 303,
+    "POST /sign-in": 401,
+    "POST /sign-out": 303,
+    "POST /api/questions": 200,
+    "GET /api/questions/{id}": 404,
     **{f"POST /api/questions/{{id}}/{verb}": 404 for verb in ("begin", "report", "withdraw")},
 }
 

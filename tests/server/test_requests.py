@@ -44,7 +44,8 @@ def behind(app, trouble):
 
     async def proxy(scope, receive, send):
         if scope["type"] != "http" or not trouble(scope["path"]):
-            return await app(scope, receive, send)
+            await app(scope, receive, send)
+            return
 
         async def drop(_):
             pass

@@ -87,3 +87,15 @@ def test_the_conversation_around_a_question_stays_out_of_notices(memory, endpoin
     inbox.approve(question.id, actor="ana")
     Worker(graph, notifier=hook).run_until_idle()
     assert len(endpoint.calls) == 3 and not any(b"4111-secret" in sent.body for sent in endpoint.calls)
+
+
+def test_a_request_is_announced_and_its_decision_too_with_no_word_of_a_run(saver, graph, endpoint, hook):
+    inbox, worker = Inbox(saver), Worker(graph, notifier=hook)
+    question = inbox.ask("pay", {"amount": 5}, key="k", actor="cron", source=graph.name)
+    worker.run_until_idle()
+    inbox.approve(question.id, actor="ana")
+    inbox.begin(question.id)
+    inbox.report(question.id)
+    worker.run_until_idle()
+    assert endpoint.types == ["question.asked", "question.approved"]
+    assert endpoint.calls[0].json["data"]["question"]["requester"] == "cron"
