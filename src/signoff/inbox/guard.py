@@ -1,23 +1,19 @@
 """`Inbox.guard`: a function that runs only after a person's yes."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 from signoff.errors import SignoffError
+from signoff.inbox.requester import Requester
 from signoff.model.arguments import arguments_of
 from signoff.model.people import Actor
 from signoff.model.terms import RequestTerms
 from signoff.model.values import as_json, same_json
-
-if TYPE_CHECKING:
-    from signoff.inbox.requester import Requester
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,11 +68,12 @@ class Guard:
             import asyncio
 
             call, options = bind(args, kwargs)
-            id = (await self.inbox.aask(action, call.arguments, **options)).id
+            ask = partial(self.inbox.ask, action, call.arguments, **options)
             try:
-                await self.inbox.await_(id)
+                await self.inbox.await_(id := (await asyncio.to_thread(ask)).id)
             except asyncio.CancelledError:
-                await asyncio.to_thread(self._give_up, id)
+                # A cancelled ask goes on in its thread, and asking again finds its question.
+                await asyncio.to_thread(lambda: self._give_up(ask().id))
                 raise
             _take_edit(call, (await self.inbox.abegin(id)).args)
             return await self._reported(id, lambda: function(*call.args, **call.kwargs))

@@ -6,14 +6,15 @@ It holds who may do what. An actor who is no operator reaches only their own que
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 from signoff.checkpoint.base import BaseCheckpointSaver, database_of, open_saver
 from signoff.errors import InvalidAnswer, UnknownThread
 from signoff.inbox import listing, trail
 from signoff.inbox.access import as_operator
+from signoff.inbox.guard import Guard
 from signoff.inbox.listing import wanted
 from signoff.inbox.requester import Requester
 from signoff.model.encoding import codec
@@ -21,6 +22,7 @@ from signoff.model.people import Actor, as_actor
 from signoff.model.questions import Choice, Event, NewEvent, Question, Reply, StoredQuestion, requesting, rules
 from signoff.model.questions.input import answers_of
 from signoff.model.questions.showing import shown
+from signoff.model.terms import RequestTerms, request_terms
 from signoff.model.text import Duration, checked_name, seconds
 from signoff.model.threads import ThreadOutcome, ThreadRow
 from signoff.storage import decisions
@@ -74,6 +76,23 @@ class Inbox(Requester):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def guard(
+        self,
+        action: str | None = None,
+        *,
+        actor: Actor | str,
+        key: Callable[..., str] | None = None,
+        source: str = "default",
+        **terms: Unpack[RequestTerms],
+    ) -> Guard:
+        """A decorator: each call asks, waits, runs once with the arguments as approved, and reports.
+
+        `action` is the function's name unless given. `key` is given the call's arguments; without it, each call is
+        a request of its own, withdrawn if its caller stops waiting. A call without a yes raises `NotApproved`.
+        """
+        request_terms(terms, actor)
+        return Guard(self, action, actor, key, source, terms)
 
     def pending(
         self,

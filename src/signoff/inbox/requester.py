@@ -7,7 +7,6 @@ from typing import Any, Literal, Protocol, Unpack
 
 from signoff.errors import NotAllowed, SignoffError
 from signoff.inbox import listing
-from signoff.inbox.guard import Guard
 from signoff.inbox.waiting import Lookout
 from signoff.model.arguments import arguments_of
 from signoff.model.people import Actor, as_actor
@@ -164,23 +163,6 @@ class Requester:
     def withdraw(self, id: str, *, actor: Actor | str) -> None:
         """Take back a request that is open, or whose yes is unused. It is for its requester and for operators."""
         self._db.write(requests.withdraw, self._request(id, actor, "withdraw"), as_actor(actor).name)
-
-    def guard(
-        self,
-        action: str | None = None,
-        *,
-        actor: Actor | str,
-        key: Callable[..., str] | None = None,
-        source: str = "default",
-        **terms: Unpack[RequestTerms],
-    ) -> Guard:
-        """A decorator: each call asks, waits, runs once with the arguments as approved, and reports.
-
-        `action` is the function's name unless given. `key` is given the call's arguments; without it, each call is
-        a request of its own, withdrawn if its caller stops waiting. A call without a yes raises `NotApproved`.
-        """
-        request_terms(terms, actor)
-        return Guard(self, action, actor, key, source, terms)
 
     aask, abegin, areport, awithdraw = async_twin(ask), async_twin(begin), async_twin(report), async_twin(withdraw)
     afollow = async_twin(follow)
