@@ -32,25 +32,25 @@ async def _send(url: str, key: str, path: str, body: Any = None) -> Any:
     return json.loads(reply)
 
 
-async def _figures(url: str, bot: str, ana: str, count: int, samples: int) -> list[str]:
+async def _figures(url: str, bot: str, ana: str, count: int, samples: int, period: int) -> list[str]:
     numbers, ids = iter(range(count + samples)), []
 
     async def ask() -> None:
         for n in numbers:
             ids.append((await _send(url, bot, "questions", {"action": "pay", "args": {"n": n}, "key": str(n)}))["id"])
 
-    async def wait(id: str, first: float) -> float:
-        while not (decision := (await _send(url, bot, f"questions/{id}?wait={first}"))["decision"]):
-            first = 30
+    async def wait(id: str) -> float:
+        while not (decision := (await _send(url, bot, f"questions/{id}?wait={period}"))["decision"]):
+            pass
         expect(decision["approved"], "a caller hears of its approval")
         return time.perf_counter()
 
     started = time.perf_counter()
     await asyncio.gather(*(ask() for _ in range(ASKERS)))
-    rate, waits, delays = len(ids) / (took := time.perf_counter() - started), [], []
-    for place, id in enumerate(ids):  # They come as they asked, and renew their waits at different times.
-        waits.append(asyncio.ensure_future(wait(id, 30 * (1 - place / len(ids) / 2))))
-        await asyncio.sleep(took / len(ids))
+    rate, waits, delays = len(ids) / (time.perf_counter() - started), [], []
+    for id in ids:  # They come evenly, and so renew their waits evenly.
+        waits.append(asyncio.ensure_future(wait(id)))
+        await asyncio.sleep(period / len(ids))
     for id, waiting in zip(ids[:samples], waits, strict=False):
         started = time.perf_counter()
         await _send(url, ana, f"questions/{id}/approve", {})
@@ -59,7 +59,7 @@ async def _figures(url: str, bot: str, ana: str, count: int, samples: int) -> li
     return [f"{rate:,.0f}", duration(median(delays)), duration(percentile(delays, 99))]
 
 
-def _measure(db: str, count: int, samples: int) -> list[str]:
+def _measure(db: str, *sizes: int) -> list[str]:
     from signoff.checkpoint.base import open_saver
     from signoff.inbox.users import User, Users
 
@@ -68,7 +68,7 @@ def _measure(db: str, count: int, samples: int) -> list[str]:
     command = [sys.executable, "-m", "signoff", "serve", "--db", db, "--port", "0", "--json"]
     with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
-            return asyncio.run(_figures(json.loads(server.stdout.readline())["url"], *keys, count, samples))
+            return asyncio.run(_figures(json.loads(server.stdout.readline())["url"], *keys, *sizes))
         finally:
             server.kill()
 
@@ -78,10 +78,10 @@ def over_http(effort: Effort) -> Table:
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096 if most < 0 else min(4096, most), most))
-    count, samples = effort.size(1000, 10), effort.size(100, 3)
+    count, samples, period = effort.size(1000, 10), effort.size(100, 3), effort.size(30, 1)
     table = Table("database", "questions a second", f"decision to return, {count:,} waiting", "99th percentile")
     with sqlite_file() as db:
-        table.add("SQLite", *_measure(db, count, samples))
+        table.add("SQLite", *_measure(db, count, samples, period))
     with postgres() as place, place() as db:
-        table.add("PostgreSQL", *_measure(db, count, samples))
+        table.add("PostgreSQL", *_measure(db, count, samples, period))
     return table
