@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from signoff.cli import (
+    ask,
     audit,
     deciding,
     demos,
@@ -100,7 +101,7 @@ def _keeping_the_schema(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in (
-    *(demos.demo, graphs.run),
+    *(demos.demo, graphs.run, ask.ask),
     *(questions.inbox, questions.show),
     *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
