@@ -11,7 +11,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from signoff.cli import ask, audit, deciding, demos, deploys, graphs, output, questions, serve, threads, upkeep, users
+from signoff.cli import (
+    ask,
+    audit,
+    deciding,
+    demos,
+    deploys,
+    graphs,
+    mcp,
+    output,
+    questions,
+    serve,
+    threads,
+    upkeep,
+    users,
+)
 from signoff.errors import SignoffError
 
 __all__ = ["main"]
@@ -91,7 +105,7 @@ for _command in (
     *(questions.inbox, questions.show),
     *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
-    *(graphs.worker, serve.serve, graphs.draw),
+    *(graphs.worker, serve.serve, mcp.mcp, graphs.draw),
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
     app.command()(_keeping_the_schema(_command))

@@ -69,7 +69,7 @@ def _parse(document: str | bytes) -> Any:
     return value
 
 
-def _cause(error: ValueError) -> str:
+def _cause(error: ValueError, *, quoting: bool = True) -> str:
     if isinstance(error, UnicodeDecodeError):
         return f"byte {error.start} is not valid {error.encoding.upper()}, so save the file as UTF-8"
     if not isinstance(error, json.JSONDecodeError):
@@ -77,7 +77,7 @@ def _cause(error: ValueError) -> str:
     if not error.doc.strip():
         return "it is empty"
     rest = error.doc[error.pos : error.pos + 20]
-    return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno} ({rest!r})"
+    return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}" + f" ({rest!r})" * quoting
 
 
 def _file(name: str) -> bytes:
@@ -103,6 +103,15 @@ def json_option(given: str, option: str, example: str = '{"amount": 100}') -> An
             f"Cannot read {option} {text if from_file else 'as JSON'}: {cause}. Nothing was changed. "
             f"Give JSON, as in {option} '{example}', or a file of it, as in {option} @file.json."
         ) from None
+
+
+def settings_file(path: str) -> Any:
+    """The JSON in a file that may hold credentials, so that an error quotes none of it."""
+    try:
+        return _parse(_file(os.path.abspath(os.path.expanduser(path))))
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else _cause(error, quoting=False)
+        raise Refusal(f"Cannot read {path}: {cause}. Nothing was started. Give a file of plain JSON.") from None
 
 
 def _fits(schema: dict[str, Any], value: Any) -> bool:
