@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from bench import asking, commits, inbox, publishing, report, speed, workers
+from bench import asking, commits, inbox, publishing, report, search, speed, workers
 from bench.probes import ROOT, BenchError, Effort
 from bench.turns import MIN_TURNS, Turns
 
@@ -17,6 +17,7 @@ PARTS: dict[str, Callable[[Effort], report.Table | Turns]] = {
     "fleet": workers.fleet,
     "pickup": workers.pickup,
     "asking": asking.over_http,
+    "thread_search": search.thread_search,
     "inbox_sqlite": inbox.on_sqlite,
     "inbox_postgres": inbox.on_postgres,
 }
