@@ -18,6 +18,7 @@ from signoff.cli import (
     demos,
     deploys,
     graphs,
+    mcp,
     output,
     questions,
     serve,
@@ -105,7 +106,7 @@ for _command in (
     *(questions.inbox, questions.show),
     *(deciding.approve, deciding.reject, deciding.decide, deciding.answer, deciding.stop, deciding.answers),
     *(threads.threads, threads.cancel, threads.retry, threads.history, audit.audit),
-    *(graphs.worker, serve.serve, graphs.draw),
+    *(graphs.worker, serve.serve, mcp.mcp, graphs.draw),
     *(deploys.check, deploys.migrate, upkeep.prune, upkeep.erase, upkeep.copy),
 ):
     app.command()(_keeping_the_schema(_command))
