@@ -50,6 +50,9 @@ signoff.store.postgres: AsyncPostgresStore PostgresStore
 signoff.store.postgres.aio: AsyncPostgresStore
 signoff.store.sqlite: AsyncSqliteStore SqliteStore
 signoff.store.sqlite.aio: AsyncSqliteStore
+signoff.stream: AsyncGraphRunStream AsyncSubgraphRunStream CheckpointsTransformer CustomTransformer DebugTransformer
+    GraphRunStream LifecyclePayload LifecycleTransformer ProtocolEvent StreamChannel StreamTransformer SubgraphRunStream
+    SubgraphStatus SubgraphTransformer TasksTransformer UpdatesTransformer
 signoff.testing: Rehearsal
 signoff.types: All CachePolicy Checkpointer Command Durability GraphOutput Interrupt Overwrite PregelTask
     RetryPolicy Send StateSnapshot StateUpdate StreamMode StreamPart StreamWriter TimeoutPolicy default_retry_on

@@ -52,19 +52,15 @@ def test_importing_signoff_hooks_nothing_and_a_late_install_says_what_to_do(pyth
 
 
 def test_what_we_lack_is_named_with_the_tested_versions_and_what_we_cannot_honour_fails_when_used(python):
-    module, name, in_package, remote, channel = python("""
+    module, name, in_package, remote = python("""
         import signoff
         signoff.install()
         import langgraph.types
         from langgraph.pregel.remote import RemoteGraph
-        from langgraph.stream import StreamChannel
-
-        class Mine(StreamChannel[str]):
-            def __init__(self): ...
 
         assert not hasattr(langgraph.types, "Novel")
         imports = ["import langgraph.novel", "from langgraph.types import Novel"]
-        for line in [*imports, "from langgraph.stream import Novel", "RemoteGraph('agent')", "Mine()"]:
+        for line in [*imports, "from langgraph.stream import Novel", "RemoteGraph('agent')"]:
             try:
                 exec(line)
             except (ImportError, NotImplementedError) as error:
@@ -74,7 +70,7 @@ def test_what_we_lack_is_named_with_the_tested_versions_and_what_we_cannot_honou
     assert all(
         f"langchain {OLDEST_LANGCHAIN} to {TESTED['langchain']}" in error for error in (module, name, in_package)
     )
-    assert "RemoteGraph" in remote and "Mine" in channel and "v3" in channel
+    assert "RemoteGraph" in remote
 
 
 def test_the_stated_versions_are_those_that_the_tests_run_on():

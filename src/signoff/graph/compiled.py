@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
 
 from signoff.cache.base import BaseCache
 from signoff.constants import DEFAULT_GRAPH_NAME, START
@@ -117,8 +117,27 @@ class CompiledStateGraph(Program, Generic[StateT, ContextT, InputT, OutputT]):
         modes = options.get("stream_mode") or self.stream_mode
         return aio.stream(lambda loop: calling.prepare(self, input, config, options, self.debug, modes, loop).steps())
 
-    def stream_events(self, *_: Any, **__: Any) -> NoReturn:
-        raise NotImplementedError('signoff has no stream_events(). Use stream(version="v2") or astream_events().')
+    def stream_events(
+        self, input: Any, config: Config | None = None, *, version: str = "v2", transformers: Any = None, **options: Any
+    ) -> Any:
+        """With `version="v3"`, a `GraphRunStream`: the run advances as any of its projections is read."""
+        if version != "v3":
+            raise NotImplementedError(f'stream_events() has only version="v3". For {version!r} use astream_events().')
+        from signoff.graph import event_streams
+
+        return event_streams.stream(self, input, config, transformers or (), options)
+
+    def astream_events(
+        self, input: Any, config: Config | None = None, *, version: str = "v2", transformers: Any = None, **options: Any
+    ) -> Any:
+        """LangChain's events, to iterate over. With `version="v3"`, await it for an `AsyncGraphRunStream`."""
+        if version == "v3":
+            from signoff.graph import event_streams
+
+            return event_streams.astream(self, input, config, transformers or (), options)
+        if transformers:
+            raise TypeError(f'transformers needs version="v3", not {version!r}.')
+        return self._runnable().astream_events(input, config, version=version, **options)
 
     def _database(self) -> Database:
         if (db := entry.database(self)) is None:

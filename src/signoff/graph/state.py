@@ -176,7 +176,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         """Check the graph and make it runnable. Workers find a thread's graph by `name`.
 
         For a subgraph, `checkpointer=True` keeps its state from call to call, None keeps it for one call, and False
-        stores none of it. `transformers` shape only v3 streams, which are refused when they are asked for.
+        stores none of it. `transformers` add projections to `stream_events(version="v3")`.
         """
         from signoff.graph.compiled import CompiledStateGraph
         from signoff.graph.compiler import blueprint_of

@@ -1,6 +1,6 @@
 """What each stream mode makes of the engine's events, in each version of the stream."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pprint import pformat
 from typing import Any
 
@@ -70,16 +70,22 @@ MODES: dict[str, dict[type[Event], Callable[[Any], Any]]] = {
 """For each mode, the data that it makes of each kind of event."""
 
 
-def reader(
-    modes: Sequence[str], *, several: bool, subgraphs: bool, version: str, listener: Listener | None = None
-) -> Reader:
-    """A reader of these modes. `several` says that a chunk names its mode."""
+def makers_for(modes: Collection[str]) -> dict[type[Event], list[tuple[str, Callable[[Any], Any]]]]:
+    """For each kind of event, those of these modes that show it."""
     if unknown := [mode for mode in modes if mode not in MODES]:
         raise ValueError(f"There is no stream mode {unknown[0]!r}. Choose from {', '.join(MODES)}.")
     makers: dict[type[Event], list[tuple[str, Callable[[Any], Any]]]] = {}
     for mode in (each for each in MODES if each in modes):
         for kind, make in MODES[mode].items():
             makers.setdefault(kind, []).append((mode, make))
+    return makers
+
+
+def reader(
+    modes: Sequence[str], *, several: bool, subgraphs: bool, version: str, listener: Listener | None = None
+) -> Reader:
+    """A reader of these modes. `several` says that a chunk names its mode."""
+    makers = makers_for(modes)
 
     def encode(path: tuple[str, ...], event: Any) -> Iterator[Any]:
         for mode, make in makers[type(event)]:

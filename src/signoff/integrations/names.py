@@ -19,7 +19,7 @@ _SAME_PATH = """
     checkpoint.postgres.aio checkpoint.sqlite checkpoint.sqlite.aio config constants errors func graph graph.message
     graph.state managed managed.is_last_step prebuilt prebuilt.chat_agent_executor prebuilt.interrupt prebuilt.tool_node
     pregel pregel.types runtime store store.base store.memory store.postgres store.postgres.aio store.sqlite
-    store.sqlite.aio types typing
+    store.sqlite.aio stream stream.run_stream stream.stream_channel stream.transformers types typing
 """
 
 ALIASES: Final = {
@@ -28,11 +28,17 @@ ALIASES: Final = {
         f"channels.{kind}": "channels"
         for kind in ("base", "binop", "delta", "ephemeral_value", "last_value", "untracked_value")
     },
+    "prebuilt._tool_call_stream": "stream.transformers",
+    "prebuilt._tool_call_transformer": "stream.transformers",
     "pregel.main": "pregel",
+    "stream._mux": "stream.mux",
+    "stream._types": "stream.base",
 }
 """A path under `langgraph.`, and the path under `signoff.` of the module that it is."""
 
 _HELPERS, _REFUSED, _RUNNABLE = "integrations.helpers", "integrations.refused", "integrations.runnable"
+
+_LIFECYCLE = "LifecyclePayload LifecycleTransformer SubgraphStatus SubgraphTransformer _TasksLifecycleBase"
 
 _OTHER_DATABASES = {
     "checkpoint.mongodb": "MongoDBSaver AsyncMongoDBSaver",
@@ -64,7 +70,6 @@ ADDED: Final[dict[str, dict[str, str]]] = {
     "_internal._runnable": {"RunnableCallable": _RUNNABLE, "RunnableLike": _HELPERS},
     "_internal._typing": {"DeprecatedKwargs": _HELPERS},
     "constants": {"CONF": _HELPERS},
-    "prebuilt": {"ToolCallTransformer": _REFUSED},
     "prebuilt.chat_agent_executor": {
         "StateSchemaType": _HELPERS,
         "StructuredResponseSchema": _HELPERS,
@@ -72,10 +77,7 @@ ADDED: Final[dict[str, dict[str, str]]] = {
     },
     "prebuilt.tool_node": {"ToolCallWithContext": _HELPERS, "_ToolNode": _HELPERS},
     "pregel.remote": {"RemoteGraph": _REFUSED},
-    "stream": {"StreamChannel": _REFUSED, "StreamTransformer": _REFUSED},
-    "stream.run_stream": {"AsyncSubgraphRunStream": _REFUSED, "SubgraphRunStream": _REFUSED},
-    "stream.stream_channel": {"StreamChannel": _REFUSED},
-    "stream.transformers": {"SubgraphStatus": _REFUSED, "_TasksLifecycleBase": _REFUSED},
+    "stream.transformers": dict.fromkeys(_LIFECYCLE.split(), "stream.lifecycle"),
     "utils": {},
     "utils.config": {
         "ensure_config": _HELPERS,

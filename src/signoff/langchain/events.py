@@ -16,6 +16,11 @@ class Message(Event):
 
 
 @dataclass(slots=True)
+class MessagePart(Message):
+    """One of the protocol events that a model's reply is made of. A reader of these gets no tokens."""
+
+
+@dataclass(slots=True)
 class ToolProgress(Event):
     """A tool call has started, has output to show, or has ended."""
 

@@ -10,7 +10,7 @@ from signoff.engine.observe.outlet import Reader
 from signoff.engine.run.settings import Settings
 from signoff.engine.tasks.parts import Environment
 from signoff.langchain import config, foreign, messages, patches, reviews
-from signoff.langchain.events import Message, ToolProgress
+from signoff.langchain.events import Message, MessagePart, ToolProgress
 from signoff.model.modules import loaded
 
 _TRACING_VARIABLES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
@@ -42,7 +42,12 @@ class LangChain(Hooks):
     def watchers(self, settings: Settings, readers: Sequence[Reader], env: Environment) -> list[Watcher]:
         found: list[Watcher] = []
         for reader in readers:
-            if Message in reader.kinds:
+            if MessagePart in reader.kinds:
+                from signoff.langchain.message_parts import MessageParts
+
+                found.append(parts := MessageParts(settings, reader))
+                env.add_handler(parts)
+            elif Message in reader.kinds:
                 from signoff.langchain.tokens import Messages
 
                 found.append(tokens := Messages(settings, reader))

@@ -8,6 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from signoff.constants import TAG_NOSTREAM
 from signoff.engine.frames import Run, running
 from signoff.engine.observe.outlet import Reader
+from signoff.errors import GraphBubbleUp
 from signoff.langchain.events import ToolProgress
 
 
@@ -41,5 +42,6 @@ class ToolEvents(BaseCallbackHandler):
             self._send(*call, "tool-finished", output=output)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if call := self._calls.pop(run_id, None):
+        # A pause is no error, and its text would show a question that is not yet committed.
+        if (call := self._calls.pop(run_id, None)) and not isinstance(error, GraphBubbleUp):
             self._send(*call, "tool-error", message=str(error))

@@ -8,6 +8,7 @@ from signoff.prebuilt.tool_node import InjectedState, InjectedStore, ToolNode, T
 
 if TYPE_CHECKING:
     from signoff.prebuilt.middleware import ApprovalMiddleware as ApprovalMiddleware
+    from signoff.stream.transformers import ToolCallTransformer as ToolCallTransformer
 else:
 
     def __getattr__(name: str) -> Any:
@@ -16,6 +17,10 @@ else:
             from signoff.prebuilt.middleware import ApprovalMiddleware
 
             return ApprovalMiddleware
+        if name == "ToolCallTransformer":
+            from signoff.stream.transformers import ToolCallTransformer
+
+            return ToolCallTransformer
         raise AttributeError(f"module 'signoff.prebuilt' has no attribute {name!r}")
 
 
