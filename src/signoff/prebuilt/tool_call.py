@@ -15,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
+from signoff.approvals.tool_rules import Rules
 from signoff.engine.drivers import aio, sync
 from signoff.engine.drivers.effects import Steps
 from signoff.engine.frames import Frame, running
@@ -38,7 +39,7 @@ from signoff.prebuilt.tool_errors import INVALID_ARGUMENTS, Handling, ToolInvoca
 from signoff.prebuilt.tool_results import Reply, add_notice, checked, error_in, failure
 from signoff.prebuilt.tool_tasks import fingerprint
 
-GUARDS: ContextVar[tuple[Mapping[str, tool_approval.Rule], ...]] = ContextVar("signoff_guards", default=())
+GUARDS: ContextVar[tuple[Rules, ...]] = ContextVar("signoff_guards", default=())
 """The rules that wrappers have added around the running call. They hold in the agents that it runs too."""
 
 
@@ -67,7 +68,7 @@ class Toolbox(NamedTuple):
 
     tools: Mapping[str, BaseTool]
     injections: Mapping[str, Mapping[str, Injection]]
-    rules: Mapping[str, tool_approval.Rule]
+    rules: Rules
     handling: Handling
     wrap: ToolCallWrapper | None
     awrap: AsyncToolCallWrapper | None
@@ -113,6 +114,8 @@ class Call:
     def make(self) -> list[Any]:
         """The reply, and the arguments that an approver put in the place of the model's, if any."""
         wrap, request = self._box.wrap, self._request
+        sync.drive(self._check_claim())
+
         try:
             reply = wrap(request, self._execute) if wrap else self._execute(request)
         except Exception as error:
@@ -123,11 +126,17 @@ class Call:
         wrap, request = self._box.awrap, self._request
         if wrap is None and self._box.wrap is not None:
             return await run_in_executor(None, self.make)
+        await aio.drive(self._check_claim())
         try:
             reply = await (wrap(request, self._aexecute) if wrap else self._aexecute(request))
         except Exception as error:
             reply = self._handled(error, request.tool_call)
         return self._outcome(reply)
+
+    def _check_claim(self) -> Steps[None]:
+        """A wrapper may act by itself. Without one, a reviewed call is not made before `_begin` has committed."""
+        if self._frame is not None and (self._box.wrap or self._box.awrap or not self._reviews):
+            yield self._frame.run.thread.check_claim()
 
     def _edited(self, request: ToolCallRequest, review: Review) -> ToolCallRequest:
         """A reviewer's edit holds even if the code that asked for it no longer does."""
@@ -266,12 +275,11 @@ class Call:
     def _verdict(self, tool: BaseTool, call: ToolCall, asked: ToolCall, hidden: dict[str, Any]) -> Verdict | None:
         """A wrapper that tries the same call again does so under the same decision."""
         frame, guards = self._frame, (*GUARDS.get(), self._box.rules)
-        rules = [guard[name] for guard in guards for name in (tool.name, call["name"]) if name in guard]
+        rules = [rule for guard in guards for name in (tool.name, call["name"]) for rule in guard.of(name)]
         if not rules and not tool_approval.on_record(frame, tool.name):
             return None
         if (key := fingerprint(asked)) not in self._verdicts:
-            gated = {name: True for guard in guards for name in guard}
-            fixed = tool_history.why_not_editable(self._turn, frame, gated) if frame else None
+            fixed = tool_history.why_not_editable(self._turn, frame, guards) if frame else None
             # `create_agent` sends each call apart, and leaves it to the notice to tell the model of an edit.
             self._shows_edit, fixed = fixed is None, None if GUARDS.get() else fixed
             verdict = self._verdicts[key] = tool_approval.decide(rules, frame, tool, asked, hidden, fixed)
