@@ -1,6 +1,7 @@
 """Work whose process was killed in it after a yes starts again only if it had said that this is safe."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -117,7 +118,7 @@ def plain(saver, bank, form):
 @pytest.mark.parametrize("form", ["same node", "later node", "breakpoint", "subgraph", "called graph", "task"])
 def test_a_node_that_was_killed_after_a_plain_answer_is_named_and_waits_for_a_retry(saver, inbox, bank, form):
     (graph := plain(saver, bank, form)).invoke({}, T)
-    inbox.approve(inbox.pending()[0].id, actor="ana")
+    (inbox.approve if form == "breakpoint" else partial(inbox.answer, value=True))(inbox.pending()[0].id, actor="ana")
     bank.crash(graph)
     for _ in range(2):
         finish(graph)
@@ -129,7 +130,7 @@ def test_a_node_that_was_killed_after_a_plain_answer_is_named_and_waits_for_a_re
 
 
 def test_a_retry_allows_one_more_attempt_and_invoking_allows_another(saver, inbox, bank):
-    inbox.approve(ask(graph := plain(saver, bank, "same node")), actor="ana")
+    inbox.answer(ask(graph := plain(saver, bank, "same node")), True, actor="ana")
     bank.crash(graph)
     finish(graph)
     inbox.retry("t", actor="ops")
@@ -145,7 +146,7 @@ def test_an_entrypoint_that_was_killed_after_an_answer_waits_too(saver, inbox, b
         return interrupt("Pay?") and bank.pay(amount)
 
     refund.invoke(40, T)
-    inbox.approve(inbox.pending()[0].id, actor="ana")
+    inbox.answer(inbox.pending()[0].id, True, actor="ana")
     bank.crash(refund)
     Worker(refund).run_until_idle()
     assert (inbox.join("t", timeout=1).status, bank.paid) == ("failed", ["40"])
@@ -159,7 +160,7 @@ def test_a_node_that_is_safe_to_repeat_is_started_again_by_itself(saver, inbox, 
 
     builder = StateGraph(State).add_node(pay, retry_policy=None if safe == "key" else RetryPolicy())
     graph = builder.add_edge(START, "pay").compile(saver, name="job")
-    inbox.approve(ask(graph), actor="ana")
+    inbox.answer(ask(graph), True, actor="ana")
     bank.crash(graph)
     assert finish(graph)["result"]
     assert (len(bank.paid), len(set(bank.paid))) == (2, 1)
@@ -174,7 +175,7 @@ def test_answering_the_question_beside_it_does_not_restart_a_node_that_was_kille
 
     (graph := side_by_side(saver, left, right)).invoke({}, T)
     waiting = {question.value: question.id for question in inbox.pending()}
-    inbox.approve(waiting["left"], actor="ana")
+    inbox.answer(waiting["left"], True, actor="ana")
     bank.crash(graph)
     with pytest.raises(MayHaveActed, match="'left'"):
         graph.invoke(Command(resume={waiting["right"]: True}), T)

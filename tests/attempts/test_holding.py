@@ -101,7 +101,7 @@ def test_a_task_that_had_paused_beside_the_question_goes_on_after_a_no(saver, in
 
     (graph := chain(saver, refund)).invoke({}, T)
     for question in inbox.pending():
-        (inbox.reject if question.kind == "approval" else inbox.approve)(question.id, actor="ana")
+        inbox.answer(question.id, question.kind != "approval", actor="ana")
     assert finish(graph)["result"] == ["rejected", True]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from itertools import count
+from time import time as now
 from typing import Any
 
 import pytest
@@ -126,7 +127,8 @@ def test_a_text_model_is_replayed(memory):
     [
         ("It is 2026-03-01T09:00:00", "It is 2026-03-02T17:30:12", True),
         ("现在是2026年3月1日 9点05分", "现在是2026年3月2日 17点30分", True),
-        ("now=1772355600.5", "now=1772442000.25", True),
+        ("now={now:.2f}", "now={now:.0f}123", True),
+        ("Order 1772355600", "Order 1772442000", False),
         ("Write to Alice", "Write to Bob", False),
         ("Refund 40", "Refund 4000", False),
         ("Call 13800138000", "Call 13900139000", False),
@@ -134,7 +136,7 @@ def test_a_text_model_is_replayed(memory):
 )
 def test_prompts_may_differ_only_in_dates_and_times(memory, first, second, is_replayed):
     model = Writer()
-    before, after = both_times(memory, lambda time: model.invoke([first, second][time]).content)
+    before, after = both_times(memory, lambda time: model.invoke([first, second][time].format(now=now())).content)
     assert (before == after) is is_replayed
 
 

@@ -26,9 +26,9 @@ def test_a_failed_thread_is_listed_and_retried(cli, each_db, tmp_path):
     assert "the bank is" in cli("inbox", "--failed").ok() and "is failed: RuntimeError" in cli("history", "a").ok()
     assert [one["thread_id"] for one in cli.json("inbox", "--failed", "--after", "b")] == ["a"]
     assert cli.json("inbox", "--failed", "--graph", "other") == []
-    (newest, _), found = cli.json("threads", "--status", " Failed"), cli("threads", "--search", "A").ok().splitlines()
+    (newest, _), found = cli.json("threads", "--status", " Failed"), cli("threads", "--search", "a").ok().splitlines()
     assert (newest["thread_id"], newest["failed_node"], "shop.py" in newest["place"]) == ("b", "work", True)
-    assert [line.split()[:3] for line in found[1:]] == [["a", newest["graph"], "failed"]]
+    assert [line.split()[:3] for line in found[1:]] == [[id, newest["graph"], "failed"] for id in "ab"]
     assert "status takes" in cli("threads", "--status", "broken").refusal()
     assert "not in this list" in cli("threads", "--after", "z").refusal()
     (tmp_path / "bank").touch()

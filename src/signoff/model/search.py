@@ -84,3 +84,8 @@ def words_of(search: str) -> list[str]:
     if not isinstance(search, str) or len(search) > MAX_SEARCH_LENGTH:
         raise ValueError(f"search takes text of at most {MAX_SEARCH_LENGTH} characters.")
     return list(dict.fromkeys(word.lstrip("#") or word for word in folded(search).split()))[:16]
+
+
+def as_id(search: str) -> str:
+    """The thread's id that a search would be, if it is one."""
+    return _UNSTORABLE.sub("", search.strip().lstrip("#"))

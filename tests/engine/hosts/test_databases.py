@@ -16,10 +16,9 @@ from signoff.checkpoint.base import database_of, is_postgres, open_saver
 from signoff.checkpoint.postgres import PostgresSaver
 from signoff.errors import StorageError, ThreadBusy
 from signoff.storage.db import postgres
-from signoff.storage.tables import audit, questions
+from signoff.storage.tables import audit, question_lists
 from signoff.store.postgres import PostgresStore
 from signoff.store.sqlite import SqliteStore
-from signoff.threads.reader import ThreadReader
 from signoff.worker.notify import Notifier, Webhook
 from tests.engine.hosts.support import approved, one_node, paying, row, thread
 from tests.server.running import until
@@ -113,7 +112,7 @@ def test_paging_the_audit_trail_on_postgres_skips_no_event_that_commits_late(pg_
         release.wait(30)
 
     with PostgresSaver(pg_url) as saver, ThreadPoolExecutor(1) as beside:
-        graph, reader = paying(saver, print), ThreadReader(saver)
+        graph, reader = paying(saver, print), Inbox(saver)
         graph.invoke({}, thread("first"))
         writing = beside.submit(database_of(saver).write, late)
         try:
@@ -156,8 +155,8 @@ def test_an_approver_with_no_history_reads_none_of_the_decided_questions(saver, 
     graph = one_node(saver, lambda _: {"paid": bool(approve("pay", approvers=["ana"]))})
     for number in range(30):
         approved(graph, number)
-    read, from_body = [], questions.from_body
-    monkeypatch.setattr(questions, "from_body", lambda body: read.append(body) or from_body(body))
+    read, from_body = [], question_lists.from_body
+    monkeypatch.setattr(question_lists, "from_body", lambda body: read.append(body) or from_body(body))
     assert (Inbox(saver).decided(actor=Actor("new", ["sales"]), limit=5), read) == ([], [])
     assert len(Inbox(saver).decided(actor="ana", limit=5)) == len(read) == 5
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, get_args
 
+from signoff.model.search import as_id
 from signoff.model.threads import Standing, ThreadRow
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Database, Tx
@@ -47,7 +48,7 @@ def listed(tx: Tx, thread: ThreadRow) -> Listed:
 def search(
     db: Database, text: str | None, standing: str | None, graph: str | None, limit: int, offset: int
 ) -> list[Listed]:
-    """Threads, the latest changed first. `text` is looked for in their ids, states, errors and questions."""
+    """Threads, the latest changed first, after one whose id `text` is. It is sought in states, errors and questions."""
     if question_index.patterns(text or "") and not db.is_old:
         thread_index.catch_up(db)
     found = db.read(select, text, standing, graph, limit, offset)
@@ -60,13 +61,16 @@ def select(tx: Tx, text: str | None, standing: str | None, graph: str | None, li
     if standing not in (None, *get_args(Standing)):
         raise ValueError(f"status takes {', '.join(get_args(Standing))}, not {standing!r:.40}.")
     where, params = ["graph = coalesce(?, graph)"], list[Any]([graph])
+    order = "updated_at DESC, thread_id"
+
     if standing is not None:
         where.append(_CANDIDATES.get(standing) or f"status = '{standing}' AND due_at IS NULL")
     if patterns := question_index.patterns(text or ""):
         asking = f"SELECT thread_id FROM signoff_questions WHERE n IN ({question_index.matching(len(patterns))})"
         where.append(f"thread_id IN ({thread_index.matching(len(patterns))} UNION {asking})")
-        params += [*patterns, *patterns]
-    sql = f"{' AND '.join(where)} ORDER BY updated_at DESC, thread_id"
+        order, params = f"thread_id = ? DESC, {order}", [*params, *patterns, *patterns, as_id(text or "")]
+
+    sql = f"{' AND '.join(where)} ORDER BY {order}"
     if standing in _CANDIDATES:  # SQL cannot tell whether a claim stands.
         found = (listed(tx, thread) for thread in threads.select(tx, sql, *params))
         return [each for each in found if each.standing == standing][offset : offset + limit]
