@@ -31,6 +31,8 @@ signoff.func: entrypoint task
 signoff.graph: END START MessageGraph MessagesState StateGraph add_messages
 signoff.graph.message: REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages
 signoff.graph.state: CompiledStateGraph StateGraph
+signoff.integrations.openai_agents: as_graph
+signoff.integrations.pydantic_ai: as_graph
 signoff.managed: IsLastStep RemainingSteps
 signoff.managed.is_last_step: IsLastStep RemainingSteps
 signoff.prebuilt: InjectedState InjectedStore ToolApproval ToolNode ToolRuntime create_react_agent tools_condition

@@ -40,6 +40,8 @@ def on_record(frame: Frame | None, name: str) -> list[StoredQuestion]:
 
 def _as_received(tool: BaseTool, args: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
     """The model's arguments after the tool's coercions, validators and defaults."""
+    if validated_args := getattr(tool, "validated_args", None):  # A tool of another SDK.
+        return dict(validated_args(args))
     model = tool.args_schema
     if model is None or isinstance(model, dict):
         return dict(args)

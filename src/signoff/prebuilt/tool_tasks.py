@@ -58,7 +58,7 @@ def _start(frame: Frame, made: Sequence[ToolCall], fn: Callable[[ToolCall], Any]
     return futures
 
 
-def _results(frame: Frame, futures: Sequence[Future[Any]]) -> list[Any]:
+def results(frame: Frame, futures: Sequence[Future[Any]]) -> list[Any]:
     """The results of calls that have all ended. A failure outranks a pause, which outranks a jump to the parent."""
     errors = [error for future in futures if (error := future.exception()) is not None]
     for error in errors:
@@ -78,7 +78,7 @@ def run_all(
             return list(pool.map(make, made))
     futures = _start(frame, made, make, None)
     wait(futures)
-    return _results(frame, futures)
+    return results(frame, futures)
 
 
 async def _limited(gate: asyncio.Semaphore, make: AsyncMake, call: ToolCall) -> Any:
@@ -97,4 +97,4 @@ async def arun_all(frame: Frame | None, made: Sequence[ToolCall], make: AsyncMak
     for future in futures:
         with suppress(Exception, GraphBubbleUp):
             await asyncio.wrap_future(future)
-    return _results(frame, futures)
+    return results(frame, futures)
