@@ -1,9 +1,8 @@
-"""The same small agent in each SDK, and the model server that it talks to. Run as a script, it is a worker."""
+"""The same small agent in each SDK, and the model server that it talks to."""
 
 import json
 import os
 import signal
-import sys
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,7 +18,7 @@ os.environ.update(QUIET)
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Speaks OpenAI's Responses API. Each request takes the next of `script`: a text, or a list of (tool, args)."""
+    """Speaks OpenAI's Responses API. A request takes the next of `script`: a text, (tool, args)s, or None to fail."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -36,7 +35,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        if isinstance(reply := self.server.script.pop(0), str):
+        if (reply := self.server.script.pop(0)) is None:
+            self.send_error(400)
+            return
+        if isinstance(reply, str):
             text = {"type": "output_text", "text": reply, "annotations": []}
             items = [{"type": "message", "role": "assistant", "content": [text]}]
         else:
@@ -107,6 +109,6 @@ class Sdk:
     def refunds(self, saver):
         return self.graph(self.agent(look_up, pay, notify), saver, {"pay": True})
 
-
-if __name__ == "__main__":
-    Worker(Sdk(sys.argv[1]).refunds(open_saver(sys.argv[2]))).run_until_idle()
+    def work(self, db_url, model_url):
+        os.environ["OPENAI_BASE_URL"] = model_url
+        Worker(self.refunds(open_saver(db_url))).run_until_idle()

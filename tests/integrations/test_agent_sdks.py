@@ -1,11 +1,11 @@
 """Agents of the OpenAI Agents SDK and of Pydantic AI, as graphs, against a model server on loopback."""
 
 import asyncio
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +17,6 @@ from pydantic import AfterValidator, BaseModel, Field
 from signoff import Inbox, Worker
 from signoff.checkpoint.sqlite import SqliteSaver
 from signoff.errors import InvalidAnswer, InvalidUpdateError
-from tests.cli.conftest import ROOT
 from tests.integrations.sdk_agents import ModelServer, Sdk, act, effects, look_up, notify, pay
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -52,8 +51,13 @@ def inbox(db):
 
 
 def work_elsewhere(sdk, url):
-    command = [sys.executable, "-m", "tests.integrations.sdk_agents", sdk.name, url]
-    return subprocess.run(command, env={**os.environ, "PYTHONPATH": f"{ROOT / 'src'}{os.pathsep}{ROOT}"}).returncode
+    """Run a worker in a new process. They fork from one that has only imported the SDKs, which takes seconds."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["agents", "pydantic_ai.models.openai", "openai.resources"])
+    worker = processes.Process(target=sdk.work, args=(url, os.environ["OPENAI_BASE_URL"]), daemon=True)
+    worker.start()
+    worker.join()
+    return worker.exitcode
 
 
 def approve(inbox, **options):
@@ -219,6 +223,45 @@ def test_a_name_that_is_no_tool_is_refused(sdk, db):
         sdk.graph(sdk.agent(pay), db, {"pya": True})
 
 
+def test_a_tool_that_runs_another_agent_with_a_guarded_tool_is_refused(sdk, db):
+    clerk = sdk.agent(pay)
+
+    async def delegate(task: str) -> str:
+        return str(await (agents.Runner.run(clerk, task) if sdk is OPENAI else clerk.run(task)))
+
+    with pytest.raises(ValueError, match="'delegate' leads to another agent, whose 'pay'"):
+        sdk.graph(sdk.agent(delegate, pay), db, {"pay": True})
+
+
+def test_an_error_of_the_model_keeps_the_payment_for_a_retry(sdk, driver, model, db, inbox):
+    model.script = [PAY_500, None, "Done"]
+    graph = sdk.refunds(db)
+    driver.invoke(graph, "Refund", THREAD)
+    approve(inbox)
+    with pytest.raises(Exception, match="400"):
+        driver.invoke(graph, None, THREAD)
+    driver.invoke(graph, None, THREAD)
+
+    assert (effects(), answer_of(graph)) == (["pay 500"], "Done")
+
+
+def test_pydantic_ai_cannot_rename_a_tool_out_of_its_guard(db):
+    renamed = pydantic_ai.Tool(pay, prepare=lambda _, tool: replace(tool, name="send"))
+    prefixed = pydantic_ai.FunctionToolset([pay]).prefixed("bank")
+    for agent in (PYDANTIC.agent(renamed), PYDANTIC.agent(toolsets=[prefixed])):
+        with pytest.raises(ValueError, match=r"approval (covers|names) 'pay'"):
+            PYDANTIC.graph(agent, db, {"pay": True}).invoke("Refund", THREAD)
+
+
+def test_a_needs_approval_function_says_which_calls_ask(model, db, inbox):
+    async def is_large(_, args, __):
+        return args["amount"] > 100
+
+    model.script = [[("pay", {"amount": amount, "currency": "CNY"})] for amount in (5, 500)]
+    OPENAI.graph(OPENAI.agent(agents.function_tool(pay, needs_approval=is_large)), db).invoke("Refund", THREAD)
+    assert (effects(), inbox.pending()[0].view.actions[0].args["amount"]) == (["pay 5"], 500)
+
+
 def test_importing_signoff_loads_neither_sdk(python):
     assert python("import signoff, sys; print({'agents', 'pydantic_ai'} & sys.modules.keys())") == "set()\n"
 
@@ -273,7 +316,7 @@ def test_an_agent_that_is_a_tool_runs_once_and_is_refused_if_it_has_a_guarded_to
         return OPENAI.agent(helper.as_tool("helper", "Helps."), pay)
 
     for helper in (OPENAI.agent(pay), OPENAI.agent(notify, marked=[notify])):
-        with pytest.raises(ValueError, match=r"'helper' is an agent that has '(pay|notify)'"):
+        with pytest.raises(ValueError, match=r"'helper' leads to another agent, whose '(pay|notify)'"):
             OPENAI.graph(desk(helper), db, {"pay": True})
 
     model.script = [[("helper", {"input": "A1?"})], [("look_up", {"order": "A1"})], "It was 500.", PAY_500, "Done"]

@@ -8,6 +8,7 @@ import inspect
 import json
 import weakref
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from agents import Agent, FunctionTool, Handoff, Model, ModelResponse, MultiProv
 from agents import tool as sdk_tool
 from agents._function_tool_arguments import PreparedFunctionArguments
 from agents.items import ItemHelpers
-from agents.mcp import MCPUtil
+from agents.mcp import MCPServer, MCPUtil
 from agents.tool_context import ToolContext
 from agents.usage import deserialize_usage, serialize_usage
 from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
@@ -31,7 +32,7 @@ from signoff.approvals.tool_rules import Approvals, Rules
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.engine.frames import running
 from signoff.integrations.sdks.conversation import AgentGraph, Answer, Earlier, graph_of
-from signoff.integrations.sdks.tools import Result, SdkCall, Validated
+from signoff.integrations.sdks.tools import Result, SdkCall, Validated, named_in, unguarded_inside
 from signoff.integrations.sdks.turn import Turn, storable
 from signoff.model.secrets import error_text
 from signoff.model.values import as_json
@@ -66,7 +67,7 @@ def as_graph(
         raise TypeError(f"as_graph() takes an agents.Agent, not {agent!r:.100}.")
     rules, team = Rules(approval), _team(agent)
     has_servers = any(member.mcp_servers for member in team)
-    _check([tool for member in team for tool in member.tools], rules, is_all=not has_servers)
+    _check(team, [tool for member in team for tool in member.tools], rules, is_all=not has_servers)
     return graph_of(partial(_take_turn, agent), rules, checkpointer, name or agent.name, sync=not has_servers)
 
 
@@ -100,20 +101,21 @@ def _rules_of(tool: Any, rules: Rules) -> list[Any]:
     return rules.of(tool.name) + (rules.of(tool.qualified_name) if isinstance(tool, FunctionTool) else [])
 
 
-def _asking_inside(tool: Any, rules: Rules, seen: tuple[int, ...] = ()) -> Iterator[str]:
-    """What may need approval in an agent that is used as a tool, whose run cannot be paused."""
-    if (inner := getattr(tool, "_agent_instance", None)) is None or id(inner) in seen:
-        return
-    for member in _team(inner):
+def _asking_inside(tool: Any, rules: Rules, seen: set[int]) -> Iterator[str]:
+    """What may need approval in the agents that a tool runs, which cannot be paused."""
+    own = getattr(tool, "_agent_instance", None)
+    named = [each for each in named_in(getattr(tool, "__wrapped__", None), Agent) if id(each) not in seen]
+    for member in (member for inner in ([own] if own else named) for member in _team(inner)):
         yield from (server.name for server in member.mcp_servers)
         for each in member.tools:
             is_marked = each.needs_approval if isinstance(each, FunctionTool) else not _is_hosted(each)
             if is_marked or _rules_of(each, rules):
                 yield each.name
-            yield from _asking_inside(each, rules, (*seen, id(inner)))
+            if id(each) not in seen:
+                yield from _asking_inside(each, rules, seen | {id(each)})
 
 
-def _check(tools: list[Any], rules: Rules, *, is_all: bool) -> None:
+def _check(team: list[Agent[Any]], tools: list[Any], rules: Rules, *, is_all: bool) -> None:
     for tool in tools:
         own = _rules_of(tool, rules)
         if not isinstance(tool, FunctionTool):
@@ -122,11 +124,8 @@ def _check(tools: list[Any], rules: Rules, *, is_all: bool) -> None:
                     f"Tool {tool.name!r} is a {type(tool).__name__}, which cannot be guarded here. "
                     "Give the agent a function tool that does its work."
                 )
-        elif inside := next(_asking_inside(tool, rules), None):
-            raise ValueError(
-                f"Tool {tool.name!r} is an agent that has {inside!r}, which cannot wait for approval there. "
-                "Reach that agent by a handoff, or give the tool to the agent that calls it."
-            )
+        elif inside := next(_asking_inside(tool, rules, {*map(id, team)}), None):
+            raise unguarded_inside(tool.name, inside)
         elif tool.tool_input_guardrails and any(rule.must_be_editable for rule in own):
             raise ValueError(f"Tool {tool.name!r} cannot have editable=True: an edit would skip its input guardrails.")
     if is_all:
@@ -159,7 +158,7 @@ async def _guarded_team(first: Agent[Any], turn: Turn) -> Agent[Any]:
         twin = twins[id(member)]
         served = await member.get_mcp_tools(RunContextWrapper(turn.context)) if member.mcp_servers else []
         twin.tools = served + [MCPUtil._apply_agent_approval_policy(tool, member) for tool in member.tools]
-    _check([tool for twin in twins.values() for tool in twin.tools], turn.rules, is_all=True)
+    _check(team, [tool for twin in twins.values() for tool in twin.tools], turn.rules, is_all=True)
     for twin in twins.values():
         twin.tools = [_guarded(tool, turn) if isinstance(tool, FunctionTool) else tool for tool in twin.tools]
         twin.mcp_servers = []
@@ -261,6 +260,23 @@ def _guarded(tool: FunctionTool, turn: Turn) -> FunctionTool:
     return twin
 
 
+_ERRORS: ContextVar[list[str]] = ContextVar("signoff_tool_errors")
+"""What has gone wrong in the running call."""
+
+
+class _NotingErrors:
+    """Stands before an MCP server's `custom_data_extractor`, the only place where the SDK tells of an error result."""
+
+    def __init__(self, extractor: Any) -> None:
+        self._extractor = extractor
+
+    def __call__(self, result: Any) -> Any:
+        if result.is_error:
+            parts = result.tool_output if isinstance(result.tool_output, list) else [result.tool_output]
+            _ERRORS.get([]).append(" ".join(part.get("text", "") for part in parts) or "The server reported an error.")
+        return self._extractor(result) if self._extractor else None
+
+
 class _Call(SdkCall):
     def __init__(self, tool: FunctionTool, context: ToolContext[Any], arguments: str) -> None:
         self._tool, self._context, self._arguments = tool, context, arguments
@@ -290,7 +306,7 @@ class _Call(SdkCall):
         return Validated(dict(parsed), parsed)
 
     async def run(self, validated: Validated | None, is_approved: bool) -> Result:
-        context, arguments, errors = copy(self._context), self._arguments, list[Exception]()
+        context, arguments, errors = self._context, self._arguments, list[str]()
         if validated is not None:
             context.tool_arguments = arguments = json.dumps(as_json(validated.args), ensure_ascii=False)
             if self._made is not None:
@@ -300,16 +316,20 @@ class _Call(SdkCall):
 
         # The SDK turns a tool's error into words for the model, which would pass for a success.
         async def failed(_: RunContextWrapper[Any], error: Exception) -> Any:
-            errors.append(error)
+            errors.append(error_text(error))
             describe = sdk_tool.maybe_invoke_function_tool_failure_error_function
             return await describe(function_tool=self._tool, context=context, error=error)
 
         async def timed_out(_: RunContextWrapper[Any], error: Exception) -> Any:
-            errors.append(error)
+            errors.append(error_text(error))
             describe = self._tool.timeout_error_function
             return await _called(describe, context, error) if describe else str(error)
 
         tool = sdk_tool.set_function_tool_failure_error_function(copy(self._tool), failed)
         tool.timeout_error_function = timed_out
+        _ERRORS.set(errors)
+        server = tool._mcp_server_ref() if tool._mcp_server_ref else None
+        if isinstance(server, MCPServer) and not isinstance(server.custom_data_extractor, _NotingErrors):
+            server.custom_data_extractor = _NotingErrors(server.custom_data_extractor)
         value = await sdk_tool.invoke_function_tool(function_tool=tool, context=context, arguments=arguments)
-        return Result(storable(value, str), error_text(errors[0]) if errors else None)
+        return Result(storable(value, str), errors[0] if errors else None)

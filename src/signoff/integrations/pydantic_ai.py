@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, ValidationError
-from pydantic_ai import Agent, ApprovalRequired, CallDeferred, DeferredToolRequests, ModelRetry, RunContext
+from pydantic_ai import Agent, ApprovalRequired, CallDeferred, DeferredToolRequests, ModelRetry, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ReinjectSystemPrompt
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import (
@@ -26,7 +26,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, 
 from signoff.approvals.tool_rules import Approvals, Rules
 from signoff.checkpoint.base import BaseCheckpointSaver
 from signoff.integrations.sdks.conversation import AgentGraph, Answer, Earlier, graph_of
-from signoff.integrations.sdks.tools import AsksForApproval, Result, SdkCall, Validated
+from signoff.integrations.sdks.tools import AsksForApproval, Result, SdkCall, Validated, named_in, unguarded_inside
 from signoff.integrations.sdks.turn import Turn, storable
 from signoff.model.values import as_json
 
@@ -47,16 +47,34 @@ def as_graph(
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"as_graph() takes a pydantic_ai.Agent, not {agent!r:.100}.")
-    rules, declared = Rules(approval), _declared_tools(agent)
-    if declared is not None:
-        rules.checked(declared)
+    rules = Rules(approval)
+    _check_delegates(agent, rules)
+    # Otherwise only a run can tell which tools there are, as for an MCP server.
+    if all(isinstance(each, FunctionToolset) for each in agent.toolsets):
+        rules.checked(_declared(agent))
     return graph_of(partial(_take_turn, agent), rules, checkpointer, name or agent.name)
 
 
-def _declared_tools(agent: Agent[Any, Any]) -> list[str] | None:
-    """None if only a run can tell, as for MCP servers and for what renames or prepares tools."""
-    own = [each for each in agent.toolsets if isinstance(each, FunctionToolset)]
-    return [name for each in own for name in each.tools] if len(own) == len(agent.toolsets) else None
+def _declared(agent: Agent[Any, Any]) -> list[str]:
+    return [name for each in agent.toolsets if isinstance(each, FunctionToolset) for name in each.tools]
+
+
+def _function_tools(agent: Agent[Any, Any]) -> list[Tool[Any]]:
+    found: list[Tool[Any]] = []
+    for toolset in agent.toolsets:
+        toolset.apply(lambda leaf: found.extend(leaf.tools.values() if isinstance(leaf, FunctionToolset) else ()))
+    return found
+
+
+def _check_delegates(agent: Agent[Any, Any], rules: Rules) -> None:
+    due, seen = [(tool.name, tool) for tool in _function_tools(agent)], {id(agent)}
+    for outer, tool in due:
+        for delegate in (each for each in named_in(tool.function, Agent) if id(each) not in seen):
+            seen.add(id(delegate))
+            for inner in _function_tools(delegate):
+                if inner.requires_approval or rules.of(inner.name):
+                    raise unguarded_inside(outer, inner.name)
+                due.append((outer, inner))
 
 
 def _dumped(messages: list[ModelMessage]) -> list[Any]:
@@ -72,8 +90,13 @@ def _messages(earlier: BaseMessage | list[Any]) -> list[ModelMessage]:
 
 
 async def _take_turn(agent: Agent[Any, Any], turn: Turn, earlier: Earlier, prompt: str) -> Answer:
+    _check_delegates(agent, turn.rules)
     history = [message for each in earlier for message in _messages(each)]
-    capabilities: list[AbstractCapability[Any]] = [ReinjectSystemPrompt(), _Keeping(turn), _Guarding(turn)]
+    capabilities: list[AbstractCapability[Any]] = [
+        ReinjectSystemPrompt(),
+        _Keeping(turn),
+        _Guarding(turn, _declared(agent)),
+    ]
     result = await agent.run(prompt, message_history=history, deps=turn.context, capabilities=capabilities)
     if isinstance(result.output, DeferredToolRequests):
         raise _deferred([*result.output.calls, *result.output.approvals][0].tool_name)
@@ -105,26 +128,31 @@ class _Keeping(AbstractCapability[Any]):
 @dataclass
 class _Guarding(AbstractCapability[Any]):
     turn: Turn
+    declared: list[str]
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")  # Nothing may change the arguments after a person saw them.
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Guarded(toolset, self.turn)
+        return _Guarded(toolset, self.turn, self.declared)
 
 
 @dataclass
 class _Guarded(WrapperToolset[Any]):
     turn: Turn
+    declared: list[str]
+    """The agent's own tools, which `prepare` may hide for now."""
     originals: dict[str, ToolsetTool[Any]] = field(default_factory=dict)
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """The tools with their marks and `args_validator`s taken off, since the call itself sees to those."""
         tools = await super().get_tools(ctx)
         self.originals.update(tools)
-        names = [*self.originals]
-        self.wrapped.apply(lambda leaf: names.extend(leaf.tools if isinstance(leaf, FunctionToolset) else ()))
-        self.turn.rules.checked(dict.fromkeys(names))
+        self.turn.rules.checked(dict.fromkeys([*self.declared, *self.originals]))
+        for name, tool in tools.items():
+            written = getattr(getattr(tool, "source_tool", tool), "original_name", None)
+            if written in self.declared and self.turn.rules.of(written) and not self.turn.rules.of(name):
+                raise ValueError(f"approval covers {written!r}, which the model calls {name!r}. Cover that name too.")
         return {name: _unmarked(tool) for name, tool in tools.items()}
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: Any) -> Any:

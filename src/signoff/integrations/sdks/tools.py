@@ -1,8 +1,9 @@
 """Another SDK's tool call, made as a tool node makes one, so that the same rules hold for it."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
@@ -14,6 +15,8 @@ from signoff.model.values import as_json, same_json
 from signoff.prebuilt import tool_approval, tool_history
 from signoff.prebuilt.tool_call import Call, Toolbox
 from signoff.prebuilt.tool_errors import ToolInvocationError, handling_of
+
+T = TypeVar("T")
 
 
 class Result(NamedTuple):
@@ -35,6 +38,24 @@ class Validated(NamedTuple):
 
 class AsksForApproval(Exception):
     """A tool has found, once it was called, that it needs approval."""
+
+
+def named_in(function: Any, kind: type[T]) -> list[T]:
+    """The agents that a tool's own code names. It may run them, and their tools would then be out of reach."""
+    if not inspect.isfunction(function):
+        return []
+    try:
+        found = inspect.getclosurevars(function)
+    except ValueError:  # One of its variables has no value yet. Each run looks again.
+        return []
+    return [each for each in [*found.nonlocals.values(), *found.globals.values()] if isinstance(each, kind)]
+
+
+def unguarded_inside(tool: str, inner: str) -> ValueError:
+    return ValueError(
+        f"Tool {tool!r} leads to another agent, whose {inner!r} cannot wait for approval there. "
+        "Give that tool to the agent that as_graph() gets."
+    )
 
 
 class SdkCall(ABC):
