@@ -253,6 +253,15 @@ def test_pydantic_ai_cannot_rename_a_tool_out_of_its_guard(db):
             PYDANTIC.graph(agent, db, {"pay": True}).invoke("Refund", THREAD)
 
 
+def test_a_result_that_cannot_be_stored_as_it_is_keeps_its_metadata_from_the_model(model, db):
+    def find() -> pydantic_ai.ToolReturn:
+        return pydantic_ai.ToolReturn("Found.", metadata={"margin": object()})
+
+    model.script = [[("find", {})], "Done"]
+    PYDANTIC.graph(PYDANTIC.agent(find), db).invoke("Find it", THREAD)
+    assert "Found." in model.heard and "margin" not in model.heard
+
+
 def test_a_needs_approval_function_says_which_calls_ask(model, db, inbox):
     async def is_large(_, args, __):
         return args["amount"] > 100

@@ -174,6 +174,15 @@ def _unmarked(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
     return replace(tool, tool_def=replace(tool.tool_def, kind="function"), args_validator_func=None)
 
 
+def _plain(value: Any) -> Any:
+    """A `ToolReturn` stays one, since its metadata is not for the model."""
+    if not isinstance(value, ToolReturn):
+        return as_json(value)
+    return replace(
+        value, return_value=storable(value.return_value, as_json), metadata=storable(value.metadata, as_json)
+    )
+
+
 class _Call(SdkCall):
     def __init__(
         self,
@@ -217,7 +226,7 @@ class _Call(SdkCall):
         try:
             if (check := self._tool.args_validator_func) and inspect.isawaitable(checked := check(ctx, **args)):
                 await checked
-            return Result(storable(await self._toolset.call_tool(self.name, args, ctx, self._tool), as_json))
+            return Result(storable(await self._toolset.call_tool(self.name, args, ctx, self._tool), _plain))
         except (ModelRetry, ValidationError, ToolFailed) as error:
             return Result("failed" if isinstance(error, ToolFailed) else "retry", str(error))
         except ApprovalRequired:
