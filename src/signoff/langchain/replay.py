@@ -348,6 +348,8 @@ class _ToolCall(_Call):
 
     def confirm(self) -> Steps[None]:
         """Nothing acts before the steps that led to it are stored. A tool that had begun before may be what asks."""
+        if self._frame.hidden:  # A tool node's call has waited already.
+            return
         try:
             if self._frame.run.ledger.follows_yes and self._replies.is_new(self._request):
                 yield from restarts.note_act(self._frame)

@@ -239,7 +239,6 @@ class Call:
         """The tool and its input, or the message that stands in for a call that is not to be made."""
         if (frame := self._frame) is not None:
             frame.check_going()
-            recovery.leave_wrapper(frame)
 
         if request.tool_call["args"] is not self._first_args and not self._verdicts:
             self._edit = None  # The middleware that asked has put in the edit itself, and tells the model.

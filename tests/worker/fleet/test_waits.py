@@ -1,5 +1,7 @@
 """How often a run waits for a remote database, and what it never goes on without."""
 
+import os
+import signal
 import threading
 from contextlib import ExitStack
 
@@ -47,10 +49,11 @@ def refund(order: str) -> str:
     return "refunded"
 
 
-def clerk(saver):
+def clerk(saver, wrap=None, before_model=lambda state: None):
     """It looks an order up, has its refund reviewed as LangChain's middleware does, and replies."""
 
     def model(state):
+        before_model(state)
         name = {1: "look_up", 3: "refund"}.get(count := len(state["messages"]))
         calls = [{"name": name, "args": {"order": "A-7"}, "id": f"c{count}"}] if name else []
         return {"messages": [AIMessage(f"Reply {count}", tool_calls=calls)]}
@@ -61,13 +64,15 @@ def clerk(saver):
             configs = [{"action_name": "refund", "allowed_decisions": ["approve", "reject"]}]
             interrupt({"action_requests": requests, "review_configs": configs})
 
-    builder = StateGraph(MessagesState).add_sequence([model, review]).add_node("tools", ToolNode([look_up, refund]))
+    tools = ToolNode([look_up, refund], wrap_tool_call=wrap)
+    builder = StateGraph(MessagesState).add_sequence([model, review]).add_node("tools", tools)
     builder.add_edge(START, "model").add_conditional_edges("review", tools_condition).add_edge("tools", "model")
     return builder.compile(saver, name="clerk")
 
 
-def test_a_ticket_waits_for_the_database_eight_times(saver, monkeypatch):
-    waits, db, graph = [], database_of(saver), clerk(saver)
+@pytest.mark.parametrize("wrap", [None, lambda request, handler: handler(request)], ids=["bare", "wrapped"])
+def test_a_ticket_waits_for_the_database_eight_times(saver, monkeypatch, wrap):
+    waits, db, graph = [], database_of(saver), clerk(saver, wrap)
     for owner, name in ((type(db), "read"), (journal.StoredJournal, "flush")):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, real=real: waits.append(real.__name__) or real(*args))
@@ -182,3 +187,22 @@ def test_a_commit_that_fails_behind_the_run_stops_it(pg_url, saver):
         chain(saver, lose_the_thread, pay).invoke({"log": []}, T)
     with open_saver(pg_url) as other:
         assert (ran, chain(other, lose_the_thread, pay).get_state(T).next) == ([], ("lose_the_thread",))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kill_straight_after_an_approved_call_asks_nobody(pg_url, saver, inbox):
+    def die_after_the_refund(state):
+        if state["messages"][-1].text == "refunded":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    clerk(saver).invoke({"messages": ["Refund A-7."]}, T)
+    inbox.approve(id := inbox.pending()[0].id, actor="ana")
+    if not (child := os.fork()):
+        try:
+            clerk(saver, before_model=die_after_the_refund).invoke(None, T)
+        finally:
+            os._exit(0)
+    assert os.waitpid(child, 0)[1] == signal.SIGKILL
+    until(lambda: inbox.get(id).view.outcome == "carried_out")
+    sql(pg_url, "UPDATE signoff_threads SET lease_until = 0 RETURNING 1")
+    assert clerk(saver).invoke(None, T)["messages"][-1].text == "Reply 5"

@@ -102,6 +102,8 @@ CODE = Pool("signoff", 48, grows=True)
 """For the user's sync code."""
 DATABASE = Pool("signoff-db", 12, grows=False)
 """For an event loop's use of the database, which so never waits behind the user's code."""
+SENDERS = Pool("signoff-sender", 4, grows=True)
+"""For the commits that runs do not wait for."""
 
 
 class Lanes:

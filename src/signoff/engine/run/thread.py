@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from signoff.engine.drivers import pool
-from signoff.engine.drivers.effects import INLINE, Call, Steps, io
+from signoff.engine.drivers.effects import INLINE, Call, Steps, io, wait_for
 from signoff.engine.questions.ledger import Ledger
 from signoff.errors import StorageError, ThreadBusy
 from signoff.model.questions import StoredQuestion
@@ -46,13 +48,21 @@ class OpenThread:
         """Commit what is staged; with `ending`, release the claim too."""
         return self.journal.flush, None if self.journal.blocks else INLINE, (ending,), None
 
-    def commit_behind(self) -> Steps[None]:
-        """Commit what is staged, and wait for that only if the run's durability or its decisions call for it."""
+    def commit_behind(self, *, at_once: bool = False) -> Steps[None]:
+        """Commit what is staged, and wait for that only if the run's durability or its decisions call for it.
+
+        `at_once` waits until it is on its way to a remote database.
+        """
+
         journal = self.journal
         if not journal.may_lag or self.ledger.any_code_may_act or not journal.seal():
             yield self.commit()
+        elif journal.db.is_remote and at_once:
+            sent: Future[None] = Future()
+            pool.SENDERS.submit(partial(journal.send_now, sent), at_once=True)
+            yield from wait_for([sent])
         elif journal.db.is_remote:
-            journal.send_soon(pool.DATABASE.submit)
+            journal.send_soon(pool.SENDERS.submit)
         else:
             yield journal.send_behind, None, (), None
             if isinstance(journal.stop, StorageError | ThreadBusy):

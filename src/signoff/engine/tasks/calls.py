@@ -39,16 +39,16 @@ def result_of(frame: Frame, record: CallRecord) -> Any:
     return codec.loads(record.result, frame.run.blueprint.classes)
 
 
-def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = (), wait: bool = True) -> Steps[None]:
-    """Commit a call's record at once."""
-
+def _stage(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent]) -> None:
     with run.journal.lock:
         run.ledger.record(scope, record)
         run.journal.audit(None, events)
-    if wait:
-        yield run.thread.commit()
-    else:
-        yield from run.thread.commit_behind()
+
+
+def keep(run: Run, scope: str, record: CallRecord, events: Sequence[NewEvent] = ()) -> Steps[None]:
+    """Commit a call's record at once."""
+    _stage(run, scope, record, events)
+    yield run.thread.commit()
 
 
 def check_may_start(frame: Frame) -> None:
@@ -107,7 +107,12 @@ def execute(
     if run.journal.keeps:
         writes = records.encode_writes(run.blueprint.layout, frame.attempt.sent) or None
         record = record._replace(result=codec.dumps(value, f"the result of {work.name!r}"), writes=writes)
-        yield from keep(run, frame.scope, record, events, wait=not frame.hidden)
+        if frame.hidden:  # A tool call's result counts as a step. The loss of an approved one's would trouble a person.
+            _stage(run, frame.scope, record, events)
+            yield from run.thread.commit_behind(at_once=frame.attempt.begun is not None)
+        else:
+            yield from keep(run, frame.scope, record, events)
+
     if frame.parent is not None:
         frame.parent.attempt.send(frame.attempt.sent)
     frame.progress()

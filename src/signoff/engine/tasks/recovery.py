@@ -142,11 +142,13 @@ def enter_wrapper(frame: Frame, name: str, args: Any, allowed_by: Sequence[Allow
     return None
 
 
-def leave_wrapper(frame: Frame) -> None:
-    """The wrapper has handed the call on, or has raised."""
+def leave_wrapper(frame: Frame) -> bool:
+    """The wrapper has handed the call on, or has raised. Says whether the call was with one until now."""
     ledger, key = frame.run.ledger, keys.inside(frame.scope, keys.WRAPPED)
     if (last := ledger.find(key, BegunRecord)) and last.is_open:
         ledger.record(key, BegunRecord(last.generation, False))
+        return True
+    return False
 
 
 def approval_behind(caller: Frame) -> list[Allowance]:
@@ -177,12 +179,17 @@ def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[Allowance])
     run, started = frame.run, NewEvent("started", None, {"node": frame.node.name, **detail})
     frame.attempt.note_start(run.journal.now())
     with run.journal.lock:
+        # If this commit is lost, the one that gave the call to its wrapper a moment ago still has a person asked.
+        is_covered = leave_wrapper(frame) and not run.journal.needs_check()
         run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, True))
         _record(frame, allowed_by)
         for question_id in [each.question.id for each in allowed_by] or [None]:  # type: ignore[list-item]
             run.journal.audit(question_id, [started])
     try:
-        yield run.thread.commit()
+        if is_covered:
+            yield from run.thread.commit_behind()
+        else:
+            yield run.thread.commit()
     except StorageError:  # That may still be committed, though the call is not made.
         run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, False))
         raise

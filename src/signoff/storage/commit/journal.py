@@ -9,6 +9,7 @@ the run's waiting, and the next `flush` waits for those commits too.
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from itertools import chain, count
 from typing import Any
@@ -19,14 +20,14 @@ from signoff.model.questions.outcomes import Progress
 from signoff.model.threads import Durability, ThreadRow
 from signoff.storage.commit import batch, claims
 from signoff.storage.commit.batch import Batch, Ending, Rule
-from signoff.storage.db.database import Database, T
+from signoff.storage.db.database import Database, T, when_sent
 from signoff.storage.tables import audit, checkpoints, questions, threads
 from signoff.storage.tables.checkpoints import Checkpoint
 from signoff.storage.tables.outcomes import Outcome
 
 MAX_LAG_SECONDS = 1.0
 """A run that has not heard from a remote database for so long waits for its next commit."""
-_LINGER_SECONDS = 0.002
+_LINGER_SECONDS = 0.01
 """A step that ends within this time of another shares its commit. Otherwise it would have to queue behind that one."""
 _RECHECK_SECONDS = 0.05
 
@@ -117,6 +118,9 @@ class Journal:
     def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
         """Have `send_behind` called on another thread."""
 
+    def send_now(self, sent: Future[None]) -> None:
+        """`send_behind`. The future is done once the commit has left the process, so that no kill can take it back."""
+
     def is_behind(self) -> bool:
         """Whether the run has gone on from steps that a crash or a power loss could still take away."""
         return False
@@ -169,7 +173,7 @@ class StoredJournal(Journal):
         """Batches that the database has yet to take. After a failure they go first."""
         self._flushing = threading.Lock()
         self._working: set[object] = set()
-        self._checked_at = self._confirmed_at = 0.0
+        self._checked_at = self._confirmed_at = self._send_at = 0.0
         self._sending: Batch | None = None
         """The sealed batch that the database may already have, so that nothing can be added to it."""
         self._is_unsynced = self._has_sender = False
@@ -252,8 +256,11 @@ class StoredJournal(Journal):
             is_fresh = not self.db.is_remote or time.monotonic() - self._confirmed_at < MAX_LAG_SECONDS
             if not (is_fresh and self.claimed) or self.ended or self.stop is not None or self._open.new:
                 return False
-            self._seal(None, even_empty=False)
             self._checked_at = time.monotonic()
+            if not self._sealed:
+                self._send_at = self._checked_at + _LINGER_SECONDS
+            self._seal(None, even_empty=False)
+
         return True
 
     def send_behind(self) -> None:
@@ -266,14 +273,27 @@ class StoredJournal(Journal):
 
     def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
         def send() -> None:
-            time.sleep(_LINGER_SECONDS)
+            while (wait := self._send_at - time.monotonic()) > 0:
+                time.sleep(wait)
+
             self._has_sender = False
             if self._sealed:
                 self.send_behind()
 
         if not self._has_sender:
             self._has_sender = True
+
             submit(send)
+
+    def send_now(self, sent: Future[None]) -> None:
+        def tell() -> None:
+            with suppress(InvalidStateError):
+                sent.set_result(None)
+
+        token = when_sent.set(tell)
+        self.send_behind()
+        when_sent.reset(token)
+        tell()
 
     def _seal(self, ending: Ending | None, *, even_empty: bool) -> None:
         with self.lock:

@@ -6,6 +6,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
@@ -15,6 +16,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Row = tuple[Any, ...]
 Params = Sequence[Any] | Mapping[str, Any]
+
+
+when_sent: ContextVar[Callable[[], object]] = ContextVar("signoff_when_sent", default=lambda: None)
+"""Is called once a request to a remote database has left this process, before its reply is waited for."""
 
 
 class Conflict(Exception):

@@ -18,7 +18,7 @@ from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGconn, PGresult
 from psycopg.waiting import Wait
 
-from signoff.storage.db.database import Params, Row
+from signoff.storage.db.database import Params, Row, when_sent
 
 _MAX_PREPARED = 512
 _PARAMETER = re.compile(r"\?|(?<![:\w]):([a-z_]+)")
@@ -69,6 +69,7 @@ def _results(pgconn: PGconn) -> Generator[Wait, Any, deque[PGresult]]:
     while pgconn.flush():
         yield Wait.RW
         pgconn.consume_input()
+    when_sent.get()()
     while True:
         while pgconn.is_busy():
             yield Wait.R
