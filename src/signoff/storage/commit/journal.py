@@ -245,7 +245,8 @@ class StoredJournal(Journal):
                 self._seal(ending, even_empty=self._is_unsynced)
             elif not self._sealed:
                 raise self.stop or batch.lost(self.thread_id)
-            self._send_sealed()
+            while self._sealed:
+                self._send_oldest()
             self._is_unsynced = False
             if self.ended:
                 self._forget()
@@ -257,7 +258,7 @@ class StoredJournal(Journal):
             if not (is_fresh and self.claimed) or self.ended or self.stop is not None or self._open.new:
                 return False
             self._checked_at = time.monotonic()
-            if not self._sealed:
+            if not self._sealed or self._sealed[-1] is self._sending:
                 self._send_at = self._checked_at + _LINGER_SECONDS
             self._seal(None, even_empty=False)
 
@@ -269,7 +270,9 @@ class StoredJournal(Journal):
                 return
             self._is_unsynced = not self.db.is_remote
             with suppress(Exception), self.db.unsynced():  # The batch stays, so the next flush raises it.
-                self._send_sealed()
+                for _ in range(len(self._sealed)):  # Those that are sealed meanwhile have their own turn.
+                    self._send_oldest()
+
 
     def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
         def send() -> None:
@@ -312,15 +315,14 @@ class StoredJournal(Journal):
                 staged.earlier.append(unsent)
             self._sealed.append(staged)
 
-    def _send_sealed(self) -> None:
-        while self._sealed:
-            with self.lock:
-                self._sending = self._sealed[0]
-            self._send(self._sending)
-            with self.lock:
-                del self._sealed[0]
-                self.claimed = True
-                self._checked_at = self._confirmed_at = time.monotonic()
+    def _send_oldest(self) -> None:
+        with self.lock:
+            self._sending = self._sealed[0]
+        self._send(self._sending)
+        with self.lock:
+            del self._sealed[0]
+            self.claimed = True
+            self._checked_at = self._confirmed_at = time.monotonic()
 
     def _send(self, staged: Batch) -> None:
         if not self.claimed:
