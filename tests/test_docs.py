@@ -37,6 +37,7 @@ VARYING = re.compile(r"\b[0-9a-f]{8,}\b|\d{4}-\d\d-\d\d \S+|\b\d+[smhd]\b")
 @pytest.fixture(autouse=True)
 def default_database(monkeypatch):
     monkeypatch.delenv("SIGNOFF_DB", raising=False)
+    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
 
 def examples(page, language="python"):

@@ -90,6 +90,12 @@ def test_a_request_can_be_withdrawn_until_it_is_begun(inbox):
         inbox.withdraw(begun, actor="cron")
 
 
+def test_cancelling_its_thread_takes_back_a_yes_that_is_unused(inbox):
+    inbox.cancel(inbox.get(id := approved(inbox)).thread_id, actor="ops")
+    with pytest.raises(NotApproved):
+        inbox.begin(id)
+
+
 def test_only_its_requester_acts_on_a_request(inbox):
     id, ben = approved(inbox, approvers=["ana", "ben"]), Actor("ben", is_operator=False)
     for attempt in (inbox.begin, inbox.report, inbox.withdraw):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from signoff.errors import SignoffError, UnknownQuestion, UnknownThread
 from signoff.model.questions import Caller, NewEvent, StoredQuestion, rules
 from signoff.model.threads import ThreadRow
+from signoff.storage import requests
 from signoff.storage.commit import claims
 from signoff.storage.db.database import Conflict, Database, Tx
 from signoff.storage.tables import answers, audit, outcomes, question_lists, questions, runs, threads
@@ -84,6 +85,9 @@ def _cancel(tx: Tx, thread_id: str, actor: str, fence: int | None, stamp: int | 
     thread = threads.lock(tx, thread_id)
     if fence is not None and (thread.fence != fence or thread.due_at is None or stamp not in (None, thread.stamp)):
         return None
+    if threads.holds_request(thread) and (request := questions.latest_on(tx, thread_id)) and request.approved:
+        requests.withdraw(tx, request, actor)  # Its thread is done, but its yes may have yet to be used.
+        return thread
     if thread.status == "done":
         raise SignoffError(
             f"Thread {thread_id!r} has already finished, so there is nothing to cancel. It is unchanged."

@@ -273,7 +273,6 @@ class StoredJournal(Journal):
                 for _ in range(len(self._sealed)):  # Those that are sealed meanwhile have their own turn.
                     self._send_oldest()
 
-
     def send_soon(self, submit: Callable[[Callable[[], None]], None]) -> None:
         def send() -> None:
             while (wait := self._send_at - time.monotonic()) > 0:
