@@ -139,7 +139,9 @@ class Call:
         frame, call, is_wrapped = self._frame, self._request.tool_call, self._box.wrap or self._box.awrap
         if frame is None or (self._reviews and not is_wrapped):  # Then `_begin` commits before anything is done.
             return None
-        if self._reviews and all(review.decision for review in self._reviews):
+        hands_on = keys.inside(frame.scope, keys.BEGUN) in frame.run.ledger.records  # As its last attempt showed.
+        if self._reviews and all(review.decision for review in self._reviews) and not hands_on:
+
             allowed_by = [Allowance(review.question, review.place) for review in self._reviews]
             shown = {"action": call["name"], "args": frame.run.ledger.masked(jsonable(call["args"]))}
             if happened := (yield from recovery.enter_wrapper(frame, call["name"], shown["args"], allowed_by)):
@@ -284,7 +286,7 @@ class Call:
         if happened := recovery.check_last_attempt(frame, ready.tool.name, shown, ready.allowed_by):
             return self._confirmed(ready.allowed_by, ready.shown, happened)
         try:
-            yield from recovery.begin(frame, ready.shown, ready.allowed_by)
+            yield from recovery.begin(frame, ready.shown, ready.allowed_by, len(self._reviews))
             if frame.run.journal.stop is not None:
                 raise frame.run.journal.stop
         except SignoffError as error:

@@ -1,7 +1,7 @@
 """Asking about a call whose fate is in doubt. The question is for the approvers of the approval that it follows."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -130,6 +130,11 @@ def check_last_attempt(
     return None
 
 
+def _tell_start(frame: Frame, detail: dict[str, Any], question_ids: Iterable[str | None]) -> None:
+    for question_id in question_ids:
+        frame.run.journal.audit(question_id, [NewEvent("started", None, {"node": frame.node.name, **detail})])
+
+
 def enter_wrapper(frame: Frame, name: str, args: Any, allowed_by: Sequence[Allowance]) -> Steps[Happened | None]:
     """Commit that an approved call goes to a wrapper, which may make it by itself. If it died there before, ask."""
     ledger, key = frame.run.ledger, keys.inside(frame.scope, keys.WRAPPED)
@@ -137,7 +142,10 @@ def enter_wrapper(frame: Frame, name: str, args: Any, allowed_by: Sequence[Allow
     in_doubt = last.is_open and not restarts.took_key(frame)
     if in_doubt and (happened := did_it_happen(frame, keys.doubt("wrapped", last.generation), name, args, allowed_by)):
         return happened
-    ledger.record(key, BegunRecord(last.generation + in_doubt, True))
+    with frame.run.journal.lock:
+        ledger.record(key, BegunRecord(last.generation + in_doubt, True))
+        _tell_start(frame, {"action": name, "args": args}, [each.question.id for each in allowed_by])
+
     yield frame.run.thread.commit()
     return None
 
@@ -174,17 +182,18 @@ def _record(frame: Frame, allowed_by: Sequence[Allowance], **ending: Any) -> Non
     )
 
 
-def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[Allowance]) -> Steps[None]:
-    """Commit that a call is about to act on a yes."""
-    run, started = frame.run, NewEvent("started", None, {"node": frame.node.name, **detail})
+def begin(frame: Frame, detail: dict[str, Any], allowed_by: Sequence[Allowance], wrapped_for: int = 0) -> Steps[None]:
+    """Commit that a call is about to act on a yes. `enter_wrapper` may have told the first so many questions."""
+    run = frame.run
     frame.attempt.note_start(run.journal.now())
     with run.journal.lock:
         # If this commit is lost, the one that gave the call to its wrapper a moment ago still has a person asked.
-        is_covered = leave_wrapper(frame) and not run.journal.needs_check()
+        told = wrapped_for if leave_wrapper(frame) else 0
+        is_covered = 0 < told == len(allowed_by) and not run.journal.needs_check()
+
         run.ledger.record(keys.inside(frame.scope, keys.BEGUN), BegunRecord(frame.attempt.begun or 0, True))
         _record(frame, allowed_by)
-        for question_id in [each.question.id for each in allowed_by] or [None]:  # type: ignore[list-item]
-            run.journal.audit(question_id, [started])
+        _tell_start(frame, detail, [each.question.id for each in allowed_by[told:]] if allowed_by else [None])
     try:
         if is_covered:
             yield from run.thread.commit_behind()
