@@ -79,9 +79,9 @@ def test_search_filters_sorts_and_pages(bank):
 
 
 def test_search_reads_the_state_of_its_page_only(bank, monkeypatch):
-    threads, read, latest = [bank.started("letter") for _ in range(5)], [], checkpoints.latest
+    threads, read, latest = [bank.started("letter") for _ in range(5)], [], checkpoints.head_later
     monkeypatch.setattr(
-        checkpoints, "latest", lambda tx, thread, *rest: read.append(thread) or latest(tx, thread, *rest)
+        checkpoints, "head_later", lambda tx, thread, *rest: read.append(thread) or latest(tx, thread, *rest)
     )
     found = bank.threads.search(status="interrupted", metadata={"graph_id": "letter"}, limit=1, offset=2)
     assert ids(found) == read == [threads[2]]
