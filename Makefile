@@ -8,7 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: $(VENV)/.core
 	@$(BIN)/signoff demo transfer
 
+# Many tests start processes, which would each compile the source if Python is set to write no bytecode.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src tests
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: $(VENV)/.dev
