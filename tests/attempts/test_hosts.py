@@ -21,7 +21,7 @@ from signoff.model.encoding import codec
 from tests import postgres
 from tests.approvals.support import Hold, T, ask, chain, finish, gate, kinds, running, thread, until
 from tests.cli.conftest import ROOT, _empty_folder, cli, process  # noqa: F401
-from tests.released.test_released import DUMPS, load_into_postgres
+from tests.released.conftest import load_into_postgres
 from tests.worker.fleet.support import pgbouncer, sql
 
 # ruff: noqa: F811
@@ -106,7 +106,7 @@ def test_nothing_is_prepared_on_a_borrowed_pool_behind_pgbouncer(pg_url):
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_commands_that_only_read_answer_and_leave_an_older_schema_as_it_is(database, cli, fresh_pg_url, monkeypatch):
     with closing(sqlite3.connect(url := "old.db")) as file:
-        file.executescript(DUMPS[0].read_text("utf-8"))
+        file.executescript((ROOT / "tests/released/version_4.sql").read_text("utf-8"))
     if database == "postgres":
         load_into_postgres("old.db", url := fresh_pg_url)
     monkeypatch.setenv("SIGNOFF_DB", url)
