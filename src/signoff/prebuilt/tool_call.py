@@ -141,7 +141,6 @@ class Call:
             return None
         hands_on = keys.inside(frame.scope, keys.BEGUN) in frame.run.ledger.records  # As its last attempt showed.
         if self._reviews and all(review.decision for review in self._reviews) and not hands_on:
-
             allowed_by = [Allowance(review.question, review.place) for review in self._reviews]
             shown = {"action": call["name"], "args": frame.run.ledger.masked(jsonable(call["args"]))}
             if happened := (yield from recovery.enter_wrapper(frame, call["name"], shown["args"], allowed_by)):
