@@ -99,6 +99,7 @@ def resume_and_die(url, folder, name, point, durability):
     payments.invoke(name, Command(resume=True, actor="ana"), durability=durability)
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_a_resume_killed_at_any_point_is_finished_without_asking_again(db_url, saver, payments, tmp_path, durability):
     inbox, repeated = Inbox(saver), 0
