@@ -126,7 +126,6 @@ def test_the_server_extra_brings_an_inbox_with_its_pages_and_styles(wheel, tmp_p
                 page = page.press(next(iter(page.buttons)))
                 assert (page.status, "Waiting" in page.text) == (200, True)
                 assets = [client.get(link) for link in set(page.links) if link.startswith("/static/")]
-                assert len(assets) >= 4
-                assert {(asset.status_code, bool(asset.content)) for asset in assets} == {(200, True)}
+                assert [(asset.status_code, bool(asset.content)) for asset in assets] == [(200, True)] * 6
         finally:
             server.kill()

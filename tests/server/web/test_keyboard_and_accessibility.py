@@ -1,7 +1,5 @@
 """A day's work in Chromium: a backlog by keyboard, pages that follow what others do, and accessibility."""
 
-import re
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -129,7 +127,7 @@ def test_axe_finds_no_serious_violation_on_any_page(site, tab, scheme, locale, w
         page.goto(path)
         check()
     page.keyboard.press("*")
-    press(page, re.compile("Approve the [1-9] ticked|批准勾选的 [1-9] 项"))
+    press(page, "Approve the 4 ticked" if locale == "en-US" else "批准勾选的 4 项")
     check()
     page.context.clear_cookies()
     page.goto("/")
